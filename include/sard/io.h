@@ -1,0 +1,40 @@
+// Reading and writing models.
+#pragma once
+
+#include <string>
+
+#include "sard/bytes.h"
+#include "sard/limits.h"
+#include "sard/model.h"
+
+namespace sard {
+
+struct LoadOptions {
+  // Where a model that is loaded from memory finds its external data.
+  std::string external_data_folder = {};
+  Limits limits = {};
+};
+
+// Reads ONNX's wire format or its text syntax. The file and its external data are mapped, not
+// copied.
+SARD_API Model LoadModel(const std::string& path, const LoadOptions& options = {});
+// The weights point into `bytes`.
+SARD_API Model LoadModel(const Bytes& bytes, const LoadOptions& options = {});
+
+enum class WeightStorage {
+  kAutomatic,  // As the model was loaded, but external if one file would pass 2 GB.
+  kSingleFile,
+  kExternal,  // In "<file name>.data", beside the model.
+};
+
+struct SaveOptions {
+  WeightStorage weights = WeightStorage::kAutomatic;
+};
+
+// Replaces the file whole or not at all, even if it is the one that the model was loaded from.
+SARD_API void SaveModel(const Model& model, const std::string& path,
+                        const SaveOptions& options = {});
+// The wire format, with all weights inside.
+SARD_API std::string SerializeModel(const Model& model);
+
+}  // namespace sard

@@ -1,0 +1,109 @@
+// Running a model: compile it once into a Program, then run it in a Session for each caller.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "sard/limits.h"
+#include "sard/model.h"
+#include "sard/registry.h"
+
+namespace sard {
+
+enum class Backend {
+  kCpu,        // Tuned kernels, and the reference ones for the rest.
+  kReference,  // Plain kernels on the graph as it is written.
+};
+
+enum class Precision { kFp32, kBf16 };
+
+struct ProgramOptions {
+  Backend backend = Backend::kCpu;
+  Precision precision = Precision::kFp32;
+  // 0 means one for each core that the affinity mask and the cgroup's quota allow.
+  int threads = 0;
+  // The values to compute, which may be intermediates. None means the model's outputs.
+  std::vector<std::string> outputs = {};
+  // These fix sizes that the model leaves open: by input, and by the name of a dimension.
+  std::map<std::string, Shape> input_shapes = {};
+  std::map<std::string, int64_t> dims = {};
+  // For random operators that have no seed attribute.
+  uint64_t seed = 0;
+  Limits limits = {};
+  Registry registry = Registry::Global();
+};
+
+// A compiled model. It never changes, and copies share it, so any number of threads may use it.
+class SARD_API Program {
+ public:
+  explicit Program(Model model, ProgramOptions options = {});
+
+  // The inputs that every run needs. An initializer that the model lists as an input may be given
+  // too.
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  // The type of any value in the main graph, in terms of the inputs' dimensions.
+  ValueType TypeOf(std::string_view name) const;
+  const Model& model() const;
+  int threads() const;
+  // The vector instructions in use, such as "avx2".
+  static std::string InstructionSet();
+
+ private:
+  friend class Session;
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+// One step of a run. It stands for several nodes if they were fused.
+struct StepProfile {
+  std::string name;
+  std::string op_type;
+  std::string kernel;
+  bool tuned = false;              // False for a reference kernel.
+  std::vector<std::string> nodes;  // The first outputs of the model's nodes that it stands for.
+  ValueType output_type;
+  double start_seconds = 0;  // From the start of the run.
+  double seconds = 0;
+  double flops = 0;
+  double bytes = 0;  // Of its inputs and outputs.
+};
+
+// The memory for running a program. One thread may use a session at a time.
+class SARD_API Session {
+ public:
+  explicit Session(Program program);
+  Session(Session&&) noexcept;
+  Session& operator=(Session&&) noexcept;
+  ~Session();
+
+  const Program& program() const;
+
+  // The input stays set, and is read in place by each run. Its shape may differ from the last one.
+  void SetInput(std::string_view name, const Value& value);
+  void ClearInputs();
+  // Runs will write this output into `buffer`, which must have the output's type and shape.
+  void AttachOutput(std::string_view name, Tensor buffer);
+
+  // With the shapes of the run before, this allocates nothing for tuned kernels.
+  void Run();
+  // Sets exactly these inputs, runs, and returns all outputs.
+  std::vector<Value> Run(const std::map<std::string, Value>& inputs);
+  // Runs, and times each step.
+  std::vector<StepProfile> Profile();
+
+  // The reference lasts until the next run. A copy of it lasts for good: a later run reuses the
+  // memory only if no copy is left.
+  const Value& Output(std::string_view name) const;
+  const Value& Output(size_t index) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace sard

@@ -1,0 +1,20 @@
+# Operators and kernels register themselves, so programs link these objects, never an archive.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(sard_objects OBJECT ${sources})
+target_include_directories(sard_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero)
+
+file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc
+     runtime/frame.cc)
+set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+# Vector code is unusably slow without inlining, even for a test.
+file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
+set_source_files_properties(${vector_code} PROPERTIES COMPILE_OPTIONS -O2)
+
+add_library(sard SHARED)
+add_library(sard::sard ALIAS sard)
+target_link_libraries(sard PRIVATE sard_objects)
+target_include_directories(sard PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_features(sard PUBLIC cxx_std_20)
+set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ops/operator.h"
+
+namespace sard::ref {
+
+// Runs one node, which has no subgraphs, on its reference kernel. `inputs` has a null for each that
+// the node leaves out. Gives nothing if the outputs would take more than `max_bytes`. The results
+// own their memory.
+std::optional<std::vector<Value>> Evaluate(const Node& node, const ops::Operator& op,
+                                           std::span<const Value* const> inputs, int64_t max_bytes);
+
+}  // namespace sard::ref

@@ -1,0 +1,19 @@
+find_package(GTest REQUIRED)
+
+file(GLOB support CONFIGURE_DEPENDS support/*.cc)
+add_library(sard_test_support OBJECT ${support})
+target_include_directories(sard_test_support PUBLIC .)
+target_link_libraries(sard_test_support PUBLIC sard_objects GTest::gmock GTest::gtest_main)
+target_compile_options(sard_test_support PUBLIC -O0)  # They compile in half the time.
+
+# One program for each folder: tests/io/*_test.cc make io_test.
+file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+foreach(source IN LISTS tests)
+  cmake_path(GET source PARENT_PATH folder)
+  if(NOT TARGET ${folder}_test)
+    add_executable(${folder}_test)
+    target_link_libraries(${folder}_test PRIVATE sard_test_support sard_objects)
+    add_test(NAME ${folder} COMMAND ${folder}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endif()
+  target_sources(${folder}_test PRIVATE ${source})
+endforeach()
