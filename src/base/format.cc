@@ -30,7 +30,7 @@ size_t EditDistance(std::string_view a, std::string_view b) {
 }  // namespace
 
 std::string ToString(const std::vector<int64_t>& values) {
-  return Format("[{}]", fmt::join(values, ", "));
+  return fmt::format("[{}]", fmt::join(values, ", "));
 }
 
 std::string Join(const std::vector<std::string>& parts, std::string_view separator) {
