@@ -1,0 +1,15 @@
+// Telling what a file is from its first bytes.
+#pragma once
+
+#include <string_view>
+
+namespace sard::io {
+
+// False for the wire format, which always has control characters near its start.
+bool LooksLikeText(std::string_view content);
+
+// What the content is and what to do about it, if it is something that users mistake for a model.
+// Empty otherwise. Some of the signs are weak, so ask only once reading has failed.
+std::string_view DescribeForeignContent(std::string_view content);
+
+}  // namespace sard::io
