@@ -1,0 +1,47 @@
+// Inference for passes that replace nodes as they walk, and so meet nodes of several opsets.
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "analysis/inference.h"
+
+namespace sard::passes {
+
+// What is known of the values of one graph. Faults are left to the checker: here they only make
+// values unknown.
+class Facts {
+ public:
+  // The outermost scope, which has no values.
+  Facts(const Model& model, const Registry& registry, const Limits& limits);
+  // A scope inside `outer`, for the nodes of a function.
+  explicit Facts(const Facts* outer);
+  // The same for a graph. `inputs` are the types that its node passes.
+  Facts(const Facts* outer, const Graph& graph, const std::vector<ValueType>* inputs = nullptr);
+
+  const Registry& registry() const { return shared_->environment.registry; }
+  const Limits& limits() const { return shared_->environment.limits; }
+
+  const analysis::Fact& Of(std::string_view name) const;
+  std::vector<ValueType> InputTypes(const Node& node) const;
+  void Declare(const std::string& name, analysis::Fact fact);
+  // Infers the node's outputs. Returns the fault, or an empty text.
+  std::string Learn(const Node& node, const std::vector<Opset>& opsets);
+  // Calls `visit` with each of the node's subgraphs, and a scope that knows its sources.
+  void EnterSubgraphs(Node& node, const std::vector<Opset>& opsets,
+                      const std::function<void(Graph&, Facts&)>& visit) const;
+
+ private:
+  struct Shared {
+    Model model;  // It has no graph, and takes the opsets of the node in hand.
+    analysis::Environment environment;
+  };
+
+  std::shared_ptr<Shared> shared_;
+  analysis::Scope scope_;
+  // What the graph declares, which serves where inference finds nothing.
+  StringMap<ValueType> declared_;
+};
+
+}  // namespace sard::passes

@@ -1,0 +1,363 @@
+#include "passes/inline.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "ir/graph_walk.h"
+#include "passes/facts.h"
+#include "passes/inline_count.h"
+#include "passes/splice.h"
+
+namespace sard {
+namespace passes {
+namespace {
+
+std::string QualifiedName(std::string_view domain, std::string_view name) {
+  return Format("{}.{}", CanonicalDomain(domain).empty() ? "ai.onnx" : domain, name);
+}
+
+std::string Key(std::string_view domain, std::string_view name, std::string_view overload) {
+  return Format("{}\n{}\n{}", CanonicalDomain(domain), name, overload);
+}
+
+std::vector<Graph*> TopGraphs(Model& model) {
+  std::vector<Graph*> graphs = {&model.graph};
+  for (TrainingInfo& training : model.training_info) {
+    if (training.initialization) graphs.push_back(&*training.initialization);
+    if (training.algorithm) graphs.push_back(&*training.algorithm);
+  }
+  return graphs;
+}
+
+bool HasReferences(const Node& node) {
+  return std::any_of(node.attributes.begin(), node.attributes.end(),
+                     [](const Attribute& attribute) { return !attribute.reference.empty(); });
+}
+
+// Which nodes to replace.
+struct Choice {
+  enum Verdict { kKeep, kIfPossible, kExpand };
+
+  std::function<bool(const Function&)> function = [](const Function&) { return true; };
+  std::function<Verdict(const Schema&)> schema = [](const Schema&) { return kExpand; };
+  // If set, only the first node of this name is replaced, and the functions stay.
+  std::optional<std::string> node = {};
+  std::string prefix = {};
+};
+
+class Inliner {
+ public:
+  Inliner(Model& model, Choice choice, Registry registry, const Limits& limits)
+      : model_(model), choice_(std::move(choice)), registry_(std::move(registry)), limits_(limits) {
+    for (const Function& function : model.functions) {
+      functions_.emplace(Key(function.domain, function.name, function.overload), &function);
+    }
+  }
+
+  void Run() {
+    std::vector<const std::vector<Node>*> roots;
+    for (const Graph* graph : TopGraphs(model_)) roots.push_back(&graph->nodes);
+    bool needs_types = false;
+    for (const auto* nodes : roots) needs_types |= NeedsTypes(*nodes, model_.opsets);
+    if (!needs_types && model_.functions.empty() && !choice_.node) return;
+    for (const Function& function : model_.functions) {
+      needs_types = needs_types || NeedsTypes(function.nodes, function.opsets) ||
+                    FindMisfit(function.nodes, function.opsets, model_.opsets);
+      if (!choice_.function(function)) roots.push_back(&function.nodes);
+    }
+    if (!choice_.node) {
+      CheckInliningCost(roots, [&](const Node& node) { return ChosenCallee(node); }, limits_);
+    }
+
+    names_.emplace(model_);
+    std::optional<Facts> root;
+    if (needs_types) root.emplace(model_, registry_, limits_);
+    for (Graph* graph : TopGraphs(model_)) {
+      std::optional<Facts> facts;
+      if (root) facts.emplace(&*root, *graph);
+      Walk(graph->nodes, {model_.opsets, graph->value_info, facts ? &*facts : nullptr}, 0);
+    }
+    if (!choice_.node) {
+      RewriteFunctions(root ? &*root : nullptr);
+    } else if (!has_expanded_) {
+      Fail<InputError>(
+          "no call of a function, and no operator with a body, is named {} or has an output of "
+          "that name. Name a node of the main graph or of a subgraph.",
+          Quoted(*choice_.node));
+    }
+  }
+
+ private:
+  // Where new nodes go.
+  struct Site {
+    std::vector<Opset>& opsets;
+    std::vector<ValueInfo>& value_info;
+    Facts* facts;  // Null if no types are needed.
+  };
+
+  const Function* Callee(const Node& node) const {
+    if (functions_.empty()) return nullptr;
+    const auto found = functions_.find(Key(node.domain, node.op_type, node.overload));
+    return found == functions_.end() ? nullptr : found->second;
+  }
+
+  const Function* ChosenCallee(const Node& node) const {
+    const Function* function = Callee(node);
+    return function && choice_.function(*function) ? function : nullptr;
+  }
+
+  std::shared_ptr<const Schema> SchemaOf(const Node& node, const std::vector<Opset>& opsets) const {
+    const std::optional<int64_t> opset = FindOpset(opsets, node.domain);
+    return opset ? registry_.Find(node.op_type, CanonicalDomain(node.domain), *opset) : nullptr;
+  }
+
+  // The opset in which bodies are written.
+  int64_t BodyOpset(const std::vector<Opset>& opsets) const {
+    if (const auto opset = FindOpset(opsets)) return *opset;
+    return FindOpset(model_.opsets).value_or(registry_.NewestOpset().value_or(1));
+  }
+
+  // The node's schema, if it has a body and is chosen.
+  std::shared_ptr<const Schema> ChosenSchema(const Node& node,
+                                             const std::vector<Opset>& opsets) const {
+    std::shared_ptr<const Schema> schema = SchemaOf(node, opsets);
+    const bool is_chosen = schema && choice_.schema(*schema) != Choice::kKeep &&
+                           schema->FindBody(BodyOpset(opsets)) && !Callee(node);
+    return is_chosen ? schema : nullptr;
+  }
+
+  bool NeedsTypes(const std::vector<Node>& nodes, const std::vector<Opset>& opsets) const {
+    bool found = false;
+    ir::ForEachNode(nodes, [&](const Node& node) { found = found || ChosenSchema(node, opsets); });
+    return found;
+  }
+
+  // A node that would mean something else under `target`.
+  const Node* FindMisfit(const std::vector<Node>& nodes, const std::vector<Opset>& own,
+                         const std::vector<Opset>& target) const {
+    const Node* misfit = nullptr;
+    ir::ForEachNode(nodes, [&](const Node& node) {
+      const auto from = FindOpset(own, node.domain), to = FindOpset(target, node.domain);
+      if (misfit || !from || !to || from == to || Callee(node)) return;
+      const auto before = SchemaOf(node, own), after = SchemaOf(node, target);
+      if (!before || !after || before->since_version() != after->since_version()) misfit = &node;
+    });
+    return misfit;
+  }
+
+  void Walk(std::vector<Node>& nodes, const Site& site, int depth) {
+    if (site.facts) ir::SortNodes(nodes);
+    std::vector<Node> old = std::exchange(nodes, {});
+    nodes.reserve(old.size());
+    for (Node& node : old) Place(std::move(node), site, depth, nodes);
+  }
+
+  void Place(Node node, const Site& site, int depth, std::vector<Node>& placed) {
+    if (depth > limits_.max_depth) {
+      Fail<LimitError>(
+          "bodies and subgraphs are nested more than {} deep at {}. Remove the recursion, or raise "
+          "the limit max_depth.",
+          limits_.max_depth, ir::DescribeNode(node));
+    }
+    if (std::optional<std::vector<Node>> body = Expand(node, site)) {
+      if (site.facts) ir::SortNodes(*body);
+      for (Node& step : *body) Place(std::move(step), site, depth + 1, placed);
+      return;
+    }
+    if (++num_nodes_ > limits_.max_nodes) {
+      Fail<LimitError>("inlining makes more than {} nodes. Raise the limit max_nodes.",
+                       limits_.max_nodes);
+    }
+    const auto walk = [&](Graph& graph, Facts* facts) {
+      Walk(graph.nodes, {site.opsets, graph.value_info, facts}, depth + 1);
+    };
+    if (site.facts) {
+      site.facts->EnterSubgraphs(node, site.opsets,
+                                 [&](Graph& graph, Facts& facts) { walk(graph, &facts); });
+      site.facts->Learn(node, site.opsets);
+    } else {
+      ir::ForEachSubgraph(node, [&](Graph& graph) { walk(graph, nullptr); });
+    }
+    placed.push_back(std::move(node));
+  }
+
+  std::optional<std::vector<Node>> Expand(const Node& node, const Site& site) {
+    if (choice_.node) {
+      const bool is_named = node.name == *choice_.node ||
+                            std::count(node.outputs.begin(), node.outputs.end(), *choice_.node) > 0;
+      if (has_expanded_ || !is_named) return std::nullopt;
+    }
+    try {
+      const Function* function = ChosenCallee(node);
+      auto body = function ? ExpandFunction(*function, node, site) : ExpandOperator(node, site);
+      has_expanded_ |= body.has_value();
+      return body;
+    } catch (Error& error) {
+      error.AddPlace(ir::DescribeNode(node));
+      throw;
+    }
+  }
+
+  std::optional<std::vector<Node>> ExpandFunction(const Function& function, const Node& call,
+                                                  const Site& site) {
+    // A reference that finds no value falls back on the callee's default, which only a call can do.
+    if (HasReferences(call) && !function.attribute_defaults.empty()) return std::nullopt;
+    std::vector<Node> body = Instantiate(function, call, Prefix(call), *names_, site.value_info);
+    Import(body, function.opsets, site.opsets);
+    if (const Node* misfit = FindMisfit(function.nodes, function.opsets, site.opsets)) {
+      Fail<UnsupportedError>(
+          "the function imports opset {} and its caller opset {}, and {} differs between them. "
+          "Give both the same opset.",
+          *FindOpset(function.opsets, misfit->domain), *FindOpset(site.opsets, misfit->domain),
+          ir::DescribeNode(*misfit));
+    }
+    return body;
+  }
+
+  std::optional<std::vector<Node>> ExpandOperator(const Node& node, const Site& site) {
+    const auto schema = site.facts ? ChosenSchema(node, site.opsets) : nullptr;
+    if (!schema || HasReferences(node)) return std::nullopt;
+    if (const auto faults = schema->Verify(node); !faults.empty()) throw ModelError(faults[0]);
+    const int64_t opset = BodyOpset(site.opsets);
+    try {
+      std::vector<Node> body =
+          Instantiate(*schema->FindBody(opset), OpNode(node, *schema), site.facts->InputTypes(node),
+                      opset, Prefix(node), *names_);
+      Import(body, {}, site.opsets);
+      return body;
+    } catch (const UnsupportedError&) {
+      if (choice_.schema(*schema) == Choice::kExpand) throw;
+      return std::nullopt;
+    }
+  }
+
+  std::string Prefix(const Node& node) const {
+    return choice_.node ? choice_.prefix : PrefixFor(node);
+  }
+
+  // Adds to `target` the domains that the nodes use.
+  void Import(const std::vector<Node>& nodes, const std::vector<Opset>& own,
+              std::vector<Opset>& target) const {
+    ir::ForEachNode(nodes, [&](const Node& node) {
+      if (FindOpset(target, node.domain)) return;
+      const std::string domain(CanonicalDomain(node.domain));
+      std::optional<int64_t> version = FindOpset(own, domain);
+      if (!version) version = FindOpset(model_.opsets, domain);
+      if (!version) version = registry_.NewestOpset(domain);
+      target.push_back({domain, version.value_or(1)});
+    });
+  }
+
+  // Inlines within the functions that stay, and drops the others.
+  void RewriteFunctions(const Facts* root) {
+    std::vector<const Function*> pending;
+    std::vector<std::optional<Function>> kept(model_.functions.size());
+    const auto keep = [&](const Function& function) {
+      std::optional<Function>& copy = kept[&function - model_.functions.data()];
+      if (copy) return;
+      copy = function;
+      pending.push_back(&function);
+    };
+    for (const Function& function : model_.functions) {
+      if (!choice_.function(function)) keep(function);
+    }
+    const auto keep_callee = [&](const Node& node) {
+      if (const Function* callee = Callee(node)) keep(*callee);
+    };
+    for (const Graph* graph : TopGraphs(model_)) ir::ForEachNode(graph->nodes, keep_callee);
+    while (!pending.empty()) {
+      Function& function = *kept[pending.back() - model_.functions.data()];
+      pending.pop_back();
+      std::optional<Facts> facts;
+      if (root) facts.emplace(root);
+      Walk(function.nodes, {function.opsets, function.value_info, facts ? &*facts : nullptr}, 0);
+      ir::ForEachNode(function.nodes, keep_callee);
+    }
+
+    StringSet idle_domains;
+    for (const Function& function : model_.functions) idle_domains.insert(function.domain);
+    model_.functions.clear();
+    for (std::optional<Function>& function : kept) {
+      if (!function) continue;
+      idle_domains.erase(function->domain);
+      model_.functions.push_back(std::move(*function));
+    }
+    for (const Graph* graph : TopGraphs(model_)) {
+      ir::ForEachNode(graph->nodes, [&](const Node& node) { idle_domains.erase(node.domain); });
+    }
+    std::erase_if(model_.opsets, [&](const Opset& opset) {
+      return idle_domains.contains(opset.domain) && !CanonicalDomain(opset.domain).empty();
+    });
+  }
+
+  Model& model_;
+  Choice choice_;
+  Registry registry_;
+  Limits limits_;
+  StringMap<const Function*> functions_;
+  std::optional<NamePool> names_;
+  int64_t num_nodes_ = 0;
+  bool has_expanded_ = false;
+};
+
+void CheckNames(const Model& model, const InlineOptions& options) {
+  if (options.only.empty()) return;
+  std::vector<std::string> known;
+  for (const Function& function : model.functions) {
+    known.insert(known.end(), {function.name, QualifiedName(function.domain, function.name)});
+  }
+  const int64_t opset =
+      FindOpset(model.opsets).value_or(options.registry.NewestOpset().value_or(1));
+  for (const auto& schema : options.registry.List(true)) {
+    if (!schema->FindBody(opset)) continue;
+    known.insert(known.end(), {schema->name(), QualifiedName(schema->domain(), schema->name())});
+  }
+  for (const std::string& name : options.only) {
+    if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+    Fail<InputError>("{} is neither a function of the model nor an operator with a body.{}",
+                     Quoted(name), DidYouMean(name, known));
+  }
+}
+
+}  // namespace
+
+void InlineForEngine(Model& model, const Registry& registry, const Limits& limits) {
+  const auto verdict = [](const Schema& schema) {
+    return ops::Operator::NeedsExpansion(schema) ? Choice::kExpand : Choice::kKeep;
+  };
+  Inliner(model, {.schema = verdict}, registry, limits).Run();
+}
+
+}  // namespace passes
+
+void Inline(Model& model, const InlineOptions& options) {
+  using passes::Choice;
+  passes::CheckNames(model, options);
+  const StringSet only(options.only.begin(), options.only.end());
+  const auto is_named = [&](const std::string& domain, const std::string& name) {
+    return only.contains(name) || only.contains(passes::QualifiedName(domain, name));
+  };
+  const auto wants = [&](const Function& function) {
+    return only.empty() || is_named(function.domain, function.name);
+  };
+  const auto verdict = [&](const Schema& schema) {
+    if (is_named(schema.domain(), schema.name())) return Choice::kExpand;
+    return options.operators ? Choice::kIfPossible : Choice::kKeep;
+  };
+  Model result = model;
+  passes::Inliner(result, {.function = wants, .schema = verdict}, options.registry, options.limits)
+      .Run();
+  model = std::move(result);
+}
+
+void ExpandCall(Model& model, std::string_view node, std::string_view prefix,
+                const Registry& registry, const Limits& limits) {
+  Model result = model;
+  passes::Inliner(result, {.node = std::string(node), .prefix = std::string(prefix)}, registry,
+                  limits)
+      .Run();
+  model = std::move(result);
+}
+
+}  // namespace sard
