@@ -59,7 +59,9 @@ class GraphView {
   // One entry for each use, as an input or from within a subgraph.
   virtual std::span<const Node* const> Readers(std::string_view value) const = 0;
   virtual bool IsOutput(std::string_view value) const = 0;
-  // Null for a node that has no schema or could not be parsed.
+  // Whether `a` is made before `b`, which proves that it does not depend on `b`.
+  virtual bool Precedes(std::string_view a, std::string_view b) const = 0;
+  // For a node of this graph. Null if it calls a local function, or if its inference failed.
   virtual const ops::Operator* OperatorOf(const Node& node) const = 0;
 
   const ValueType& Type(std::string_view value) const { return FactOf(value).type; }
@@ -96,7 +98,8 @@ using Rule = std::function<std::optional<Patch>(const GraphView& graph, const No
 // to its end before the next starts, on one shared index and inference. A patch is dropped if its
 // nodes do not infer, or if a replacement's type contradicts the old one. The graph ends sorted,
 // with nothing unused. `on_patch` is told of each patch that applied, with the first outputs of the
-// nodes that it removed. `environment.model` is `&model`.
+// nodes that it removed; the patch's nodes then have their final names. Nodes whose inference fails
+// are left alone. `environment.model` is `&model`, which is of no use after an exception.
 using PatchListener = std::function<void(const Patch&, const std::vector<std::string>& removed)>;
 void Rewrite(Model& model, const analysis::Environment& environment,
              const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch = {});

@@ -1,0 +1,158 @@
+#include "passes/graph_index.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/graph_walk.h"
+#include "passes/names.h"
+
+namespace sard::passes {
+namespace {
+
+void Link(IndexedNode& node, size_t use_index, IndexedValue& value) {
+  node.uses[use_index] = {&value, value.readers.size()};
+  value.readers.push_back(&node);
+  value.use_indices.push_back(use_index);
+}
+
+void DropUses(IndexedNode& node, std::vector<IndexedValue*>& released) {
+  for (const auto [value, slot] : node.uses) {
+    IndexedNode::Of(*value->readers.back()).uses[value->use_indices.back()].slot = slot;
+    value->readers[slot] = value->readers.back();
+    value->use_indices[slot] = value->use_indices.back();
+    value->readers.pop_back();
+    value->use_indices.pop_back();
+    released.push_back(value);
+  }
+  node.uses.clear();
+}
+
+}  // namespace
+
+bool IndexedNode::IsUsed() const {
+  return std::any_of(results.begin(), results.end(),
+                     [](const IndexedValue* value) { return value && value->IsUsed(); });
+}
+
+const IndexedValue* GraphIndex::Find(std::string_view name) const {
+  const auto found = values_.find(name);
+  return found == values_.end() ? nullptr : &found->second;
+}
+
+IndexedValue& GraphIndex::Value(const std::string& name) {
+  auto& [key, value] = *values_.try_emplace(name).first;
+  value.name = &key;
+  return value;
+}
+
+void GraphIndex::AddUses(IndexedNode& node) {
+  node.uses.reserve(node.inputs.size());
+  ir::ForEachRead(node, [&](const std::string& name) {
+    node.uses.emplace_back();
+    Link(node, node.uses.size() - 1, Value(name));
+  });
+}
+
+IndexedNode& GraphIndex::Add(Node node, int64_t position) {
+  IndexedNode& added = nodes_.emplace_back(std::move(node));
+  added.serial = static_cast<int64_t>(nodes_.size());
+  AddUses(added);
+  added.position = position;
+  for (const IndexedNode::Use& use : added.uses) {
+    added.position = std::max(added.position, use.value->position());
+  }
+  added.results.resize(added.outputs.size());
+  for (size_t i = 0; i < added.outputs.size(); ++i) {
+    if (added.HasOutput(i)) SetResult(added, i, Value(added.outputs[i]));
+  }
+  return added;
+}
+
+void GraphIndex::Remove(IndexedNode& node, std::vector<IndexedValue*>& released) {
+  DropUses(node, released);
+  for (IndexedValue* result : std::exchange(node.results, {})) {
+    if (!result) continue;
+    result->producer = nullptr;
+    result->origin = IndexedValue::Origin::kElsewhere;
+  }
+  node.alive = false;
+  node.op = nullptr;
+  node.attributes.clear();  // They may hold tensors.
+}
+
+void GraphIndex::UpdateUses(IndexedNode& node, std::vector<IndexedValue*>& released) {
+  DropUses(node, released);
+  AddUses(node);
+}
+
+void GraphIndex::SetResult(IndexedNode& node, size_t index, IndexedValue& value) {
+  if (value.origin != IndexedValue::Origin::kElsewhere) {
+    Fail<ModelError>("{}: the value {} is defined twice. Give each value a name of its own.",
+                     ir::DescribeNode(node), Quoted(*value.name));
+  }
+  node.outputs[index] = *value.name;
+  node.results[index] = &value;
+  value.origin = IndexedValue::Origin::kNode;
+  value.producer = &node;
+}
+
+void GraphIndex::Detach(IndexedValue& value) {
+  if (value.producer) {
+    std::vector<IndexedValue*>& results = value.producer->results;
+    *std::find(results.begin(), results.end(), &value) = nullptr;
+  }
+  value.producer = nullptr;
+  value.origin = IndexedValue::Origin::kElsewhere;
+}
+
+void GraphIndex::MoveReaders(IndexedValue& from, IndexedValue& to) {
+  for (size_t i = 0; i < from.readers.size(); ++i) {
+    IndexedNode& reader = IndexedNode::Of(*from.readers[i]);
+    const size_t use = from.use_indices[i];
+    if (ir::HasSubgraphs(reader)) {
+      RenameReads(reader, {{*from.name, *to.name}});
+    } else {
+      // Inputs that are left out have no use, so a use's input is at its index or later.
+      *std::find(reader.inputs.begin() + use, reader.inputs.end(), *from.name) = *to.name;
+    }
+    Link(reader, use, to);
+  }
+  from.readers.clear();
+  from.use_indices.clear();
+}
+
+void GraphIndex::RestoreOrder(const IndexedValue& value) {
+  const int64_t position = value.position();
+  std::vector<const IndexedValue*> pending = {&value};
+  while (!pending.empty()) {
+    const IndexedValue* next = pending.back();
+    pending.pop_back();
+    for (const Node* node : next->readers) {
+      IndexedNode& reader = IndexedNode::Of(*node);
+      if (reader.position >= position) continue;
+      reader.position = position;
+      for (const IndexedValue* result : reader.results) {
+        if (result) pending.push_back(result);
+      }
+    }
+  }
+}
+
+std::vector<Node> GraphIndex::TakeNodes() {
+  std::vector<IndexedNode*> order;
+  for (IndexedNode& node : nodes_) {
+    if (node.alive) order.push_back(&node);
+  }
+  std::sort(order.begin(), order.end(), [](const IndexedNode* a, const IndexedNode* b) {
+    return std::pair(a->position, a->serial) < std::pair(b->position, b->serial);
+  });
+  std::vector<Node> nodes;
+  nodes.reserve(order.size());
+  for (Node* node : order) nodes.push_back(std::move(*node));
+  nodes_.clear();
+  values_.clear();
+  ir::SortNodes(nodes);  // For the nodes that share a position.
+  return nodes;
+}
+
+}  // namespace sard::passes

@@ -1,0 +1,497 @@
+#include "passes/rewriter.h"
+
+#include <algorithm>
+#include <functional>
+#include <queue>
+#include <tuple>
+
+#include "ir/graph_walk.h"
+#include "passes/graph_index.h"
+#include "passes/names.h"
+#include "passes/value_facts.h"
+
+namespace sard::passes {
+namespace {
+
+using analysis::Fact;
+using analysis::Scope;
+using Origin = IndexedValue::Origin;
+
+bool IsStandard(const Node& node, std::string_view op_type) {
+  return node.op_type == op_type && CanonicalDomain(node.domain).empty();
+}
+
+// What a Constant node holds, if it is in the usual attribute.
+const StoredTensor* TensorOfConstantNode(const Node& node) {
+  if (!IsStandard(node, "Constant") || node.attributes.size() != 1 || node.outputs.size() != 1) {
+    return nullptr;
+  }
+  const Attribute& value = node.attributes[0];
+  return value.name == "value" && value.tensors.size() == 1 ? value.tensors.data() : nullptr;
+}
+
+// What the rewriters of a model's graphs share.
+struct Shared {
+  const analysis::Environment* environment;
+  const PatchListener* on_patch;
+  UniqueNames value_names = {};
+};
+
+// Holds a graph's nodes and constants from its construction until Finish.
+class GraphRewriter final : public GraphView {
+ public:
+  GraphRewriter(Graph& graph, Shared& shared, const Scope* outer = nullptr,
+                const std::vector<ValueType>* input_types = nullptr);
+
+  // Returns whether any patch applied.
+  bool RunStage(const std::vector<Rule>& rules);
+  void Finish();
+
+  int64_t opset() const override { return opset_; }
+  const Fact& FactOf(std::string_view value) const override {
+    const Fact* fact = scope_.Find(value);
+    return fact ? *fact : nothing_known_;
+  }
+  const Node* Producer(std::string_view value) const override { return Find(value).producer; }
+  std::span<const Node* const> Readers(std::string_view value) const override {
+    return Find(value).readers;
+  }
+  bool IsOutput(std::string_view value) const override { return Find(value).is_output; }
+  bool Precedes(std::string_view a, std::string_view b) const override {
+    return Find(a).position() < Find(b).position();
+  }
+  const ops::Operator* OperatorOf(const Node& node) const override {
+    return IndexedNode::Of(node).op.get();
+  }
+
+ private:
+  // How a patch is to be applied.
+  struct Plan {
+    Renames takeovers;  // From an output of the patch to the old name that it takes over.
+    std::vector<std::pair<std::string, std::string>> redirects;  // The other replacements.
+  };
+
+  const IndexedValue& Find(std::string_view name) const {
+    const IndexedValue* value = index_.Find(name);
+    return value ? *value : absent_;
+  }
+  // Before IR version 4, each initializer is listed as an input too.
+  bool ListsInitializers() const { return shared_.environment->model->ir_version < 4; }
+
+  void IndexSources();
+  void AddConstant(IndexedValue& value, Fact fact);
+  void Infer(IndexedNode& node);
+  void Learn(const IndexedValue& value, Fact known, const Fact& other);
+
+  void Enqueue(IndexedNode& node);
+  void EnqueueReaders(const IndexedValue& value, bool stale);
+  bool Sweep(const std::vector<Rule>& rules);
+  bool RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules);
+
+  std::optional<Plan> PlanFor(Patch& patch) const;
+  bool Apply(Patch& patch, IndexedNode& root);
+  void Redirect(IndexedValue& old_value, IndexedValue& new_value);
+  void Detach(IndexedValue& value);
+  void RemoveIfUnused(IndexedNode& node);
+  void RemoveUnused();
+
+  Graph& graph_;
+  Shared& shared_;
+  const bool is_main_;
+  const int64_t opset_;
+  Scope scope_;
+  GraphIndex index_;
+  UniqueNames node_names_;
+  std::vector<IndexedValue*> constants_;  // In order. It may list one twice, or one that is gone.
+  const Fact nothing_known_ = {};
+  const IndexedValue absent_ = {};
+
+  using Job = std::tuple<int64_t, int64_t, IndexedNode*>;
+  std::priority_queue<Job, std::vector<Job>, std::greater<>> worklist_;
+  // For RemoveUnused: values that lost a reader, and nodes that lost a result.
+  std::vector<IndexedValue*> released_;
+  std::vector<IndexedNode*> bereft_;
+  std::vector<std::string> removed_;  // By the current patch.
+};
+
+GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
+                             const std::vector<ValueType>* input_types)
+    : graph_(graph),
+      shared_(shared),
+      is_main_(outer == nullptr),
+      opset_(FindOpset(shared.environment->model->opsets).value_or(0)),
+      scope_(*shared.environment, outer) {
+  scope_.DeclareSources(graph, input_types);
+  index_.Reserve(graph.nodes.size() + graph.initializers.size());
+  IndexSources();
+  int64_t position = 0;
+  for (Node& source : graph.nodes) {
+    IndexedNode& node = index_.Add(std::move(source), position++);
+    Fact constant;
+    if (const StoredTensor* tensor = TensorOfConstantNode(node)) {
+      constant = FactOfConstant(*tensor);
+    } else {
+      Infer(node);
+      if (node.op && IsStandard(node, "Constant")) constant = FactOf(node.outputs[0]);
+    }
+    if (constant.constant && node.results[0]) {
+      IndexedValue& value = *node.results[0];
+      index_.Remove(node, released_);
+      AddConstant(value, std::move(constant));
+    } else if (!node.name.empty()) {
+      node_names_.Reserve(node.name);
+    }
+  }
+  graph.nodes = std::vector<Node>();
+  for (IndexedNode& node : index_.nodes()) RemoveIfUnused(node);
+  released_.insert(released_.end(), constants_.begin(), constants_.end());
+  RemoveUnused();
+}
+
+void GraphRewriter::IndexSources() {
+  for (const ValueInfo& input : graph_.inputs) index_.Value(input.name).origin = Origin::kInput;
+  for (const SparseTensor& tensor : graph_.sparse_initializers) {
+    index_.Value(tensor.values.name).origin = Origin::kInput;
+  }
+  for (const ValueInfo& output : graph_.outputs) index_.Value(output.name).is_output = true;
+  for (const QuantizationAnnotation& annotation : graph_.quantization_annotations) {
+    for (const auto& [role, name] : annotation.parameter_tensors) {
+      index_.Value(name).is_output = true;
+    }
+  }
+  std::erase_if(graph_.initializers, [&](const StoredTensor& tensor) {
+    IndexedValue& value = index_.Value(tensor.name);
+    // A subgraph's inputs go by position, so all of them stay.
+    if (!FactOf(tensor.name).constant || (value.origin == Origin::kInput && !is_main_)) {
+      value.origin = Origin::kInput;
+      return false;
+    }
+    value.origin = Origin::kConstant;
+    constants_.push_back(&value);
+    return true;
+  });
+}
+
+void GraphRewriter::AddConstant(IndexedValue& value, Fact fact) {
+  value.origin = Origin::kConstant;
+  constants_.push_back(&value);
+  scope_.Declare(*value.name, std::move(fact));
+}
+
+void GraphRewriter::Finish() {
+  if (is_main_) {
+    std::erase_if(graph_.inputs, [&](const ValueInfo& input) {
+      return Find(input.name).origin != Origin::kInput;
+    });
+  }
+  std::erase_if(graph_.sparse_initializers, [&](const SparseTensor& tensor) {
+    const auto names_it = [&](const ValueInfo& input) { return input.name == tensor.values.name; };
+    return !Find(tensor.values.name).IsUsed() &&
+           std::none_of(graph_.inputs.begin(), graph_.inputs.end(), names_it);
+  });
+  std::erase_if(graph_.quantization_annotations, [&](const QuantizationAnnotation& annotation) {
+    return Find(annotation.tensor_name).origin == Origin::kElsewhere;
+  });
+  std::erase_if(graph_.value_info,
+                [&](const ValueInfo& value) { return Find(value.name).origin != Origin::kNode; });
+  for (IndexedValue* value : constants_) {
+    if (value->origin != Origin::kConstant) continue;
+    index_.Detach(*value);
+    StoredTensor tensor = *Constant(*value->name);
+    tensor.name = *value->name;
+    if (ListsInitializers() && !is_main_) {
+      index_.Add(Node("Constant", {}, {*value->name}, {Attribute("value", std::move(tensor))}), -1);
+      continue;
+    }
+    if (ListsInitializers()) graph_.inputs.emplace_back(tensor.name, tensor.value_type());
+    graph_.initializers.push_back(std::move(tensor));
+  }
+  graph_.nodes = index_.TakeNodes();
+}
+
+void GraphRewriter::Infer(IndexedNode& node) {
+  const bool again = std::exchange(node.stale, false);
+  std::vector<Fact> before;
+  for (size_t i = 0; again && i < node.outputs.size(); ++i) {
+    before.push_back(FactOf(node.outputs[i]));
+  }
+  try {
+    node.op = scope_.Visit(node);
+    node.faulty = false;
+  } catch (const Error&) {
+    node.op = nullptr;
+    node.faulty = true;
+  }
+  for (size_t i = 0; i < before.size(); ++i) {
+    if (node.results[i]) Learn(*node.results[i], std::move(before[i]), FactOf(node.outputs[i]));
+  }
+}
+
+void GraphRewriter::Learn(const IndexedValue& value, Fact known, const Fact& other) {
+  if (Refine(known, other)) EnqueueReaders(value, /*stale=*/true);
+  scope_.Declare(*value.name, std::move(known));
+}
+
+void GraphRewriter::Enqueue(IndexedNode& node) {
+  if (node.alive && !std::exchange(node.queued, true)) {
+    worklist_.emplace(node.position, node.serial, &node);
+  }
+}
+
+void GraphRewriter::EnqueueReaders(const IndexedValue& value, bool stale) {
+  for (const Node* reader : value.readers) {
+    IndexedNode::Of(*reader).stale |= stale;
+    Enqueue(IndexedNode::Of(*reader));
+  }
+}
+
+// A patch queues its neighbours, but a pattern can span more than those. So the stage ends only
+// with a sweep that finds nothing.
+bool GraphRewriter::RunStage(const std::vector<Rule>& rules) {
+  bool changed = false;
+  size_t num_entered = 0;  // The nodes whose subgraphs have had this stage.
+  for (bool again = true; again; changed |= again) {
+    again = Sweep(rules);
+    for (; num_entered < index_.nodes().size(); ++num_entered) {
+      again |= RewriteSubgraphs(index_.nodes()[num_entered], rules);
+    }
+  }
+  return changed;
+}
+
+bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
+  for (IndexedNode& node : index_.nodes()) Enqueue(node);
+  bool changed = false;
+  while (!worklist_.empty()) {
+    IndexedNode& node = *std::get<IndexedNode*>(worklist_.top());
+    worklist_.pop();
+    node.queued = false;
+    if (node.alive && node.stale) Infer(node);
+    if (!node.alive || node.faulty) continue;
+    for (const Rule& rule : rules) {
+      std::optional<Patch> patch = rule(*this, node);
+      if (!patch || !Apply(*patch, node)) continue;
+      changed = true;
+      Enqueue(node);
+      break;
+    }
+  }
+  return changed;
+}
+
+bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules) {
+  if (!node.alive || !node.op || !ir::HasSubgraphs(node)) return false;
+  const StringMap<std::vector<ValueType>> input_types = SubgraphInputTypes(node, *node.op, scope_);
+  bool changed = false;
+  for (Attribute& attribute : node.attributes) {
+    const auto types = input_types.find(attribute.name);
+    if (types == input_types.end() || attribute.graphs.size() != 1) continue;
+    GraphRewriter inner(attribute.graphs[0], shared_, &scope_, &types->second);
+    changed |= inner.RunStage(rules);
+    inner.Finish();
+  }
+  const size_t num_uses = node.uses.size();
+  index_.UpdateUses(node, released_);
+  changed |= node.uses.size() != num_uses;
+  node.stale |= changed;
+  RemoveUnused();
+  return changed;
+}
+
+// Adds an Identity for each graph output that cannot keep its name otherwise.
+std::optional<GraphRewriter::Plan> GraphRewriter::PlanFor(Patch& patch) const {
+  StringSet made, replaced, renamed;
+  for (const Node& node : patch.nodes()) made.insert(node.outputs.begin(), node.outputs.end());
+  Plan plan;
+  bool has_effect = false;
+  for (const auto& [old_name, new_name] : patch.replacements()) {
+    if (old_name.empty() || old_name == new_name) continue;
+    const IndexedValue& old_value = Find(old_name);
+    const bool replaceable = old_value.producer || old_value.origin == Origin::kConstant;
+    if (!replaceable || !replaced.insert(old_name).second) return std::nullopt;
+    const bool is_new = made.contains(new_name);
+    if (is_new && plan.takeovers.emplace(new_name, old_name).second) {
+      has_effect |= old_value.IsUsed();
+      continue;
+    }
+    if (!old_value.IsUsed()) continue;
+    const IndexedValue& new_value = Find(new_name);
+    if (!old_value.is_output || (!is_new && new_value.producer && !new_value.is_output &&
+                                 renamed.insert(new_name).second)) {
+      plan.redirects.emplace_back(old_name, new_name);
+    } else if (old_value.producer && !IsStandard(*old_value.producer, "Identity")) {
+      plan.takeovers.emplace(patch.Add("Identity", {new_name}), old_name);
+      has_effect = true;
+    }
+  }
+  if (!has_effect && plan.redirects.empty()) return std::nullopt;
+  // Giving a value an output's name ends its own, so those replacements go last.
+  std::partition(plan.redirects.begin(), plan.redirects.end(),
+                 [&](const auto& redirect) { return !IsOutput(redirect.first); });
+  return plan;
+}
+
+bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
+  std::optional<Plan> plan = PlanFor(patch);
+  if (!plan) return false;
+  Scope trial(*shared_.environment, &scope_);
+  std::vector<std::shared_ptr<const ops::Operator>> operators;
+  for (const Node& node : patch.nodes()) {
+    const StoredTensor* tensor = TensorOfConstantNode(node);
+    if (tensor) trial.Declare(node.outputs[0], FactOfConstant(*tensor));
+    try {
+      operators.push_back(tensor ? nullptr : trial.Visit(node));
+    } catch (const Error&) {
+      return false;
+    }
+  }
+  int64_t position = root.position;
+  for (const auto& [old_name, new_name] : patch.replacements()) {
+    if (old_name.empty()) continue;
+    const Fact* fact = trial.Find(new_name);
+    if (!fact || !Merge(Type(old_name), fact->type)) return false;
+    if (Producer(old_name)) position = std::min(position, Find(old_name).position());
+  }
+
+  // From here on, the patch applies.
+  removed_.clear();
+  const std::string root_name = root.name;
+  const std::string stem = (root.HasOutput(0) ? root.outputs[0] : root.op_type) + '_';
+  Renames& names = plan->takeovers;
+  std::vector<IndexedNode*> added;
+  for (size_t i = 0; i < patch.nodes().size(); ++i) {
+    Node& node = patch.nodes()[i];
+    RenameReads(node, names);
+    std::vector<const Fact*> facts;
+    for (std::string& output : node.outputs) {
+      facts.push_back(trial.Find(output));
+      if (output.empty()) continue;
+      const auto [entry, is_fresh] = names.try_emplace(output);
+      if (is_fresh) entry->second = shared_.value_names.Make(stem + node.op_type);
+      output = entry->second;
+      if (!is_fresh) Detach(index_.Value(output));
+    }
+    if (TensorOfConstantNode(node)) {
+      IndexedValue& value = index_.Value(node.outputs[0]);
+      EnqueueReaders(value, /*stale=*/!Constant(*value.name));
+      AddConstant(value, *facts[0]);
+      released_.push_back(&value);
+      continue;
+    }
+    IndexedNode& entry = *added.emplace_back(&index_.Add(node, position));
+    entry.op = std::move(operators[i]);
+    Enqueue(entry);
+    for (size_t k = 0; k < entry.results.size(); ++k) {
+      IndexedValue* result = entry.results[k];
+      if (!result) continue;
+      Learn(*result, FactOf(*result->name), *facts[k]);
+      index_.RestoreOrder(*result);
+      EnqueueReaders(*result, /*stale=*/false);
+    }
+  }
+  for (const auto& [old_name, new_name] : plan->redirects) {
+    const auto renamed = names.find(new_name);
+    Redirect(index_.Value(old_name),
+             index_.Value(renamed == names.end() ? new_name : renamed->second));
+  }
+  for (IndexedNode* node : added) bereft_.push_back(node);
+  std::vector<std::string> wanted_names;
+  for (IndexedNode* node : added) wanted_names.push_back(std::exchange(node->name, ""));
+  RemoveUnused();
+  // Names are given only now that the removed nodes have freed theirs. The last node is the one
+  // that stands for the root, so it chooses first.
+  for (size_t i = added.size(); i-- > 0;) {
+    const std::string& wanted = wanted_names[i].empty() ? root_name : wanted_names[i];
+    if (added[i]->alive && !wanted.empty()) added[i]->name = node_names_.Make(wanted);
+  }
+  if (*shared_.on_patch) (*shared_.on_patch)(patch, removed_);
+  return true;
+}
+
+void GraphRewriter::Redirect(IndexedValue& old_value, IndexedValue& new_value) {
+  Fact known = FactOf(*old_value.name);
+  EnqueueReaders(old_value, /*stale=*/Refine(known, FactOf(*new_value.name)));
+  if (!old_value.is_output) {
+    const bool moves_later = new_value.position() > old_value.position();
+    index_.MoveReaders(old_value, new_value);
+    if (moves_later) index_.RestoreOrder(new_value);
+    released_.push_back(&old_value);
+    return;
+  }
+  // The output's name goes to the producer of the new value.
+  IndexedNode& producer = *new_value.producer;
+  const size_t index = std::find(producer.results.begin(), producer.results.end(), &new_value) -
+                       producer.results.begin();
+  Detach(old_value);
+  index_.Detach(new_value);
+  index_.SetResult(producer, index, old_value);
+  index_.MoveReaders(new_value, old_value);
+  index_.RestoreOrder(old_value);
+  scope_.Declare(*old_value.name, std::move(known));
+  scope_.Declare(*new_value.name, {});
+}
+
+void GraphRewriter::Detach(IndexedValue& value) {
+  if (value.producer) bereft_.push_back(value.producer);
+  if (value.origin == Origin::kConstant) scope_.Declare(*value.name, {Type(*value.name)});
+  index_.Detach(value);
+}
+
+void GraphRewriter::RemoveIfUnused(IndexedNode& node) {
+  if (!node.alive || node.IsUsed()) return;
+  if (!node.outputs.empty()) removed_.push_back(node.outputs[0]);
+  if (!node.name.empty()) node_names_.Release(node.name);
+  for (const IndexedValue* result : node.results) {
+    if (result) scope_.Declare(*result->name, {});
+  }
+  index_.Remove(node, released_);
+}
+
+void GraphRewriter::RemoveUnused() {
+  for (IndexedNode* node : bereft_) RemoveIfUnused(*node);
+  while (!released_.empty()) {
+    IndexedValue& value = *released_.back();
+    released_.pop_back();
+    if (value.readers.size() == 1) EnqueueReaders(value, /*stale=*/false);
+    if (value.IsUsed()) continue;
+    if (value.producer) {
+      RemoveIfUnused(*value.producer);
+    } else if (value.origin == Origin::kConstant) {
+      index_.Detach(value);
+      scope_.Declare(*value.name, {});  // This frees its memory.
+    }
+  }
+  // A node that lives on for its other outputs needs new names for those that were taken from it.
+  for (IndexedNode* node : bereft_) {
+    for (size_t i = 0; node->alive && i < node->outputs.size(); ++i) {
+      if (!node->HasOutput(i) || node->results[i]) continue;
+      IndexedValue& spare = index_.Value(shared_.value_names.Make(node->outputs[i]));
+      scope_.Declare(*spare.name, {Type(node->outputs[i])});
+      index_.SetResult(*node, i, spare);
+    }
+  }
+  bereft_.clear();
+}
+
+}  // namespace
+
+// No name in a real model starts with a control character, so the patch's own stand apart.
+Patch::Patch(std::string label) : NodeBuilder("\x01"), label_(std::move(label)) {}
+
+void Patch::Replace(std::string old_value, std::string new_value) {
+  replacements_.emplace_back(std::move(old_value), std::move(new_value));
+}
+
+void Rewrite(Model& model, const analysis::Environment& environment,
+             const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch) {
+  Shared shared{&environment, &on_patch};
+  shared.value_names.ReserveValues(model.graph);
+  // After this, a name means one value wherever it is visible, so renaming cannot capture another.
+  RenameShadowingValues(model.graph, shared.value_names);
+  ir::SortNodes(model.graph.nodes);
+  GraphRewriter rewriter(model.graph, shared);
+  for (const std::vector<Rule>& rules : stages) rewriter.RunStage(rules);
+  rewriter.Finish();
+}
+
+}  // namespace sard::passes
