@@ -27,4 +27,14 @@ inline Schema& AllowAllTypes(Schema& schema, std::string_view constraint,
   return schema;
 }
 
+// The same for some of the versions alone.
+inline Schema& AllowAllTypes(Schema& schema, std::string_view constraint, Versions versions) {
+  for (const int version : schema.versions()) {
+    if (versions.Contains(version)) {
+      schema.Allow(constraint, AllTypesAt(version), Between(version, versions.before));
+    }
+  }
+  return schema;
+}
+
 }  // namespace sard::ops

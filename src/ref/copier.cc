@@ -1,0 +1,109 @@
+#include "ref/copier.h"
+
+namespace sard::ref {
+namespace {
+
+using Mode = ops::Pad::Mode;
+
+// One axis of a padded tensor.
+struct PaddedAxis {
+  PaddedAxis(int64_t size, int64_t before, int64_t after)
+      : cropped(std::max<int64_t>(-before, 0)),
+        border(std::max<int64_t>(before, 0)),
+        kept(std::max<int64_t>(size - cropped + std::min<int64_t>(after, 0), 0)) {}
+
+  // The position in the source that a position in the target shows, or -1 for the constant.
+  int64_t Source(int64_t position, Mode mode) const {
+    const int64_t at = position - border;
+    if (at >= 0 && at < kept) return cropped + at;
+    if (mode == Mode::kConstant) return -1;
+    if (mode == Mode::kEdge || kept == 1) return cropped + (at < 0 ? 0 : kept - 1);
+    const int64_t period = mode == Mode::kWrap ? kept : 2 * (kept - 1);
+    const int64_t phase = (at % period + period) % period;
+    return cropped + (phase < kept ? phase : period - phase);
+  }
+
+  int64_t cropped;
+  int64_t border;
+  int64_t kept;
+};
+
+}  // namespace
+
+void Fill(const Tensor* value, Tensor& target, int64_t first, int64_t count) {
+  if (count == 0) return;
+  if (value) {
+    Copier(*value, target).Copy(0, first);
+    const Copier doubler(target, target);
+    for (int64_t done = 1; done < count; done *= 2) {
+      doubler.Copy(first, first + done, std::min(done, count - done));
+    }
+  } else if (target.type() == kString) {
+    std::fill_n(target.data<std::string>() + first, count, std::string());
+  } else {
+    const size_t width = ElementSize(target.type());
+    std::memset(target.bytes() + first * width, 0, count * width);
+  }
+}
+
+void CopyAll(const Tensor& source, Tensor& target) {
+  if (source.bytes() != target.bytes()) Copier(source, target).Copy(0, 0, target.size());
+}
+
+void CopyIntoAxis(const Tensor& part, int axis, int64_t start, Tensor& whole) {
+  if (part.size() == 0) return;
+  const AxisSplit split(whole.shape(), axis);
+  const int64_t row = part.size() / split.outer;
+  const Copier copier(part, whole);
+  for (int64_t outer = 0; outer < split.outer; ++outer) {
+    copier.Copy(outer * row, (outer * split.length + start) * split.inner, row);
+  }
+}
+
+void CopyFromAxis(const Tensor& whole, int axis, int64_t start, int64_t length, Tensor& part) {
+  const AxisSplit split(whole.shape(), axis);
+  CopyStrided(whole, start * split.inner, {split.outer, length * split.inner},
+              {split.length * split.inner, 1}, part);
+}
+
+void CopyPadded(const Tensor& source, const ops::Pad::Amounts& amounts, Mode mode,
+                const Tensor* value, Tensor& target) {
+  // The axes after the last padded one form blocks, and a row is all the blocks along that axis.
+  int last = source.rank() - 1;
+  while (last >= 0 && amounts.before[last] == 0 && amounts.after[last] == 0) --last;
+  if (last < 0) return CopyAll(source, target);
+  const auto padded = [&](int axis) {
+    return PaddedAxis(source.shape()[axis], amounts.before[axis], amounts.after[axis]);
+  };
+  const Shape strides = source.shape().Strides();
+  const Shape rows = target.shape().Slice(0, last);
+  const int64_t block = strides[last];
+  const int64_t length = target.shape()[last];
+  const PaddedAxis row = padded(last);
+  const Copier copier(source, target);
+  Shape index = Shape::Filled(last, 0);
+  for (int64_t to = 0; to < target.size(); to += length * block, NextIndex(index, rows)) {
+    int64_t from = row.kept > 0 ? 0 : -1;
+    for (int axis = 0; axis < last && from >= 0; ++axis) {
+      const int64_t position = padded(axis).Source(index[axis], mode);
+      from = position < 0 ? -1 : from + position * strides[axis];
+    }
+    if (from < 0) {
+      Fill(value, target, to, length * block);
+      continue;
+    }
+    const auto border = [&](int64_t first, int64_t end) {
+      if (mode == Mode::kConstant) {
+        return Fill(value, target, to + first * block, (end - first) * block);
+      }
+      for (int64_t i = first; i < end; ++i) {
+        copier.Copy(from + row.Source(i, mode) * block, to + i * block, block);
+      }
+    };
+    border(0, row.border);
+    copier.Copy(from + row.cropped * block, to + row.border * block, row.kept * block);
+    border(row.border + row.kept, length);
+  }
+}
+
+}  // namespace sard::ref
