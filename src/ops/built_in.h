@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "sard/schema.h"
+
+namespace sard::ops {
+
+// Gives a built-in operator a function body for these opsets. Call it from a static initialiser.
+bool AddBuiltInBody(std::string_view domain, std::string_view name, Schema::BodyFunction body,
+                    Versions opsets = {});
+
+}  // namespace sard::ops
