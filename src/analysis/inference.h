@@ -1,15 +1,21 @@
 // Shape inference, one node at a time. The checker, the passes and the engine all use it.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "base/string_map.h"
 #include "ops/operator.h"
 #include "sard/limits.h"
+
+namespace sard::ir {
+class FunctionTable;
+}
 
 namespace sard::analysis {
 
@@ -29,6 +35,24 @@ struct Environment {
   Limits limits = {};
   // Whether a dim_param such as "past + seq" on an input is an expression, or just a name.
   bool parses_dim_names = true;
+  StringMap<int64_t> fixed_dims = {};
+  // Whether faults are collected in Scope::faults, rather than thrown. A LimitError is always
+  // thrown. The outputs of an unknown operator then get the types that the graph declares.
+  bool lenient = false;
+  // Whether the scopes of subgraphs are kept, for Scope::Inner.
+  bool keeps_subgraphs = false;
+  bool counts_flops = false;
+  // Nodes for which this holds are not looked at, and their outputs are unknown.
+  std::function<bool(const Node&)> skips = {};
+};
+
+// Why a node could not be inferred.
+struct Fault {
+  ErrorKind kind;
+  std::vector<std::string> path;  // Through subgraphs and functions, down to the node.
+  std::string message;
+  const Node* node;  // The node of this scope at which the path starts, if any.
+  bool is_unknown_operator = false;
 };
 
 // The facts about the values of one graph. It sees those of the scopes around it.
@@ -48,13 +72,47 @@ class Scope {
   // of a local function. On a fault it declares the outputs as unknown, and throws with the place.
   std::shared_ptr<const ops::Operator> Visit(const Node& node);
 
+  // Visits the nodes, each after those that it reads from.
+  void VisitAll(const std::vector<Node>& nodes);
+
   // Null if no scope defines the name. The pointer lasts as long as the scope.
   const Fact* Find(std::string_view name) const;
 
+  // A declared type with its sizes read as those of an input are.
+  ValueType Interpret(const ValueType& declared) const;
+  const std::vector<Fault>& faults() const { return faults_; }
+  // The scope of a subgraph of a visited node. Null if it was not inferred.
+  const Scope* Inner(const Graph& subgraph) const;
+  // The floating-point operations of the nodes visited since the last call.
+  Dim TakeFlops();
+
  private:
+  class NodeContext;
+  struct Work;
+
+  // A scope for a subgraph or a body inside this one.
+  Scope Nested() const;
+  ir::FunctionTable& Functions();
+  void DeclareInput(const ValueInfo& input, const ValueType* given);
+  void DeclareUnknown(const Node& node, bool trusts_declared);
+  void CheckRank(const std::string& name, const ValueType& type) const;
+  std::vector<Fact> InferOperator(NodeContext& ctx, const ops::Operator& op);
+  std::vector<Fact> InferCall(NodeContext& ctx, const Function& function);
+  std::vector<Fact> InferSchemaBody(NodeContext& ctx, const Schema& schema);
+  Fact OutputFact(const std::string& name) const;
+
   const Environment* environment_;
   const Scope* outer_;
+  const std::vector<Opset>* opsets_;
+  const Graph* graph_ = nullptr;
+  int depth_ = 0;
+  Work* work_ = nullptr;  // Set while a node of an outer scope is being inferred.
+  std::shared_ptr<ir::FunctionTable> functions_;
   StringMap<Fact> facts_;
+  std::optional<StringMap<const ValueType*>> declared_types_;
+  std::unordered_map<const Graph*, std::shared_ptr<Scope>> inner_;
+  std::vector<Fault> faults_;
+  Dim flops_;
 };
 
 }  // namespace sard::analysis

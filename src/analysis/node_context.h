@@ -1,0 +1,49 @@
+// The inside of a Scope: what a shape rule sees of one node.
+#pragma once
+
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "analysis/inference.h"
+#include "base/function_ref.h"
+
+namespace sard::analysis {
+
+// What has been spent on one node of an outermost scope, with all that is nested in it.
+struct Scope::Work {
+  int64_t nodes = 0;
+  std::unordered_map<const Graph*, int> visits;
+};
+
+class Scope::NodeContext final : public ShapeContext {
+ public:
+  // Throws if an input is not defined.
+  NodeContext(Scope& scope, const Node& node, std::vector<Fault>& inner_faults);
+
+  // Null for an input that is left out.
+  const std::vector<const Fact*>& inputs() const { return inputs_; }
+  std::vector<ValueType> InferSubgraph(std::string_view attribute,
+                                       const std::vector<ValueType>& inputs) override;
+  // Infers a subgraph or a body in `inner`. Its faults, thrown or collected, get `place`.
+  void RunInside(Scope& inner, const std::string& place, const std::vector<Node>& nodes,
+                 FunctionRef<void()> declare_sources, FunctionRef<void()> read_outputs);
+  // The floating-point operations of the subgraphs, as often as they run.
+  Dim SubgraphFlops();
+
+ private:
+  const ValueType& TypeOfInput(int index) const override { return inputs_[index]->type; }
+  const Tensor* ConstantOfInput(int index) override;
+  const Dims* SymbolsOfInput(int index) override;
+  Dim TripCount();
+
+  Scope* scope_;
+  std::vector<const Fact*> inputs_;
+  std::vector<std::optional<Tensor>> constants_;
+  std::vector<Fault>* inner_faults_;
+  std::vector<std::string> faulty_places_;
+  std::vector<std::pair<const Graph*, Dim>> subgraph_flops_;
+  std::optional<Work> own_work_;
+};
+
+}  // namespace sard::analysis
