@@ -1,0 +1,26 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 3 CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc)
+nanobind_add_module(sard_python NB_DOMAIN sard NB_SUPPRESS_WARNINGS ${sources})
+target_link_libraries(sard_python PRIVATE Python::NumPy)
+target_compile_definitions(sard_python PRIVATE SARD_VERSION="${PROJECT_VERSION}")
+set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)
+
+if(SKBUILD)
+  target_link_libraries(sard_python PRIVATE sard_objects)  # The wheel stands alone.
+  install(TARGETS sard_python DESTINATION sard COMPONENT python)
+else()
+  # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
+  set(package ${PROJECT_BINARY_DIR}/python/sard)
+  target_link_libraries(sard_python PRIVATE sard)
+  set_target_properties(sard_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB modules CONFIGURE_DEPENDS sard/*.py sard/*.pyi sard/py.typed)
+  foreach(module IN LISTS modules)
+    cmake_path(GET module FILENAME name)
+    file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+  endforeach()
+endif()

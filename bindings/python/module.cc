@@ -1,0 +1,29 @@
+#include "bindings.h"
+
+namespace sard::python {
+namespace {
+
+void TranslateError(const std::exception_ptr& thrown, void*) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const std::string name(ToString(error.kind()));
+    const nb::object type = nb::module_::import_("sard._errors").attr(name.c_str());
+    PyErr_SetObject(type.ptr(), ToPython(std::string(error.what())).ptr());
+  }
+}
+
+}  // namespace
+}  // namespace sard::python
+
+NB_MODULE(_core, module) {
+  using namespace sard::python;
+  // The global registry and the package's classes are held until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(TranslateError);
+  module.attr("__version__") = SARD_VERSION;
+  BindValues(module);
+  BindModel(module);
+  BindSchemas(module);
+  BindSession(module);
+}

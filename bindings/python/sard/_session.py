@@ -1,0 +1,70 @@
+"""Running a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from . import _core
+from ._core import Registry
+from ._model import Model, Source, load
+from ._types import Limits, ValueType
+
+
+@dataclass(frozen=True, slots=True)
+class StepProfile:
+    """One step of a run. It stands for several nodes if they were fused."""
+
+    name: str
+    op_type: str
+    kernel: str
+    tuned: bool  # False for a reference kernel.
+    nodes: list[str]  # The first outputs of the model's nodes that it stands for.
+    output_type: ValueType
+    start_seconds: float
+    seconds: float
+    flops: float
+    bytes: float
+
+
+class Session(_core.Session):
+    """A compiled model, and the memory for running it. Threads that share one take turns.
+
+    `threads=0` means one for each core that the process may use. `outputs` names the values to
+    compute, which may be intermediates. `dims` and `input_shapes` fix sizes that the model leaves
+    open. `seed` is for random operators that have none of their own.
+    """
+
+    def __init__(
+        self,
+        model: Source | Model,
+        *,
+        threads: int = 0,
+        backend: Literal["cpu", "reference"] = "cpu",
+        precision: Literal["fp32", "bf16"] = "fp32",
+        outputs: Iterable[str] | None = None,
+        dims: Mapping[str, int] | None = None,
+        input_shapes: Mapping[str, Iterable[int]] | None = None,
+        seed: int = 0,
+        limits: Limits | None = None,
+        registry: Registry | None = None,
+    ) -> None:
+        options = {
+            "threads": threads,
+            "backend": backend,
+            "precision": precision,
+            "outputs": outputs,
+            "dims": dims,
+            "input_shapes": input_shapes,
+            "seed": seed,
+            "limits": limits,
+            "registry": registry,
+        }
+        super().__init__(model if isinstance(model, Model) else load(model, limits=limits), options)
+
+    def clone(self) -> Self:
+        """A session that shares this one's weights, and can run at the same time."""
+        other = type(self).__new__(type(self))
+        _core.Session.__init__(other, self)
+        return other

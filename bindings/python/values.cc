@@ -1,0 +1,224 @@
+#include "values.h"
+
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <array>
+#include <bit>
+
+#include "bindings.h"
+
+namespace sard::python {
+namespace {
+
+PyArrayObject* AsArray(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+// Looked up on first use, so that ml_dtypes is imported only if it is needed.
+PyArray_Descr* DtypeOf(ElementType type) {
+  static std::array<PyObject*, static_cast<size_t>(kInt2) + 1> dtypes;
+  PyObject*& dtype = dtypes.at(static_cast<size_t>(type));
+  if (!dtype) dtype = nb::getattr(ToPython(type), "dtype").release().ptr();
+  return reinterpret_cast<PyArray_Descr*>(dtype);
+}
+
+ElementType TypeOfArray(PyArrayObject* array) {
+  constexpr ElementType kSigned[] = {kInt8, kInt16, kInt32, kInt64};
+  constexpr ElementType kUnsigned[] = {kUInt8, kUInt16, kUInt32, kUInt64};
+  const int log_size = std::countr_zero(static_cast<size_t>(PyArray_ITEMSIZE(array)));
+  if (PyArray_ISSIGNED(array)) return kSigned[log_size];
+  if (PyArray_ISUNSIGNED(array)) return kUnsigned[log_size];
+  switch (PyArray_TYPE(array)) {
+    case NPY_FLOAT: return kFloat32;
+    case NPY_DOUBLE: return kFloat64;
+    case NPY_BOOL: return kBool;
+    case NPY_OBJECT: return kString;
+    default: return FromPython<ElementType>(reinterpret_cast<PyObject*>(PyArray_DESCR(array)));
+  }
+}
+
+bool IsPlainArray(nb::handle object) {
+  return PyArray_CheckExact(object.ptr()) && PyArray_ISCARRAY_RO(AsArray(object)) &&
+         !PyArray_ISSTRING(AsArray(object)) && PyArray_DESCR(AsArray(object))->kind != 'T';
+}
+
+Shape ShapeOfArray(PyArrayObject* array) {
+  return Shape(std::span<const int64_t>(PyArray_DIMS(array), PyArray_NDIM(array)));
+}
+
+Tensor ViewOfArray(nb::handle object, ElementType declared, std::vector<nb::object>& sources) {
+  nb::object source = nb::borrow(object);
+  if (!IsPlainArray(source)) {
+    static const nb::handle plain_array = Import("sard._types", "plain_array");
+    source = plain_array(source, ToPython(declared));
+  }
+  PyArrayObject* const array = AsArray(source);
+  const ElementType type = TypeOfArray(array);
+  sources.push_back(std::move(source));
+  if (type != kString) return Tensor::View(type, ShapeOfArray(array), PyArray_DATA(array));
+
+  Tensor strings(kString, ShapeOfArray(array));
+  auto* const items = static_cast<PyObject**>(PyArray_DATA(array));
+  for (int64_t i = 0; i < strings.size(); ++i) {
+    strings.data<std::string>()[i] = FromPython<std::string>(items[i] ? items[i] : Py_None);
+  }
+  return strings;
+}
+
+Value ViewOfMap(nb::handle object, const ValueType& declared, std::vector<nb::object>& sources) {
+  nb::list keys;
+  std::vector<Value> items;
+  for (const nb::handle pair : Pairs(object)) {
+    keys.append(pair[0]);
+    items.push_back(ViewOfPython(pair[1], declared.item(), sources));
+  }
+  const bool guess = items.empty() && declared.element_type() == kUndefined;
+  return Value::Map(ViewOfArray(keys, guess ? kInt64 : declared.element_type(), sources),
+                    std::move(items));
+}
+
+// Where no type is declared, a list of numbers is a tensor, and any other list is a sequence.
+ValueKind GuessKind(nb::handle object) {
+  if (object.is_none()) return ValueKind::kOptional;
+  if (PyDict_Check(object.ptr())) return ValueKind::kMap;
+  if (!PyList_Check(object.ptr())) return ValueKind::kTensor;
+  if (nb::len(object) == 0) return ValueKind::kSequence;
+  const nb::object first = object[0];
+  const bool nested = PyArray_Check(first.ptr()) || PyDict_Check(first.ptr());
+  return nested ? ValueKind::kSequence : ValueKind::kTensor;
+}
+
+nb::object ShareTensor(const Tensor& tensor, Access access) {
+  const bool strings = tensor.type() == kString;
+  PyArray_Descr* const dtype = DtypeOf(tensor.type());
+  Py_INCREF(dtype);
+  void* const data = strings ? nullptr : const_cast<std::byte*>(tensor.bytes());
+  const int flags = access == Access::kWritable ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO;
+  nb::object array =
+      nb::steal(PyArray_NewFromDescr(&PyArray_Type, dtype, tensor.rank(), tensor.shape().begin(),
+                                     nullptr, data, data ? flags : 0, nullptr));
+  if (!array.is_valid()) throw nb::python_error();
+  if (strings) {
+    auto* const items = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
+    for (int64_t i = 0; i < tensor.size(); ++i) {
+      Py_XSETREF(items[i], ToPython(tensor.data<std::string>()[i]).release().ptr());
+    }
+  } else if (data) {
+    using Owner = std::shared_ptr<const void>;
+    nb::capsule owner(new Owner(tensor.owner()),
+                      [](void* held) noexcept { delete static_cast<Owner*>(held); });
+    PyArray_SetBaseObject(AsArray(array), owner.release().ptr());
+  }
+  return array;
+}
+
+nb::object ShareMap(const Value& map, Access access) {
+  nb::dict result;
+  const nb::object keys = ShareTensor(map.keys(), access).attr("tolist")();
+  for (size_t i = 0; i < map.items().size(); ++i) {
+    const Value& item = map.items()[i];
+    const nb::object value = ShareWithPython(item, access);
+    result[keys[i]] = item.is_tensor() && item.tensor().rank() == 0 ? value.attr("item")() : value;
+  }
+  return result;
+}
+
+int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
+  const Bytes& bytes = *nb::inst_ptr<Bytes>(self);
+  char* const data = const_cast<char*>(bytes.empty() ? "" : bytes.data());
+  return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(bytes.size()), 1, flags);
+}
+
+void BindBytes(nb::module_& module) {
+  static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {}};
+  nb::class_<Bytes>(module, "Bytes", nb::type_slots(slots), nb::is_final(),
+                    "Read-only memory, which may be a part of a mapped file.")
+      .def(nb::new_([](nb::handle content) { return FromPython<Bytes>(content); }),
+           nb::arg("content"))
+      .def("__len__", &Bytes::size)
+      .def("__repr__",
+           Method(+[](const Bytes& self) { return "<" + std::to_string(self.size()) + " bytes>"; }))
+      .def(
+          "__eq__",
+          [](const Bytes& self, nb::handle other) {
+            return PyObject_CheckBuffer(other.ptr()) &&
+                   self.view() == FromPython<Bytes>(other).view();
+          },
+          nb::is_operator())
+      .def("__deepcopy__", [](nb::handle self, nb::handle) { return nb::borrow(self); })
+      .def("__reduce__", [](const Bytes& self) {
+        return nb::make_tuple(nb::type<Bytes>(),
+                              nb::make_tuple(nb::bytes(self.data(), self.size())));
+      });
+}
+
+}  // namespace
+
+Value ViewOfPython(nb::handle object, const ValueType& declared, std::vector<nb::object>& sources) {
+  switch (declared.is_known() ? declared.kind() : GuessKind(object)) {
+    case ValueKind::kOptional:
+      if (object.is_none()) return Value::EmptyOptional();
+      return Value::Optional(ViewOfPython(object, declared.item(), sources));
+    case ValueKind::kSequence: {
+      if (!PyList_Check(object.ptr()) && !PyTuple_Check(object.ptr())) {
+        FailToConvert(object, "a list, as the type is " + ToString(declared));
+      }
+      std::vector<Value> items;
+      for (const nb::handle item : Items(object)) {
+        items.push_back(ViewOfPython(item, declared.item(), sources));
+      }
+      return Value::Sequence(std::move(items), declared.item().element_type());
+    }
+    case ValueKind::kMap: return ViewOfMap(object, declared, sources);
+    default:
+      if (object.is_none() || PyDict_Check(object.ptr())) {
+        FailToConvert(object, "an array, as the type is " + ToString(declared));
+      }
+      return ViewOfArray(object, declared.element_type(), sources);
+  }
+}
+
+Tensor WritableViewOfArray(nb::handle object) {
+  PyArrayObject* const array = AsArray(object);
+  if (!PyArray_Check(object.ptr()) || !PyArray_ISCARRAY(array) || TypeOfArray(array) == kString) {
+    FailToConvert(object, "a NumPy array of numbers that is writable, aligned and C-contiguous");
+  }
+  return Tensor::View(TypeOfArray(array), ShapeOfArray(array), PyArray_DATA(array), Hold(object));
+}
+
+nb::object ShareWithPython(const Value& value, Access access) {
+  if (value.is_tensor()) return ShareTensor(value.tensor(), access);
+  if (value.kind() == ValueKind::kMap) return ShareMap(value, access);
+  if (value.kind() != ValueKind::kSequence) {
+    return value.items().empty() ? nb::none() : ShareWithPython(value.items()[0], access);
+  }
+  nb::list items;
+  for (const Value& item : value.items()) items.append(ShareWithPython(item, access));
+  return items;
+}
+
+Tensor Converter<Tensor>::From(nb::handle object) {
+  std::vector<nb::object> sources;
+  return ViewOfArray(object, kUndefined, sources).Clone();
+}
+
+nb::object Converter<Tensor>::To(const Tensor& value) { return ToPython(Value(value)); }
+
+Value Converter<Value>::From(nb::handle object) {
+  std::vector<nb::object> sources;
+  return ViewOfPython(object, {}, sources).Owned();
+}
+
+nb::object Converter<Value>::To(const Value& value) {
+  return ShareWithPython(value.Clone(), Access::kWritable);
+}
+
+void BindValues(nb::module_& module) {
+  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  BindBytes(module);
+  module.def("type_of_value", Converting(+[](const nb::object& value) {
+               std::vector<nb::object> sources;
+               return ValueType::Of(ViewOfPython(value, {}, sources));
+             }));
+}
+
+}  // namespace sard::python
