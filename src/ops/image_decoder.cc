@@ -1,0 +1,7 @@
+#include "ops/image_decoder.h"
+
+namespace sard::ops {
+
+SARD_REGISTER_OPS(ImageDecoderOps);
+
+}  // namespace sard::ops
