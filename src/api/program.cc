@@ -1,0 +1,74 @@
+#include "api/program_state.h"
+#include "base/machine.h"
+
+namespace sard {
+namespace {
+
+int ThreadCount(const ProgramOptions& options) {
+  constexpr int kMostThreads = 1024;
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    Fail<InputError>("threads is {}. Use 1 to {}, or 0 for one on each core.", options.threads,
+                     kMostThreads);
+  }
+  return options.threads > 0 ? options.threads : AvailableCores();
+}
+
+}  // namespace
+
+Program::State::State(Model source, ProgramOptions given)
+    : options(std::move(given)),
+      model(runtime::Prepare(std::move(source), options)),
+      pool(ThreadCount(options)) {
+  if (options.precision == Precision::kBf16) {
+    Fail<UnsupportedError>("there are no bf16 kernels for {}. Use the precision fp32.",
+                           InstructionSet());
+  }
+  usual = runtime::Compile(model, options, runtime::Trust::kAsDeclared, pool);
+
+  const Graph& graph = model.graph;
+  defaults.resize(graph.inputs.size());
+  for (int i = 0; i < std::ssize(graph.inputs); ++i) input_index[graph.inputs[i].name] = i;
+  for (const StoredTensor& tensor : graph.initializers) {
+    if (const auto found = input_index.find(tensor.name); found != input_index.end()) {
+      defaults[found->second] = &tensor;
+    }
+  }
+  for (size_t i = 0; i < graph.inputs.size(); ++i) {
+    if (!defaults[i]) inputs.push_back(graph.inputs[i]);
+  }
+  outputs = graph.outputs;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    // The declared type may be stale, so it only fills in what inference could not tell.
+    const ValueType& inferred = InferredOutput(i);
+    outputs[i].type =
+        inferred.has_rank() ? inferred : Merge(inferred, outputs[i].type).value_or(inferred);
+  }
+}
+
+const runtime::Compiled& Program::State::General() {
+  const std::lock_guard lock(mutex);
+  if (!general.plan) general = runtime::Compile(model, options, runtime::Trust::kNumbersOnly, pool);
+  return general;
+}
+
+Program::Program(Model model, ProgramOptions options)
+    : state_(std::make_shared<State>(std::move(model), std::move(options))) {}
+
+const std::vector<ValueInfo>& Program::inputs() const { return state_->inputs; }
+const std::vector<ValueInfo>& Program::outputs() const { return state_->outputs; }
+const Model& Program::model() const { return state_->model; }
+int Program::threads() const { return state_->pool.threads(); }
+std::string Program::InstructionSet() { return cpu::InstructionSet(); }
+
+ValueType Program::TypeOf(std::string_view name) const {
+  const std::lock_guard lock(state_->mutex);
+  StringMap<ValueType>& types = state_->types;
+  if (types.empty()) types = runtime::InferTypes(state_->model, state_->options);
+  if (const auto found = types.find(name); found != types.end()) return found->second;
+  std::vector<std::string> known;
+  for (const auto& [other, type] : types) known.push_back(other);
+  Fail<InputError>("the model has no value {}.{} `sard print` shows them all.", Quoted(name),
+                   DidYouMean(name, known));
+}
+
+}  // namespace sard

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <mutex>
+#include <vector>
+
+#include "base/thread_pool.h"
+#include "runtime/compiler.h"
+#include "sard/session.h"
+
+namespace sard {
+
+struct Program::State {
+  State(Model source, ProgramOptions given);
+
+  // Compiled when a run first needs it.
+  const runtime::Compiled& General();
+  const ValueType& InferredOutput(size_t index) const {
+    return usual.plan->slots[usual.plan->outputs[index]].type;
+  }
+
+  ProgramOptions options;
+  Model model;  // Prepared.
+  ThreadPool pool;
+  runtime::Compiled usual;
+  std::vector<ValueInfo> inputs;  // Those with no default.
+  std::vector<ValueInfo> outputs;
+  StringMap<int> input_index;  // In the model's inputs, those with a default included.
+  std::vector<const StoredTensor*> defaults;  // For each of those, or null.
+
+  std::mutex mutex;  // For what is made on demand.
+  runtime::Compiled general;
+  StringMap<ValueType> types;
+};
+
+}  // namespace sard

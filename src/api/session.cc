@@ -1,0 +1,289 @@
+#include "sard/session.h"
+
+#include <algorithm>
+
+#include "api/program_state.h"
+#include "runtime/frame.h"
+#include "tensor/convert.h"
+
+namespace sard {
+namespace {
+
+// For messages: "x" (float[batch, 3]), "y" (int64[batch]).
+std::string List(const std::vector<ValueInfo>& values) {
+  constexpr size_t kMostShown = 8;
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(values.size(), kMostShown); ++i) {
+    parts.push_back(Format("{} ({})", Quoted(values[i].name), values[i].type));
+  }
+  if (values.size() > kMostShown)
+    parts.push_back(Format("and {} more", values.size() - kMostShown));
+  return values.empty() ? "none" : Join(parts);
+}
+
+[[noreturn]] void FailUnknownName(std::string_view side, std::string_view name,
+                                  const std::vector<ValueInfo>& values) {
+  std::vector<std::string> known;
+  for (const ValueInfo& value : values) known.push_back(value.name);
+  Fail<InputError>("there is no {} {}.{} The model's {}s are: {}.", side, Quoted(name),
+                   DidYouMean(name, known), side, List(values));
+}
+
+// Sizes inside containers are not held against the value: files often declare those of one item.
+bool Fits(const Value& value, const ValueType& type, bool check_shape) {
+  if (!type.is_known()) return value.kind() != ValueKind::kUnknown;
+  if (!value.is_tensor()) {
+    if (value.kind() == ValueKind::kMap && !value.items().empty() &&
+        value.keys().type() != type.element_type()) {
+      return false;
+    }
+    return value.kind() == type.kind() &&
+           std::all_of(value.items().begin(), value.items().end(),
+                       [&](const Value& item) { return Fits(item, type.item(), false); });
+  }
+  const Tensor& tensor = value.tensor();
+  if (!type.is_tensor() && type.kind() != ValueKind::kSparseTensor) return false;
+  if (type.element_type() != kUndefined && type.element_type() != tensor.type()) return false;
+  if (!check_shape || !type.has_rank()) return true;
+  return std::equal(type.dims().begin(), type.dims().end(), tensor.shape().begin(),
+                    tensor.shape().end(),
+                    [](const Dim& dim, int64_t size) { return !dim.is_number() || dim.Is(size); });
+}
+
+bool Overlap(const Tensor& a, const Value& b) {
+  return b.is_tensor() && a.bytes() < b.tensor().bytes() + b.tensor().byte_size() &&
+         b.tensor().bytes() < a.bytes() + a.byte_size();
+}
+
+}  // namespace
+
+struct Session::State {
+  // An axis of an input, and an earlier one that has the same name.
+  struct SameName {
+    int input, axis, first_input, first_axis;
+  };
+
+  explicit State(Program given)
+      : program(std::move(given)),
+        shared(*program.state_),
+        declared(shared.model.graph.inputs),
+        workspace(shared.pool, shared.options.limits, shared.options.seed),
+        inputs(declared.size()),
+        attached(shared.outputs.size()),
+        results(shared.outputs.size()) {
+    StringMap<std::pair<int, int>> first_uses;
+    for (int i = 0; i < std::ssize(declared); ++i) {
+      if (shared.defaults[i] || !declared[i].type.is_tensor()) continue;
+      for (int axis = 0; axis < declared[i].type.rank(); ++axis) {
+        const Dim& dim = declared[i].type.dim(axis);
+        if (!dim.is_symbol()) continue;
+        const auto [first, is_new] = first_uses.emplace(ToString(dim), std::pair(i, axis));
+        if (!is_new) same_names.push_back({i, axis, first->second.first, first->second.second});
+      }
+    }
+  }
+
+  bool IsSet(size_t input) const { return inputs[input].kind() != ValueKind::kUnknown; }
+  bool IsAttached(size_t output) const { return attached[output].type() != kUndefined; }
+  int64_t SizeOf(int input, int axis) const { return inputs[input].tensor().shape()[axis]; }
+
+  const SameName* FindDisagreement() const {
+    for (const SameName& pair : same_names) {
+      if (SizeOf(pair.input, pair.axis) != SizeOf(pair.first_input, pair.first_axis)) return &pair;
+    }
+    return nullptr;
+  }
+
+  // Returns whether an input with a default has been given another value.
+  bool CheckInputsAreSet() const {
+    bool overridden = false;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      overridden |= shared.defaults[i] && IsSet(i);
+      if (!IsSet(i) && !shared.defaults[i] && declared[i].type.kind() != ValueKind::kOptional) {
+        Fail<InputError>("input {} is missing. The model's inputs are: {}.",
+                         Quoted(declared[i].name), List(shared.inputs));
+      }
+    }
+    return overridden;
+  }
+
+  runtime::Frame& FeedFrame(bool general) {
+    std::unique_ptr<runtime::Frame>& frame = frames[general];
+    compiled = general ? &shared.General() : &shared.usual;
+    if (!frame) frame = std::make_unique<runtime::Frame>(*compiled->plan, workspace);
+    int next = 0;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (general || !shared.defaults[i])
+        frame->SetInput(next++, IsSet(i) ? inputs[i] : DefaultOf(i));
+    }
+    for (int i = 0; i < std::ssize(attached); ++i) {
+      // A buffer that is also an input, as a recurrent state is, gets its result only at the end.
+      const bool direct =
+          IsAttached(i) && std::none_of(inputs.begin(), inputs.end(), [&](const Value& input) {
+            return Overlap(attached[i], input);
+          });
+      frame->Attach(i, direct ? &attached[i] : nullptr);
+    }
+    return *frame;
+  }
+
+  const Value& DefaultOf(size_t input) {
+    defaults.resize(inputs.size());
+    if (defaults[input].kind() == ValueKind::kUnknown) {
+      const StoredTensor* stored = shared.defaults[input];
+      defaults[input] = stored ? Value(stored->ToTensor()) : Value::EmptyOptional();
+    }
+    return defaults[input];
+  }
+
+  void TakeResults(const runtime::Frame& frame) {
+    for (int i = 0; i < std::ssize(results); ++i) {
+      const Value& result = frame.Result(i);
+      const bool in_place =
+          IsAttached(i) && result.is_tensor() && result.tensor().bytes() == attached[i].bytes();
+      results[i] = frame.IsFresh(i) || in_place ? result : result.Clone();
+    }
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (!IsAttached(i)) continue;
+      if (!results[i].is_tensor() || results[i].tensor().type() != attached[i].type() ||
+          results[i].tensor().shape() != attached[i].shape()) {
+        Fail<InputError>("output {} is {}, but the attached buffer is {}. Attach one that matches.",
+                         Quoted(shared.outputs[i].name), ValueType::Of(results[i]),
+                         ValueType::Of(attached[i]));
+      }
+      if (results[i].tensor().bytes() != attached[i].bytes()) {
+        CopyElements(results[i].tensor(), 0, attached[i], 0, attached[i].size());
+      }
+      results[i] = attached[i];
+    }
+  }
+
+  void Run(std::vector<runtime::StepTiming>* timings) {
+    has_results = false;
+    for (Value& result : results) result = Value();
+    const bool overridden = CheckInputsAreSet();
+    const SameName* disagreement = FindDisagreement();
+    try {
+      const runtime::RunScope scope{FeedFrame(overridden || disagreement)};
+      scope.frame.Run(timings);
+      TakeResults(scope.frame);
+    } catch (const ShapeError& error) {
+      if (!disagreement) throw;
+      const auto& [input, axis, first_input, first_axis] = *disagreement;
+      Fail<InputError>(
+          "{} is {} in input {} but {} in input {}. The model's inputs are: {}. The run failed at "
+          "{}",
+          Quoted(ToString(declared[input].type.dim(axis))), SizeOf(first_input, first_axis),
+          Quoted(declared[first_input].name), SizeOf(input, axis), Quoted(declared[input].name),
+          List(shared.inputs), error.what());
+    }
+    has_results = true;
+  }
+
+  size_t OutputIndex(std::string_view name) const {
+    for (size_t i = 0; i < shared.outputs.size(); ++i) {
+      if (shared.outputs[i].name == name) return i;
+    }
+    FailUnknownName("output", name, shared.outputs);
+  }
+
+  Program program;
+  Program::State& shared;
+  const std::vector<ValueInfo>& declared;
+  runtime::Workspace workspace;
+  std::unique_ptr<runtime::Frame> frames[2];    // For the usual plan and the general one.
+  const runtime::Compiled* compiled = nullptr;  // That of the last run.
+  std::vector<SameName> same_names;
+  std::vector<Value> inputs;
+  std::vector<Value> defaults;
+  std::vector<Tensor> attached;
+  std::vector<Value> results;
+  bool has_results = false;
+};
+
+Session::Session(Program program) : state_(std::make_unique<State>(std::move(program))) {}
+Session::Session(Session&&) noexcept = default;
+Session& Session::operator=(Session&&) noexcept = default;
+Session::~Session() = default;
+
+const Program& Session::program() const { return state_->program; }
+
+void Session::SetInput(std::string_view name, const Value& value) {
+  const auto found = state_->shared.input_index.find(name);
+  if (found == state_->shared.input_index.end())
+    FailUnknownName("input", name, state_->shared.inputs);
+  const ValueType& type = state_->declared[found->second].type;
+  if (type.kind() == ValueKind::kOptional && value.kind() != ValueKind::kOptional) {
+    return SetInput(name, Value::Optional(value));
+  }
+  if (!Fits(value, type, true)) {
+    Fail<InputError>(
+        "input {} is {}, but the model expects {}. {}", Quoted(name), ValueType::Of(value), type,
+        Fits(value, type, false) ? "Reshape or resize it." : "Convert it to that type.");
+  }
+  state_->inputs[found->second] = value;
+}
+
+void Session::ClearInputs() {
+  for (Value& input : state_->inputs) input = Value();
+}
+
+void Session::AttachOutput(std::string_view name, Tensor buffer) {
+  const size_t index = state_->OutputIndex(name);
+  const ValueType& type = state_->shared.InferredOutput(index);
+  if (buffer.type() != kUndefined && !Fits(buffer, type, true)) {
+    Fail<InputError>("output {} is {}, but the buffer is {}. Attach one that matches.",
+                     Quoted(name), type, ValueType::Of(buffer));
+  }
+  state_->attached[index] = std::move(buffer);
+}
+
+void Session::Run() { state_->Run(nullptr); }
+
+std::vector<Value> Session::Run(const std::map<std::string, Value>& inputs) {
+  ClearInputs();
+  for (const auto& [name, value] : inputs) SetInput(name, value);
+  Run();
+  return state_->results;
+}
+
+std::vector<StepProfile> Session::Profile() {
+  std::vector<runtime::StepTiming> timings;
+  state_->Run(&timings);
+  std::vector<StepProfile> profile;
+  for (const runtime::StepTiming& timing : timings) {
+    const runtime::Step& step = *timing.step;
+    const std::string& output =
+        *std::find_if(step.node.outputs.begin(), step.node.outputs.end() - 1,
+                      [](const std::string& name) { return !name.empty(); });
+    const auto origin = state_->compiled->origins.find(output);
+    profile.push_back({
+        .name = step.node.name.empty() ? output : step.node.name,
+        .op_type = step.node.op_type,
+        .kernel = step.is_view ? "view" : std::string(step.kernel->name()),
+        .tuned = step.tuned || step.is_view,
+        .nodes = origin == state_->compiled->origins.end() ? std::vector{output} : origin->second,
+        .output_type = timing.output_type,
+        .start_seconds = timing.start_seconds,
+        .seconds = timing.seconds,
+        .flops = timing.flops,
+        .bytes = timing.bytes,
+    });
+  }
+  return profile;
+}
+
+const Value& Session::Output(std::string_view name) const {
+  return Output(state_->OutputIndex(name));
+}
+
+const Value& Session::Output(size_t index) const {
+  if (index >= state_->results.size()) {
+    Fail<InputError>("there is no output number {}. The model's outputs are: {}.", index,
+                     List(state_->shared.outputs));
+  }
+  if (!state_->has_results) Fail<InputError>("there are no outputs yet. Run the session first.");
+  return state_->results[index];
+}
+
+}  // namespace sard

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "analysis/inference.h"
+
+namespace sard::cpu {
+
+// For the first output of each node that a rewrite made: those of the model's nodes that it covers.
+using Origins = StringMap<std::vector<std::string>>;
+
+// Rewrites the model for the tuned kernels: folds, fuses and chooses layouts. The result has
+// operators of the back end's own, which this adds to the environment.
+Origins Lower(Model& model, analysis::Environment& environment);
+
+// The vector instructions that the tuned kernels use on this machine.
+std::string InstructionSet();
+
+}  // namespace sard::cpu

@@ -1,0 +1,155 @@
+#include "runtime/compiler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/graph_walk.h"
+#include "passes/inline.h"
+
+namespace sard::runtime {
+namespace {
+
+std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values) {
+  std::vector<std::string> names;
+  for (const ValueInfo& value : values) names.push_back(value.name);
+  return names;
+}
+
+void ChooseOutputs(Graph& graph, const std::vector<std::string>& names) {
+  StringSet defined;
+  ir::ForEachDefinition(graph, [&](const std::string& name) { defined.insert(name); });
+  std::vector<ValueInfo> outputs;
+  for (const std::string& name : names) {
+    if (!defined.contains(name)) {
+      Fail<InputError>("the model has no value {}.{} Its outputs are [{}].", Quoted(name),
+                       DidYouMean(name, {defined.begin(), defined.end()}),
+                       Join(NamesOf(graph.outputs)));
+    }
+    const auto declared =
+        std::find_if(graph.outputs.begin(), graph.outputs.end(),
+                     [&](const ValueInfo& output) { return output.name == name; });
+    outputs.push_back(declared == graph.outputs.end() ? ValueInfo(name) : *declared);
+  }
+  graph.outputs = std::move(outputs);
+}
+
+void FixDim(Graph& graph, const std::string& name, int64_t size) {
+  if (size < 0) Fail<InputError>("the size of {} is {}. Give 0 or more.", Quoted(name), size);
+  const Dim symbol = Dim::Symbol(name);
+  bool found = false;
+  StringSet others;
+  for (ValueInfo& input : graph.inputs) {
+    input.type = input.type.MapDims([&](const Dim& dim) {
+      found |= dim == symbol;
+      if (dim.is_symbol()) others.insert(ToString(dim));
+      return dim == symbol ? Dim(size) : dim;
+    });
+  }
+  if (found) return;
+  std::vector<std::string> known(others.begin(), others.end());
+  std::sort(known.begin(), known.end());
+  Fail<InputError>("no input has a dimension named {}.{} The named ones are [{}].", Quoted(name),
+                   DidYouMean(name, known), Join(known));
+}
+
+void FixShape(Graph& graph, const std::string& name, const Shape& shape) {
+  const auto input = std::find_if(graph.inputs.begin(), graph.inputs.end(),
+                                  [&](const ValueInfo& value) { return value.name == name; });
+  if (input == graph.inputs.end()) {
+    const std::vector<std::string> known = NamesOf(graph.inputs);
+    Fail<InputError>("the model has no input {}.{} Its inputs are [{}].", Quoted(name),
+                     DidYouMean(name, known), Join(known));
+  }
+  shape.NumElements();  // Refuses negative sizes.
+  std::optional<ValueType> fixed = Merge(ValueType(kUndefined, ToDims(shape)), input->type);
+  if (!fixed) {
+    Fail<InputError>("input {} cannot have the shape {}: the model expects {}.", Quoted(name),
+                     shape, input->type);
+  }
+  input->type = *std::move(fixed);
+}
+
+analysis::Environment EnvironmentFor(const Model& model, const ProgramOptions& options) {
+  return {.model = &model,
+          .registry = options.registry,
+          .limits = options.limits,
+          .parses_dim_names = false};
+}
+
+void ApplyTrust(Graph& graph, Trust trust) {
+  StringSet inputs, defaulted;
+  for (const ValueInfo& input : graph.inputs) inputs.insert(input.name);
+  for (const StoredTensor& tensor : graph.initializers) {
+    if (inputs.contains(tensor.name)) defaulted.insert(tensor.name);
+  }
+  const auto is_defaulted = [&](const auto& value) { return defaulted.contains(value.name); };
+  if (trust == Trust::kAsDeclared) {
+    std::erase_if(graph.inputs, is_defaulted);
+    return;
+  }
+  std::erase_if(graph.initializers, is_defaulted);
+  for (ValueInfo& input : graph.inputs) {
+    // A default need not have the declared shape.
+    if (is_defaulted(input) && input.type.is_tensor()) input.type.clear_dims();
+    input.type =
+        input.type.MapDims([](const Dim& dim) { return dim.is_number() ? dim : Dim::Unknown(); });
+  }
+}
+
+}  // namespace
+
+Model Prepare(Model model, const ProgramOptions& options) {
+  Graph& graph = model.graph;
+  // Before IR version 3, there were no imports and just one opset.
+  if (model.opsets.empty() && model.ir_version < 3) model.opsets.push_back({"", 1});
+  // From version 4, an initializer need not be an input. Rewrites and the plan both count on that.
+  model.ir_version = std::max<int64_t>(model.ir_version, 4);
+  model.training_info.clear();
+  for (ValueInfo& input : graph.inputs) {
+    input.type = input.type.MapDims(
+        [](const Dim& dim) { return dim.is_number() && dim.number() < 0 ? Dim::Unknown() : dim; });
+  }
+  for (const auto& [name, size] : options.dims) FixDim(graph, name, size);
+  for (const auto& [name, shape] : options.input_shapes) FixShape(graph, name, shape);
+  if (!options.outputs.empty()) ChooseOutputs(graph, options.outputs);
+  ir::SortNodes(graph.nodes);
+  passes::InlineForEngine(model, options.registry, options.limits);
+  ir::ForEachNode(std::as_const(graph.nodes), [](const Node& node) {
+    if (node.domain.starts_with("sard.")) {
+      Fail<ModelError>("{}: the domain {} is sard's own. Use another name.", ir::DescribeNode(node),
+                       Quoted(node.domain));
+    }
+  });
+  return model;
+}
+
+Compiled Compile(Model model, const ProgramOptions& options, Trust trust, ThreadPool& pool) {
+  ApplyTrust(model.graph, trust);
+  analysis::Environment environment = EnvironmentFor(model, options);
+  const bool tuned = options.backend == Backend::kCpu;
+  Compiled compiled;
+  ir::RemoveUnused(model.graph);
+  if (tuned) compiled.origins = cpu::Lower(model, environment);
+  compiled.plan = BuildPlan(std::move(model.graph), environment, tuned, pool);
+  return compiled;
+}
+
+StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options) {
+  ApplyTrust(model.graph, Trust::kAsDeclared);
+  const analysis::Environment environment = EnvironmentFor(model, options);
+  analysis::Scope scope(environment);
+  scope.DeclareSources(model.graph);
+  for (const Node& node : model.graph.nodes) {
+    try {
+      scope.Visit(node);
+    } catch (const Error&) {
+      continue;  // The program compiled, so no chosen output needs this node.
+    }
+  }
+  StringMap<ValueType> types;
+  ir::ForEachDefinition(model.graph,
+                        [&](const std::string& name) { types[name] = scope.Find(name)->type; });
+  return types;
+}
+
+}  // namespace sard::runtime

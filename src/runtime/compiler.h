@@ -1,0 +1,36 @@
+// From a model to a plan.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cpu/lower.h"
+#include "runtime/plan.h"
+#include "sard/session.h"
+
+namespace sard::runtime {
+
+// What a plan may take for granted about a run's inputs.
+enum class Trust {
+  // Dimensions of the same name have the same size, and no initializer is overridden.
+  kAsDeclared,
+  // Neither. Exporters do reuse a name for sizes that differ, and other engines run such files.
+  kNumbersOnly,
+};
+
+struct Compiled {
+  std::unique_ptr<const Plan> plan;
+  cpu::Origins origins;
+};
+
+// Applies the options that change what the model takes and gives: the chosen outputs and the fixed
+// sizes. It also inlines functions and sorts the nodes.
+Model Prepare(Model model, const ProgramOptions& options);
+
+// `model` is prepared. With kAsDeclared, the plan's inputs are those with no default.
+Compiled Compile(Model model, const ProgramOptions& options, Trust trust, ThreadPool& pool);
+
+// The types of all values in the prepared model's main graph.
+StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options);
+
+}  // namespace sard::runtime

@@ -1,0 +1,285 @@
+#include "runtime/frame.h"
+
+#include <algorithm>
+#include <chrono>
+#include <new>
+#include <utility>
+
+#include "kernel/run_shapes.h"
+
+namespace sard::runtime {
+namespace {
+
+bool HasTypeAndShape(const Value& value, ElementType type, const Shape& shape) {
+  return value.is_tensor() && value.tensor().type() == type && value.tensor().shape() == shape;
+}
+
+bool SameTypeAndShape(const Value& a, const Value& b) {
+  return b.is_tensor() && HasTypeAndShape(a, b.tensor().type(), b.tensor().shape());
+}
+
+void ShareElements(const Tensor& source, Tensor& target) {
+  target.Rebind(const_cast<std::byte*>(source.bytes()), source.owner());
+}
+
+double Now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+Frame::Frame(const Plan& plan, Workspace& workspace)
+    : plan_(plan),
+      workspace_(workspace),
+      arena_(plan, workspace),
+      values_(plan.slots.size()),
+      slots_(plan.slots.size()),
+      steps_(plan.steps.size()),
+      attached_(plan.outputs.size()) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    steps_[i].first_input = input_values_.size();
+    steps_[i].first_output = output_values_.size();
+    steps_[i].subframes.resize(plan.steps[i].subplans.size());
+    for (const int slot : plan.steps[i].inputs) {
+      input_values_.push_back(slot == kNone ? nullptr : &ValueAt(slot));
+    }
+    for (const int slot : plan.steps[i].outputs) {
+      output_values_.push_back(slot == kNone ? nullptr : &values_[slot]);
+    }
+  }
+}
+
+Frame::~Frame() = default;
+
+const Value& Frame::ValueAt(int slot) const {
+  return plan_.slots[slot].is_constant() ? plan_.slots[slot].constant : values_[slot];
+}
+
+void Frame::Feed(int slot, const Value& value) {
+  if (SameTypeAndShape(values_[slot], value)) {
+    return ShareElements(value.tensor(), values_[slot].tensor());
+  }
+  MarkReadersStale(slot);
+  inputs_changed_ = true;
+  values_[slot] = value;
+}
+
+void Frame::MarkReadersStale(int slot) {
+  for (const int reader : plan_.slots[slot].readers) steps_[reader].stale = true;
+}
+
+void Frame::Run(std::vector<StepTiming>* timings) {
+  if (std::exchange(inputs_changed_, false)) arena_.Forecast(values_);
+  const double origin = timings ? Now() : 0;
+  for (int index = 0; index < std::ssize(steps_); ++index) {
+    Select(index);
+    const double start = timings ? Now() : 0;
+    try {
+      RunStep();
+    } catch (Error& error) {
+      error.AddPlace(ops::DescribeNode(step_->node, step_->op->schema()));
+      throw;
+    } catch (const std::bad_alloc&) {
+      Fail<LimitError>("{}: the system has no more memory. Use smaller inputs.",
+                       ops::DescribeNode(step_->node, step_->op->schema()));
+    }
+    if (timings) timings->push_back(Describe(start - origin, Now() - origin));
+    for (const int slot : step_->ended_slots) Drop(slot);
+    for (const int buffer : step_->ended_buffers) arena_.Release(buffer);
+  }
+  // Results get their owner only now. Until here a later step might have written over them, so
+  // whatever wanted to keep one had to copy it.
+  for (const int output : plan_.outputs) {
+    if (!IsInOwnMemory(output)) continue;
+    Tensor& tensor = values_[output].tensor();
+    tensor.Rebind(tensor.bytes(), arena_.Owner(plan_.slots[output].buffer));
+  }
+  arena_.Settle();
+}
+
+bool Frame::IsInOwnMemory(int slot) const {
+  const int buffer = plan_.slots[slot].buffer;
+  return buffer != kNone && values_[slot].is_tensor() && arena_.Owner(buffer) &&
+         values_[slot].tensor().bytes() == arena_.Owner(buffer).get();
+}
+
+bool Frame::IsFresh(int output) const {
+  const int slot = plan_.outputs[output];
+  return IsInOwnMemory(slot) && plan_.buffers[plan_.slots[slot].buffer].output == output;
+}
+
+void Frame::EndRun() {
+  for (const std::vector<int>* slots : {&plan_.inputs, &plan_.captures, &plan_.outputs}) {
+    for (const int slot : *slots) Drop(slot);
+  }
+}
+
+// A tensor keeps its shape, by which the next run sees whether that has changed.
+void Frame::Drop(int slot) {
+  if (!values_[slot].is_tensor()) {
+    values_[slot] = Value();
+  } else if (values_[slot].tensor().owner()) {
+    values_[slot].tensor().Rebind(nullptr);
+  }
+}
+
+void Frame::Select(int index) {
+  step_ = &plan_.steps[index];
+  state_ = &steps_[index];
+  inputs_ = std::span(input_values_).subspan(state_->first_input, step_->inputs.size());
+  outputs_ = std::span(output_values_).subspan(state_->first_output, step_->outputs.size());
+}
+
+void Frame::RunStep() {
+  if (state_->stale || ElementsChanged()) InferShapes();
+  if (step_->is_view) {
+    return inputs_[0]->is_tensor() ? ShareElements(Input(0), Output(0)) : SetOutput(0, *inputs_[0]);
+  }
+  for (const int slot : step_->outputs) {
+    if (slot == kNone) continue;
+    slots_[slot].written = slots_[slot].sized_by_rule;
+    if (slots_[slot].sized_by_rule) GiveMemory(slot);
+  }
+  if (state_->has_work) step_->kernel->Run(*this);
+  for (const int slot : step_->outputs) {
+    if (slot != kNone && !slots_[slot].written) {
+      Fail<RunError>("its kernel did not set the output {}. Call AllocateOutput or SetOutput.",
+                     Quoted(plan_.slots[slot].name));
+    }
+  }
+}
+
+bool Frame::ElementsChanged() const {
+  for (const auto& [index, elements] : state_->elements_read) {
+    if (!Identical(elements, Input(index))) return true;
+  }
+  return false;
+}
+
+void Frame::InferShapes() {
+  state_->stale = true;  // Until this has succeeded.
+  state_->elements_read.clear();
+  if (!step_->subplans.empty()) {  // Only running the subgraphs tells their shapes.
+    for (const int slot : step_->outputs) {
+      if (slot != kNone) slots_[slot].type = plan_.slots[slot].type.element_type();
+    }
+    state_->stale = false;
+    return;
+  }
+  kernel::RunShapes shapes(step_->node, inputs_);
+  step_->op->Infer(shapes);
+  for (const int index : shapes.inputs_read()) {
+    if (!plan_.slots[step_->inputs[index]].is_constant()) {
+      state_->elements_read.emplace_back(index, Input(index).Clone());
+    }
+  }
+  state_->has_work = false;
+  for (int i = 0; i < num_outputs(); ++i) {
+    const int slot = step_->outputs[i];
+    if (slot == kNone) continue;
+    const ValueType& type = shapes.Output(i);
+    const std::optional<Shape> shape = type.is_tensor() ? type.shape() : std::nullopt;
+    slots_[slot].type = type.element_type();
+    slots_[slot].sized_by_rule = shape.has_value();
+    if (shape) {
+      SetShape(slot, *shape);
+    } else {
+      values_[slot] = Value();
+    }
+    state_->has_work |= !shape || values_[slot].tensor().size() > 0;
+  }
+  state_->stale = false;
+}
+
+void Frame::SetShape(int slot, const Shape& shape) {
+  if (HasTypeAndShape(values_[slot], slots_[slot].type, shape)) return;
+  if (shape.rank() > workspace_.limits().max_rank) {
+    Fail<LimitError>("output {} would have rank {}, and the limit is {}. Raise max_rank.",
+                     Quoted(plan_.slots[slot].name), shape.rank(), workspace_.limits().max_rank);
+  }
+  MarkReadersStale(slot);
+  values_[slot] = Tensor::View(slots_[slot].type, shape, nullptr);
+}
+
+void Frame::GiveMemory(int slot) {
+  Tensor& tensor = values_[slot].tensor();
+  const auto bytes = static_cast<int64_t>(tensor.byte_size());
+  if (tensor.type() == kString) {  // Its elements need constructing.
+    CheckMemory(bytes);
+    tensor = Tensor(kString, tensor.shape());
+    return;
+  }
+  const int buffer = plan_.slots[slot].buffer;
+  const int output = plan_.buffers[buffer].output;
+  Tensor* attached = output == kNone ? nullptr : attached_[output];
+  const bool fits =
+      attached && attached->type() == tensor.type() && attached->size() == tensor.size();
+  tensor.Rebind(fits ? attached->bytes() : arena_.Acquire(buffer, bytes));
+}
+
+Tensor& Frame::AllocateOutput(int index, const Shape& shape) {
+  if (index < 0 || !HasOutput(index)) return Output(index);  // Which refuses it.
+  const int slot = step_->outputs[index];
+  // A kernel that overrules the shape rule must not leave its shape for the next run.
+  state_->stale |= slots_[slot].sized_by_rule;
+  SetShape(slot, shape);
+  GiveMemory(slot);
+  slots_[slot].written = true;
+  return values_[slot].tensor();
+}
+
+void Frame::SetOutput(int index, const Value& value) {
+  if (index < 0 || !HasOutput(index)) return;
+  const int slot = step_->outputs[index];
+  if (!SameTypeAndShape(values_[slot], value)) {
+    state_->stale |= slots_[slot].sized_by_rule;
+    MarkReadersStale(slot);
+  }
+  values_[slot] = value.Owned();
+  slots_[slot].written = true;
+}
+
+std::vector<Value> Frame::RunSubgraph(std::string_view attribute, std::span<const Value> inputs) {
+  const auto subplan = std::find_if(step_->subplans.begin(), step_->subplans.end(),
+                                    [&](const Subplan& s) { return s.attribute == attribute; });
+  if (subplan == step_->subplans.end()) {
+    Fail<ModelError>("it has no subgraph {}. Add that attribute.", Quoted(attribute));
+  }
+  const Plan& plan = *subplan->plan;
+  if (inputs.size() != plan.inputs.size()) {
+    Fail<ModelError>("its subgraph {} has {} input(s). Give it {}.", Quoted(attribute),
+                     plan.inputs.size(), inputs.size());
+  }
+  std::unique_ptr<Frame>& frame = state_->subframes[subplan - step_->subplans.begin()];
+  if (!frame) frame = std::make_unique<Frame>(plan, workspace_);
+  const RunScope scope{*frame};
+  for (size_t i = 0; i < inputs.size(); ++i) frame->Feed(plan.inputs[i], inputs[i]);
+  for (size_t i = 0; i < plan.captures.size(); ++i) {
+    frame->Feed(plan.captures[i], ValueAt(subplan->captures[i]));
+  }
+  frame->Run();
+  std::vector<Value> results;
+  for (int i = 0; i < std::ssize(plan.outputs); ++i) results.push_back(frame->Result(i).Owned());
+  return results;
+}
+
+StepTiming Frame::Describe(double start, double end) const {
+  StepTiming timing = {.step = step_, .start_seconds = start, .seconds = end - start};
+  if (HasOutput(0)) timing.output_type = ValueType::Of(*outputs_[0]);
+  if (step_->is_view) return timing;
+  const auto count = [&](const Value* value) {
+    if (value && value->is_tensor())
+      timing.bytes += static_cast<double>(value->tensor().byte_size());
+  };
+  std::for_each(inputs_.begin(), inputs_.end(), count);
+  std::for_each(outputs_.begin(), outputs_.end(), count);
+  if (step_->subplans.empty()) {
+    kernel::RunShapes shapes(step_->node, inputs_);
+    step_->op->Infer(shapes);
+    const Dim flops = step_->op->Flops(shapes);
+    if (flops.is_number()) timing.flops = static_cast<double>(flops.number());
+  }
+  return timing;
+}
+
+}  // namespace sard::runtime

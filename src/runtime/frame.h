@@ -1,0 +1,101 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "runtime/arena.h"
+#include "runtime/plan.h"
+#include "runtime/workspace.h"
+
+namespace sard::runtime {
+
+struct StepTiming {
+  const Step* step;
+  ValueType output_type;
+  double start_seconds;
+  double seconds;
+  double flops;
+  double bytes;
+};
+
+// One session's values for one plan, and the loop that computes them. A step's shape rule is run
+// again only when the shape of an input, or an element that the rule read, has changed.
+class Frame final : public KernelContext {
+ public:
+  Frame(const Plan& plan, Workspace& workspace);
+  ~Frame() override;
+
+  // The value must stay alive and unchanged during the run.
+  void SetInput(int index, const Value& value) { Feed(plan_.inputs[index], value); }
+  // If the output fits `buffer` exactly, it is computed there. Null takes that back.
+  void Attach(int output, Tensor* buffer) { attached_[output] = buffer; }
+  void Run(std::vector<StepTiming>* timings = nullptr);
+
+  // After a run. The result may share memory with an input or a constant, unless IsFresh.
+  const Value& Result(int output) const { return ValueAt(plan_.outputs[output]); }
+  bool IsFresh(int output) const;
+  // Lets go of the inputs and the results, once those have been taken.
+  void EndRun();
+
+ private:
+  struct StepState {
+    bool stale = true;
+    bool has_work = true;
+    size_t first_input = 0;   // In `input_values_`.
+    size_t first_output = 0;  // In `output_values_`.
+    std::vector<std::pair<int, Tensor>> elements_read;
+    std::vector<std::unique_ptr<Frame>> subframes;
+  };
+  struct SlotState {
+    ElementType type = kUndefined;
+    bool sized_by_rule = false;
+    bool written = false;
+  };
+
+  const Value& ValueAt(int slot) const;
+  void Feed(int slot, const Value& value);
+  void Drop(int slot);
+  bool IsInOwnMemory(int slot) const;
+  void MarkReadersStale(int slot);
+  void Select(int index);
+  bool ElementsChanged() const;
+  void InferShapes();
+  void SetShape(int slot, const Shape& shape);
+  void GiveMemory(int slot);
+  void RunStep();
+  StepTiming Describe(double start, double end) const;
+
+  Tensor& AllocateOutput(int index, const Shape& shape) override;
+  void SetOutput(int index, const Value& value) override;
+  std::vector<Value> RunSubgraph(std::string_view attribute,
+                                 std::span<const Value> inputs) override;
+  void CheckMemory(int64_t bytes) const override { workspace_.CheckMemory(bytes); }
+  uint64_t Seed() override { return workspace_.NextSeed(); }
+  std::byte* Scratch(size_t bytes) override {
+    return workspace_.Scratch(static_cast<int64_t>(bytes));
+  }
+  ThreadPool& pool() override { return workspace_.pool(); }
+
+  const Plan& plan_;
+  Workspace& workspace_;
+  Arena arena_;
+  std::vector<Value> values_;
+  std::vector<SlotState> slots_;
+  std::vector<StepState> steps_;
+  std::vector<const Value*> input_values_;
+  std::vector<Value*> output_values_;
+  std::vector<Tensor*> attached_;
+  bool inputs_changed_ = true;
+  // The step that is running.
+  const Step* step_ = nullptr;
+  StepState* state_ = nullptr;
+};
+
+// Ends the frame's run when it goes out of scope, by an exception too.
+struct RunScope {
+  Frame& frame;
+  ~RunScope() { frame.EndRun(); }
+};
+
+}  // namespace sard::runtime

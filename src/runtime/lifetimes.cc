@@ -1,0 +1,82 @@
+#include "runtime/lifetimes.h"
+
+#include <algorithm>
+
+namespace sard::runtime {
+namespace {
+
+// The last step that reads each slot or a view of it. Outputs are read after the last step.
+std::vector<int> FindLastReads(const Plan& plan) {
+  const int num_steps = static_cast<int>(plan.steps.size());
+  std::vector<int> last(plan.slots.size(), kNone);
+  const auto read = [&](int slot, int until) {
+    if (slot != kNone) last[slot] = std::max(last[slot], until);
+  };
+  for (const int output : plan.outputs) read(output, num_steps);
+  for (int index = num_steps - 1; index >= 0; --index) {
+    const Step& step = plan.steps[index];
+    for (const int output : step.outputs) read(output, index);
+    for (const int input : step.inputs) read(input, index);
+    for (const Subplan& subplan : step.subplans) {
+      for (const int capture : subplan.captures) read(capture, index);
+    }
+    if (step.is_view) read(step.inputs[0], last[step.outputs[0]]);
+  }
+  return last;
+}
+
+// The buffer of an input that this step is the last to read, and may write its result over.
+int OverwritableBuffer(const Plan& plan, int index) {
+  const Step& step = plan.steps[index];
+  const ValueType& result = plan.slots[step.outputs[0]].type;
+  if (!result.has_rank()) return kNone;
+  for (int i = 0; i < std::ssize(step.inputs); ++i) {
+    if (step.inputs[i] == kNone || !step.kernel->MayOverwrite(i)) continue;
+    const Slot& input = plan.slots[step.inputs[i]];
+    if (input.buffer == kNone || input.type != result) continue;
+    const Buffer& buffer = plan.buffers[input.buffer];
+    const auto uses = std::count_if(step.inputs.begin(), step.inputs.end(), [&](int slot) {
+      return slot != kNone && plan.slots[slot].buffer == input.buffer;
+    });
+    if (buffer.private_memory && buffer.last_step == index && uses == 1) return input.buffer;
+  }
+  return kNone;
+}
+
+}  // namespace
+
+void AssignBuffers(Plan& plan) {
+  const std::vector<int> last_reads = FindLastReads(plan);
+  std::vector<Buffer>& buffers = plan.buffers;
+  for (int index = 0; index < std::ssize(plan.steps); ++index) {
+    const Step& step = plan.steps[index];
+    for (const int output : step.outputs) {
+      if (output == kNone) continue;
+      Slot& slot = plan.slots[output];
+      const int last = last_reads[output];
+      if (last < std::ssize(plan.steps)) plan.steps[last].ended_slots.push_back(output);
+      if (step.is_view) {
+        slot.buffer = plan.slots[step.inputs[0]].buffer;
+        continue;
+      }
+      if (output == step.outputs[0]) slot.buffer = OverwritableBuffer(plan, index);
+      if (slot.buffer == kNone) {
+        const auto width = static_cast<int64_t>(ElementSize(slot.type.element_type()));
+        slot.buffer = static_cast<int>(buffers.size());
+        buffers.push_back({.first_step = index,
+                           .bytes = slot.type.has_rank() ? Product(slot.type.dims()) * width : 0,
+                           .private_memory = step.tuned});
+      }
+      buffers[slot.buffer].last_step = last;
+    }
+  }
+  for (int i = static_cast<int>(plan.outputs.size()) - 1; i >= 0; --i) {
+    const int buffer = plan.slots[plan.outputs[i]].buffer;
+    if (buffer != kNone) buffers[buffer].output = i;
+  }
+  for (int i = 0; i < std::ssize(buffers); ++i) {
+    if (buffers[i].output == kNone) plan.steps[buffers[i].last_step].ended_buffers.push_back(i);
+  }
+}
+
+}  // namespace sard::runtime
