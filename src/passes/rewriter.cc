@@ -5,6 +5,7 @@
 #include <queue>
 #include <tuple>
 
+#include "analysis/constants.h"
 #include "ir/graph_walk.h"
 #include "passes/graph_index.h"
 #include "passes/names.h"
@@ -16,6 +17,9 @@ namespace {
 using analysis::Fact;
 using analysis::Scope;
 using Origin = IndexedValue::Origin;
+
+// No name in a real model starts with a control character, so a patch's own stand apart.
+constexpr char kPatchPrefix[] = "\x01";
 
 bool IsStandard(const Node& node, std::string_view op_type) {
   return node.op_type == op_type && CanonicalDomain(node.domain).empty();
@@ -57,6 +61,9 @@ class GraphRewriter final : public GraphView {
     return Find(value).readers;
   }
   bool IsOutput(std::string_view value) const override { return Find(value).is_output; }
+  bool IsInitializer(std::string_view value) const override {
+    return Find(value).origin == Origin::kConstant;
+  }
   bool Precedes(std::string_view a, std::string_view b) const override {
     return Find(a).position() < Find(b).position();
   }
@@ -129,7 +136,7 @@ GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
     IndexedNode& node = index_.Add(std::move(source), position++);
     Fact constant;
     if (const StoredTensor* tensor = TensorOfConstantNode(node)) {
-      constant = FactOfConstant(*tensor);
+      constant = analysis::ConstantFact(*tensor);
     } else {
       Infer(node);
       if (node.op && IsStandard(node, "Constant")) constant = FactOf(node.outputs[0]);
@@ -281,11 +288,11 @@ bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
 
 bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules) {
   if (!node.alive || !node.op || !ir::HasSubgraphs(node)) return false;
-  const StringMap<std::vector<ValueType>> input_types = SubgraphInputTypes(node, *node.op, scope_);
+  const StringMap<std::vector<ValueType>> input_types = SubgraphInputTypes(node, scope_);
   bool changed = false;
   for (Attribute& attribute : node.attributes) {
     const auto types = input_types.find(attribute.name);
-    if (types == input_types.end() || attribute.graphs.size() != 1) continue;
+    if (types == input_types.end()) continue;
     GraphRewriter inner(attribute.graphs[0], shared_, &scope_, &types->second);
     changed |= inner.RunStage(rules);
     inner.Finish();
@@ -338,7 +345,7 @@ bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
   std::vector<std::shared_ptr<const ops::Operator>> operators;
   for (const Node& node : patch.nodes()) {
     const StoredTensor* tensor = TensorOfConstantNode(node);
-    if (tensor) trial.Declare(node.outputs[0], FactOfConstant(*tensor));
+    if (tensor) trial.Declare(node.outputs[0], analysis::ConstantFact(*tensor));
     try {
       operators.push_back(tensor ? nullptr : trial.Visit(node));
     } catch (const Error&) {
@@ -367,7 +374,10 @@ bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
       facts.push_back(trial.Find(output));
       if (output.empty()) continue;
       const auto [entry, is_fresh] = names.try_emplace(output);
-      if (is_fresh) entry->second = shared_.value_names.Make(stem + node.op_type);
+      if (is_fresh) {
+        const bool made_up = output.starts_with(kPatchPrefix);
+        entry->second = shared_.value_names.Make(made_up ? stem + node.op_type : output);
+      }
       output = entry->second;
       if (!is_fresh) Detach(index_.Value(output));
     }
@@ -475,8 +485,7 @@ void GraphRewriter::RemoveUnused() {
 
 }  // namespace
 
-// No name in a real model starts with a control character, so the patch's own stand apart.
-Patch::Patch(std::string label) : NodeBuilder("\x01"), label_(std::move(label)) {}
+Patch::Patch(std::string label) : NodeBuilder(kPatchPrefix), label_(std::move(label)) {}
 
 void Patch::Replace(std::string old_value, std::string new_value) {
   replacements_.emplace_back(std::move(old_value), std::move(new_value));
@@ -484,7 +493,9 @@ void Patch::Replace(std::string old_value, std::string new_value) {
 
 void Rewrite(Model& model, const analysis::Environment& environment,
              const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch) {
-  Shared shared{&environment, &on_patch};
+  analysis::Environment strict = environment;
+  strict.lenient = false;
+  Shared shared{&strict, &on_patch};
   shared.value_names.ReserveValues(model.graph);
   // After this, a name means one value wherever it is visible, so renaming cannot capture another.
   RenameShadowingValues(model.graph, shared.value_names);

@@ -59,6 +59,8 @@ class GraphView {
   // One entry for each use, as an input or from within a subgraph.
   virtual std::span<const Node* const> Readers(std::string_view value) const = 0;
   virtual bool IsOutput(std::string_view value) const = 0;
+  // Whether it is one of this graph's own constants, which no node makes.
+  virtual bool IsInitializer(std::string_view value) const = 0;
   // Whether `a` is made before `b`, which proves that it does not depend on `b`.
   virtual bool Precedes(std::string_view a, std::string_view b) const = 0;
   // For a node of this graph. Null if it calls a local function, or if its inference failed.

@@ -16,7 +16,8 @@ struct SimplifyOptions {
 };
 
 // The stages of rewrites that keep a model's meaning: folding, cancelling and fusing into standard
-// operators. `optimize` and the cpu back end both start with them.
+// operators. `optimize` and the cpu back end both start with them. The rules remember what they
+// have seen, so the result serves one call of Rewrite.
 std::vector<std::vector<Rule>> SimplifyStages(const SimplifyOptions& options);
 
 }  // namespace sard::passes

@@ -1,12 +1,9 @@
 #include "passes/value_facts.h"
 
-#include <memory>
 #include <utility>
 
 namespace sard::passes {
 namespace {
-
-constexpr size_t kMaxValues = 64;
 
 int Vagueness(const Dim& dim) { return dim.is_number() ? 0 : dim.has_unknown() ? 2 : 1; }
 
@@ -35,53 +32,7 @@ bool RefineType(ValueType& known, const ValueType& other) {
   return true;
 }
 
-// Runs a shape rule to see what it asks of the subgraphs.
-class SubgraphRecorder final : public ShapeContext {
- public:
-  SubgraphRecorder(const Node& node, const analysis::Scope& scope)
-      : ShapeContext(node), scope_(&scope) {}
-
-  std::vector<ValueType> InferSubgraph(std::string_view attribute,
-                                       const std::vector<ValueType>& inputs) override {
-    // A loop's rule asks again with wider types until they hold, so the last question counts.
-    asked[std::string(attribute)] = inputs;
-    const Graph& graph = node().FindAttribute(attribute)->graphs.at(0);
-    analysis::Scope inner(scope_->environment(), scope_);
-    inner.DeclareSources(graph, &inputs);
-    for (const Node& inner_node : graph.nodes) inner.Visit(inner_node);
-    std::vector<ValueType> outputs;
-    for (const ValueInfo& output : graph.outputs) outputs.push_back(TypeIn(inner, output.name));
-    return outputs;
-  }
-
-  StringMap<std::vector<ValueType>> asked;
-
- private:
-  const ValueType& TypeIn(const analysis::Scope& scope, const std::string& name) const {
-    const analysis::Fact* fact = scope.Find(name);
-    return fact ? fact->type : unknown_;
-  }
-  const ValueType& TypeOfInput(int index) const override {
-    return TypeIn(*scope_, node().inputs[index]);
-  }
-  const Tensor* ConstantOfInput(int /*index*/) override { return nullptr; }
-
-  const analysis::Scope* scope_;
-  ValueType unknown_;
-};
-
 }  // namespace
-
-analysis::Fact FactOfConstant(StoredTensor tensor) {
-  analysis::Fact fact{tensor.value_type()};
-  const bool has_values = tensor.type == kInt64 || tensor.type == kInt32 || tensor.type == kBool;
-  if (has_values && tensor.data.size() <= kMaxValues * ElementSize(tensor.type)) {
-    const std::vector<int64_t> values = tensor.ToTensor().ToVector<int64_t>();
-    fact.values.emplace(values.begin(), values.end());
-  }
-  fact.constant = std::make_shared<const StoredTensor>(std::move(tensor));
-  return fact;
-}
 
 bool Refine(analysis::Fact& known, const analysis::Fact& other) {
   bool changed = RefineType(known.type, other.type);
@@ -98,15 +49,28 @@ bool Refine(analysis::Fact& known, const analysis::Fact& other) {
   return changed;
 }
 
-StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node, const ops::Operator& op,
+StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
                                                      const analysis::Scope& scope) {
-  SubgraphRecorder recorder(node, scope);
+  analysis::Environment environment = scope.environment();
+  environment.keeps_subgraphs = true;
+  analysis::Scope probe(environment, &scope);
   try {
-    op.Infer(recorder);
+    probe.Visit(node);
   } catch (const Error&) {
     return {};
   }
-  return std::move(recorder.asked);
+  StringMap<std::vector<ValueType>> types;
+  for (const Attribute& attribute : node.attributes) {
+    const analysis::Scope* inner =
+        attribute.graphs.size() == 1 ? probe.Inner(attribute.graphs[0]) : nullptr;
+    if (!inner) continue;
+    std::vector<ValueType>& inputs = types[attribute.name];
+    for (const ValueInfo& input : attribute.graphs[0].inputs) {
+      const analysis::Fact& fact = *inner->Find(input.name);
+      if (!fact.constant) inputs.push_back(fact.type);  // IR version 3 lists initializers last.
+    }
+  }
+  return types;
 }
 
 }  // namespace sard::passes

@@ -8,15 +8,13 @@
 
 namespace sard::passes {
 
-analysis::Fact FactOfConstant(StoredTensor tensor);
-
 // For two facts about one value: adds to `known` what `other` says better, and returns whether
 // there was any. A tie keeps the symbol in `known`, as the facts of other values may refer to it.
 bool Refine(analysis::Fact& known, const analysis::Fact& other);
 
 // By attribute, the types that the node passes to its subgraphs. Those that a subgraph declares
 // often hold for a loop's first turn alone.
-StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node, const ops::Operator& op,
+StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
                                                      const analysis::Scope& scope);
 
 }  // namespace sard::passes
