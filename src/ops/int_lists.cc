@@ -45,6 +45,20 @@ Dim AsSize(const Dim& value, std::string_view what) {
   return value.has_unknown() && value.LowerBound() == INT64_MIN ? Dim::Unknown() : value;
 }
 
+Dims PartSizes(const ShapeContext& ctx, Dims sizes, const Dim& length) {
+  Dim total = 0;
+  for (Dim& size : sizes) {
+    size = AsSize(size, "the size of a part");
+    total = total + size;
+  }
+  const bool overflows = !total.is_number() && ToShape(sizes);
+  if (overflows || SurelyDifferent(total, length)) {
+    Fail<ShapeError>("split is {}, for {}. Give sizes that add up to {}.", sizes,
+                     ctx.DescribeInput(0), length);
+  }
+  return sizes;
+}
+
 Dims UnknownDims(int64_t rank) {
   Dims dims(rank);
   for (Dim& dim : dims) dim = Dim::Unknown();

@@ -24,6 +24,8 @@ std::optional<std::vector<int64_t>> Numbers(const std::optional<Dims>& values);
 
 // Throws if the value is surely negative. One that nothing is known of becomes an unknown size.
 Dim AsSize(const Dim& value, std::string_view what);
+// Checks that the sizes of the parts of input 0 add up to `length`.
+Dims PartSizes(const ShapeContext& ctx, Dims sizes, const Dim& length);
 Dims UnknownDims(int64_t rank);
 // Checks that an input of known rank has at least this many axes.
 void CheckMinRank(const ShapeContext& ctx, int input, int rank);

@@ -206,13 +206,9 @@ void Split::Infer(ShapeContext& ctx) const {
   if (!sizes && !ctx.HasInput(1)) {
     parts = EqualParts(*this, ctx, dims[cut]);
   } else {
-    parts = ReadList(ctx, 1, sizes).value_or(UnknownDims(num_parts));
-    for (Dim& part : parts) part = AsSize(part, "the size of a part");
-    const Dim total = std::accumulate(parts.begin(), parts.end(), Dim(0));
-    const bool overflows = !total.is_number() && ToShape(parts);
-    if (std::ssize(parts) != num_parts || overflows || SurelyDifferent(total, dims[cut])) {
-      Fail<ShapeError>("split is {}, for axis {} of {}. Give {} sizes that add up to {}.", parts,
-                       cut, ctx.DescribeInput(0), num_parts, dims[cut]);
+    parts = PartSizes(ctx, ReadList(ctx, 1, sizes).value_or(UnknownDims(num_parts)), dims[cut]);
+    if (std::ssize(parts) != num_parts) {
+      Fail<ShapeError>("split is {}, for {} outputs. Give one size for each.", parts, num_parts);
     }
   }
   for (int part = 0; part < num_parts; ++part) {

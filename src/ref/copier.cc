@@ -1,5 +1,7 @@
 #include "ref/copier.h"
 
+#include "base/arithmetic.h"
+
 namespace sard::ref {
 namespace {
 
@@ -64,6 +66,86 @@ void CopyFromAxis(const Tensor& whole, int axis, int64_t start, int64_t length, 
   const AxisSplit split(whole.shape(), axis);
   CopyStrided(whole, start * split.inner, {split.outer, length * split.inner},
               {split.length * split.inner, 1}, part);
+}
+
+Tensor SliceOf(const Tensor& whole, int axis, int64_t start, int64_t length) {
+  Shape shape = whole.shape();
+  shape[axis] = length;
+  Tensor part(whole.type(), shape);
+  CopyFromAxis(whole, axis, start, length, part);
+  return part;
+}
+
+Tensor SliceAt(const Tensor& whole, int axis, int64_t position) {
+  Shape shape = whole.shape().Slice(0, axis);
+  for (int later = axis + 1; later < whole.rank(); ++later) shape.push_back(whole.shape()[later]);
+  return SliceOf(whole, axis, position, 1).Reshaped(shape);
+}
+
+Tensor Concatenate(std::span<const Value> parts, int64_t axis, const KernelContext& ctx) {
+  const Tensor& first = parts[0].tensor();
+  const int joined = CheckedAxis(axis, first.rank());
+  Shape shape = first.shape();
+  int64_t length = 0, bytes = 0;
+  for (const Value& value : parts) {
+    const Tensor& part = value.tensor();
+    if (part.rank() == first.rank()) shape[joined] = part.shape()[joined];
+    if (part.type() != first.type() || part.shape() != shape) {
+      Fail<ShapeError>(
+          "{}{} and {}{} cannot be joined. Make them differ only in the size of axis {}.",
+          first.type(), first.shape(), part.type(), part.shape(), joined);
+    }
+    length = CheckedAdd(length, shape[joined]);
+    bytes = CheckedAdd(bytes, static_cast<int64_t>(part.byte_size()));
+  }
+  ctx.CheckMemory(bytes);
+  shape[joined] = length;
+  Tensor whole(first.type(), shape);
+  int64_t start = 0;
+  for (const Value& part : parts) {
+    CopyIntoAxis(part.tensor(), joined, start, whole);
+    start += part.tensor().shape()[joined];
+  }
+  return whole;
+}
+
+Tensor Stack(std::span<const Value> parts, int64_t axis, const KernelContext& ctx) {
+  const Tensor& first = parts[0].tensor();
+  const Shape shape = WithAxis(first.shape(), axis, std::ssize(parts));
+  ctx.CheckMemory(CheckedMul(static_cast<int64_t>(first.byte_size()), std::ssize(parts)));
+  Tensor whole(first.type(), shape);
+  for (int64_t i = 0; i < std::ssize(parts); ++i) {
+    const Tensor& part = parts[i].tensor();
+    if (part.type() != first.type() || part.shape() != first.shape()) {
+      Fail<ShapeError>("{}{} and {}{} cannot be stacked. Give them one type and shape.",
+                       first.type(), first.shape(), part.type(), part.shape());
+    }
+    CopyIntoAxis(part, NormalizeAxis(axis, shape.rank()), i, whole);
+  }
+  return whole;
+}
+
+int64_t LengthOfSample(const Tensor& lengths, int64_t sample, int64_t steps) {
+  const auto length = lengths.At<int64_t>(sample);
+  if (length < 0 || length > steps) {
+    Fail<RunError>("sequence_lens[{}] is {}. Use a length from 0 to {}.", sample, length, steps);
+  }
+  return length;
+}
+
+Shape WithAxis(const Shape& shape, int64_t axis, int64_t size) {
+  Shape longer = shape;
+  longer.push_back(size);
+  std::rotate(longer.begin() + CheckedAxis(axis, longer.rank()), longer.end() - 1, longer.end());
+  return longer;
+}
+
+int CheckedAxis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    Fail<ShapeError>("axis is {}, but the rank is {}. Use an axis from {} to {}.", axis, rank,
+                     -rank, rank - 1);
+  }
+  return NormalizeAxis(axis, rank);
 }
 
 void CopyPadded(const Tensor& source, const ops::Pad::Amounts& amounts, Mode mode,

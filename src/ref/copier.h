@@ -1,4 +1,4 @@
-// Moving elements of any type. Real models run these kernels too, so nothing here allocates.
+// Moving elements of any type. Real models run these kernels too, so they move whole rows.
 #pragma once
 
 #include <algorithm>
@@ -57,8 +57,23 @@ void CopyIntoAxis(const Tensor& part, int axis, int64_t start, Tensor& whole);
 // The reverse: fills all of `part`, which has `length` positions along the axis.
 void CopyFromAxis(const Tensor& whole, int axis, int64_t start, int64_t length, Tensor& part);
 
+// These allocate their results.
+Tensor SliceOf(const Tensor& whole, int axis, int64_t start, int64_t length);
+Tensor SliceAt(const Tensor& whole, int axis, int64_t position);  // The axis goes.
+// For one or more tensors. These check the axis, the shapes and the memory.
+Tensor Concatenate(std::span<const Value> parts, int64_t axis, const KernelContext& ctx);
+Tensor Stack(std::span<const Value> parts, int64_t axis, const KernelContext& ctx);
+
+// An element of an input "sequence_lens", checked against the steps that there are.
+int64_t LengthOfSample(const Tensor& lengths, int64_t sample, int64_t steps);
+
 // Pads or crops `source` to the shape of `target`.
 void CopyPadded(const Tensor& source, const ops::Pad::Amounts& amounts, ops::Pad::Mode mode,
                 const Tensor* value, Tensor& target);
+
+// A shape with one more axis, which is checked and may be negative.
+Shape WithAxis(const Shape& shape, int64_t axis, int64_t size);
+// Checks an axis that no shape rule has seen, and counts it from the front.
+int CheckedAxis(int64_t axis, int rank);
 
 }  // namespace sard::ref
