@@ -30,10 +30,23 @@ const StoredTensor* TensorOfConstantNode(const Node& node, const Schema& schema)
 
 }  // namespace
 
+const std::vector<Opset>& OpsetsOf(const Model& model) {
+  static const std::vector<Opset> kImplied = {{"", 1}};
+  const bool predates_opsets = model.ir_version == 1 || model.ir_version == 2;
+  return predates_opsets && model.opsets.empty() ? kImplied : model.opsets;
+}
+
+bool IsStandardDomain(std::string_view domain) {
+  return domain.empty() || domain == "ai.onnx" || domain.starts_with("ai.onnx.ml") ||
+         domain.starts_with("ai.onnx.preview") || domain == "ai.onnx.training";
+}
+
+ValueType WithoutSizes(const ValueType& type) { return Union(type, {}).value_or(ValueType()); }
+
 Scope::Scope(const Environment& environment, const Scope* outer)
     : environment_(&environment),
       outer_(outer),
-      opsets_(outer ? outer->opsets_ : &environment.model->opsets),
+      opsets_(outer ? outer->opsets_ : &OpsetsOf(*environment.model)),
       depth_(outer ? outer->depth_ + 1 : 0),
       functions_(outer ? outer->functions_ : nullptr) {}
 
@@ -104,7 +117,7 @@ void Scope::DeclareInput(const ValueInfo& input, const ValueType* given) {
   CheckRank(input.name, input.type);
   if (!given) return Declare(input.name, {.type = Interpret(input.type)});
   // The sizes that a subgraph declares are often those of one iteration or one trace.
-  std::optional<ValueType> type = Merge(*given, Union(input.type, {}).value_or(ValueType()));
+  std::optional<ValueType> type = Merge(*given, WithoutSizes(input.type));
   if (!type) {
     Fail<ShapeError>("input {} is declared as {}, but it is given {}. Correct its type.",
                      Quoted(input.name), input.type, *given);

@@ -19,6 +19,8 @@ class FunctionTable;
 
 namespace sard::analysis {
 
+inline constexpr int64_t kNewestIrVersion = 13;
+
 // What is known of a value before a run.
 struct Fact {
   ValueType type;
@@ -45,6 +47,13 @@ struct Environment {
   // Nodes for which this holds are not looked at, and their outputs are unknown.
   std::function<bool(const Node&)> skips = {};
 };
+
+// The model's opsets. Before IR version 3 there were none, which stands for opset 1.
+const std::vector<Opset>& OpsetsOf(const Model& model);
+// Whether ONNX itself says which operators the domain has.
+bool IsStandardDomain(std::string_view domain);
+// The kind and the element type alone.
+ValueType WithoutSizes(const ValueType& type);
 
 // Why a node could not be inferred.
 struct Fault {

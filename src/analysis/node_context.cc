@@ -12,8 +12,6 @@ namespace {
 // After this many visits a subgraph's shapes are given up.
 constexpr int kMostVisits = 32;
 
-ValueType WithoutSizes(const ValueType& type) { return Union(type, {}).value_or(ValueType()); }
-
 }  // namespace
 
 Scope::NodeContext::NodeContext(Scope& scope, const Node& node, std::vector<Fault>& inner_faults)
