@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernel/run_shapes.h"
+#include "runtime/plan_types.h"
 
 namespace sard::runtime {
 namespace {
@@ -240,27 +241,31 @@ void Frame::SetOutput(int index, const Value& value) {
 }
 
 std::vector<Value> Frame::RunSubgraph(std::string_view attribute, std::span<const Value> inputs) {
-  const auto subplan = std::find_if(step_->subplans.begin(), step_->subplans.end(),
-                                    [&](const Subplan& s) { return s.attribute == attribute; });
-  if (subplan == step_->subplans.end()) {
-    Fail<ModelError>("it has no subgraph {}. Add that attribute.", Quoted(attribute));
-  }
-  const Plan& plan = *subplan->plan;
+  const Subplan& subplan = step_->SubplanOf(attribute);
+  const Plan& plan = *subplan.plan;
   if (inputs.size() != plan.inputs.size()) {
     Fail<ModelError>("its subgraph {} has {} input(s). Give it {}.", Quoted(attribute),
                      plan.inputs.size(), inputs.size());
   }
-  std::unique_ptr<Frame>& frame = state_->subframes[subplan - step_->subplans.begin()];
+  std::unique_ptr<Frame>& frame = state_->subframes[&subplan - step_->subplans.data()];
   if (!frame) frame = std::make_unique<Frame>(plan, workspace_);
   const RunScope scope{*frame};
   for (size_t i = 0; i < inputs.size(); ++i) frame->Feed(plan.inputs[i], inputs[i]);
   for (size_t i = 0; i < plan.captures.size(); ++i) {
-    frame->Feed(plan.captures[i], ValueAt(subplan->captures[i]));
+    frame->Feed(plan.captures[i], ValueAt(subplan.captures[i]));
   }
   frame->Run();
   std::vector<Value> results;
   for (int i = 0; i < std::ssize(plan.outputs); ++i) results.push_back(frame->Result(i).Owned());
   return results;
+}
+
+std::vector<ValueType> Frame::InferSubgraph(std::string_view attribute,
+                                            const std::vector<ValueType>& inputs) const {
+  const Subplan& subplan = step_->SubplanOf(attribute);
+  std::vector<const Value*> captures;
+  for (const int slot : subplan.captures) captures.push_back(&ValueAt(slot));
+  return InferOutputs(*subplan.plan, inputs, captures);
 }
 
 StepTiming Frame::Describe(double start, double end) const {

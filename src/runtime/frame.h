@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernel/subgraph_types.h"
 #include "runtime/arena.h"
 #include "runtime/plan.h"
 #include "runtime/workspace.h"
@@ -21,7 +22,7 @@ struct StepTiming {
 
 // One session's values for one plan, and the loop that computes them. A step's shape rule is run
 // again only when the shape of an input, or an element that the rule read, has changed.
-class Frame final : public KernelContext {
+class Frame final : public KernelContext, public kernel::SubgraphTypes {
  public:
   Frame(const Plan& plan, Workspace& workspace);
   ~Frame() override;
@@ -70,6 +71,8 @@ class Frame final : public KernelContext {
   void SetOutput(int index, const Value& value) override;
   std::vector<Value> RunSubgraph(std::string_view attribute,
                                  std::span<const Value> inputs) override;
+  std::vector<ValueType> InferSubgraph(std::string_view attribute,
+                                       const std::vector<ValueType>& inputs) const override;
   void CheckMemory(int64_t bytes) const override { workspace_.CheckMemory(bytes); }
   uint64_t Seed() override { return workspace_.NextSeed(); }
   std::byte* Scratch(size_t bytes) override {

@@ -151,6 +151,13 @@ class PlanBuilder {
 
 }  // namespace
 
+const Subplan& Step::SubplanOf(std::string_view attribute) const {
+  for (const Subplan& subplan : subplans) {
+    if (subplan.attribute == attribute) return subplan;
+  }
+  Fail<ModelError>("it has no subgraph {}. Add that attribute.", Quoted(attribute));
+}
+
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
                                       bool tuned, ThreadPool& pool) {
   return PlanBuilder(environment, nullptr, tuned, pool).Build(std::move(graph));

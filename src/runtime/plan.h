@@ -42,6 +42,8 @@ struct Subplan {
 };
 
 struct Step {
+  const Subplan& SubplanOf(std::string_view attribute) const;
+
   Node node;
   std::shared_ptr<const ops::Operator> op;
   std::unique_ptr<const kernel::Kernel> kernel;
