@@ -62,6 +62,14 @@ const analysis::Fact& Facts::Of(std::string_view name) const {
   return fact ? *fact : kNothing;
 }
 
+bool Facts::Knows(const Node& node) const {
+  return node.HasOutput(0) && scope_.Find(node.outputs[0]) != nullptr;
+}
+
+std::string Facts::CallKey(const Node& node) {
+  return Format("{}\n{}", CanonicalDomain(node.domain), node.op_type);
+}
+
 std::vector<ValueType> Facts::InputTypes(const Node& node) const {
   std::vector<ValueType> types;
   for (const std::string& input : node.inputs) types.push_back(Of(input).type);

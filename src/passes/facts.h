@@ -24,6 +24,9 @@ class Facts {
   const Limits& limits() const { return shared_->environment.limits; }
 
   const analysis::Fact& Of(std::string_view name) const;
+  // Whether this scope has seen the node's outputs.
+  bool Knows(const Node& node) const;
+  bool IsCall(const Node& node) const { return shared_->functions.contains(CallKey(node)); }
   std::vector<ValueType> InputTypes(const Node& node) const;
   void Declare(const std::string& name, analysis::Fact fact);
   // Infers the node's outputs. Returns the fault, or an empty text.
@@ -36,7 +39,10 @@ class Facts {
   struct Shared {
     Model model;  // It has no graph, and takes the opsets of the node in hand.
     analysis::Environment environment;
+    StringSet functions = {};
   };
+
+  static std::string CallKey(const Node& node);
 
   std::shared_ptr<Shared> shared_;
   analysis::Scope scope_;

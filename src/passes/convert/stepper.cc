@@ -1,0 +1,328 @@
+#include "passes/convert/stepper.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ir/graph_walk.h"
+#include "passes/convert/step.h"
+
+namespace sard::passes {
+namespace {
+
+// Before this opset, Constant is for floats alone.
+constexpr int64_t kAnyConstant = 9;
+
+bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> choices) {
+  return std::find(choices.begin(), choices.end(), text) != choices.end();
+}
+
+bool IsConstant(const Node& node) {
+  return node.op_type == "Constant" && CanonicalDomain(node.domain).empty();
+}
+
+bool SameValue(const Attribute& a, const Attribute& b) {
+  // Some writers leave out a zero.
+  const auto ints = [](const Attribute& x) {
+    return x.type == AttributeType::kInt && x.ints.empty() ? IntList{0} : x.ints;
+  };
+  return a.type == b.type && ints(a) == ints(b) && a.floats == b.floats && a.strings == b.strings;
+}
+
+void SpellOutChangedDefaults(Node& node, const Schema& source, const Schema& target) {
+  for (const AttributeSpec& spec : source.attributes()) {
+    const AttributeSpec* other = target.FindAttribute(spec.name);
+    if (!spec.default_value || !other || node.FindAttribute(spec.name)) continue;
+    if (!other->default_value || !SameValue(*spec.default_value, *other->default_value)) {
+      node.SetAttribute(*spec.default_value);
+    }
+  }
+}
+
+// Drops what the target lacks, where the node does not use it.
+void DropUnused(Node& node, const Schema& source, const Schema& target) {
+  std::erase_if(node.attributes, [&](const Attribute& attribute) {
+    if (target.FindAttribute(attribute.name)) return false;
+    const AttributeSpec* spec = source.FindAttribute(attribute.name);
+    if (attribute.name == "consumed_inputs" ||
+        (spec && spec->default_value && SameValue(attribute, *spec->default_value))) {
+      return true;
+    }
+    Fail<UnsupportedError>("it sets the attribute {}, which version {} lacks.",
+                           Quoted(attribute.name), target.since_version());
+  });
+  const auto trim = [](std::vector<std::string>& names, int most) {
+    while (std::ssize(names) > most && names.back().empty()) names.pop_back();
+  };
+  trim(node.inputs, target.max_inputs());
+  trim(node.outputs, target.max_outputs());
+}
+
+const Port& PortAt(const std::vector<Port>& ports, size_t index) {
+  return ports[std::min(index, ports.size() - 1)];
+}
+
+// The types in which the operator gives the same results, once they are cast back.
+std::vector<ElementType> WiderTypes(std::string_view op_type, ElementType type) {
+  // These round to the type, or take their result's type from it.
+  if (IsOneOf(op_type, {"Bernoulli", "Cast", "CastLike", "EyeLike", "QuantizeLinear",
+                        "RandomNormalLike", "RandomUniformLike"})) {
+    return {};
+  }
+  if (type == kFloat16 || type == kBFloat16) return {kFloat32};
+  // These only compare and move elements.
+  const bool selects =
+      IsOneOf(op_type, {"Clip", "Equal", "Flatten", "Greater", "Less", "Max", "MaxPool", "Min",
+                        "Pad", "ReduceMax", "ReduceMin", "Relu", "TopK"});
+  if (selects && type == kBool) return {kUInt8, kInt32, kFloat32};
+  if (!IsInteger(type) || BitWidth(type) < 8 || BitWidth(type) > 32) return {};
+  if (selects && BitWidth(type) == 32) return {kInt64, kFloat64};
+  if (selects) return {kInt32, kFloat32};
+  if (BitWidth(type) < 32 && IsOneOf(op_type, {"Add", "Div", "Mul", "Sub"})) return {kInt32};
+  return {};
+}
+
+// Casts around a node whose type the target lacks. Returns whether it did.
+bool Widen(Step& step, const Schema& target) {
+  const Terms inputs = step.Inputs();
+  if (target.inputs().empty() || ir::HasSubgraphs(step.draft())) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = PortAt(target.inputs(), i);
+    if (!inputs[i].type.is_tensor() || port.allowed.Contains(inputs[i].type)) continue;
+    const ElementType narrow = inputs[i].element_type();
+    for (const ElementType wide : WiderTypes(target.name(), narrow)) {
+      if (!port.allowed.Contains(ValueType(wide))) continue;
+      for (size_t j = 0; j < inputs.size(); ++j) {
+        if (!inputs[j] || PortAt(target.inputs(), j).type != port.type) continue;
+        step.SetInput(j, step.Cast(inputs[j], wide));
+      }
+      const Terms outputs = step.EmitDraft(step.draft().outputs.size());
+      for (size_t j = 0; j < outputs.size(); ++j) {
+        const bool is_wide = PortAt(target.outputs(), j).type == port.type && step.HasOutput(j);
+        step.SetOutput(j, is_wide ? step.Cast(outputs[j], narrow) : outputs[j]);
+      }
+      return true;
+    }
+  }
+  return false;
+}
+
+// Converts between two neighbouring opsets.
+class Stepper {
+ public:
+  Stepper(const std::vector<Opset>& opsets, std::string domain, int64_t to, bool hoists,
+          NamePool& names, std::vector<Refusal>& refusals)
+      : domain_(std::move(domain)),
+        from_(FindOpset(opsets, domain_).value_or(to)),
+        to_(to),
+        from_opsets_(opsets),
+        to_opsets_(opsets),
+        hoists_(hoists),
+        names_(names),
+        refusals_(refusals) {
+    SetOpset(to_opsets_, domain_, to);
+  }
+
+  void Walk(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers, Facts& facts) {
+    std::vector<Node> old = std::exchange(nodes, {});
+    nodes.reserve(old.size());
+    for (Node& node : old) {
+      // What an earlier step learnt still holds.
+      if (!facts.Knows(node)) Learn(node, from_opsets_, facts);
+      const size_t size = nodes.size();
+      Node label(node.op_type, {}, node.outputs);
+      label.name = node.name;
+      try {
+        Convert(std::move(node), facts, nodes, 0);
+      } catch (const Error& error) {
+        if (error.kind() == ErrorKind::kLimit) throw;
+        refusals_.push_back({from_, Format("{}: {}", ir::DescribeNode(label), error.what())});
+        nodes.resize(size);
+      }
+    }
+    if (hoists_) HoistConstants(nodes, initializers);
+  }
+
+ private:
+  bool goes_down() const { return to_ < from_; }
+  const std::vector<Opset>& newer() const { return goes_down() ? from_opsets_ : to_opsets_; }
+
+  // Old files are full of integer constants, although the schema did not allow them.
+  static std::string Learn(const Node& node, const std::vector<Opset>& opsets, Facts& facts) {
+    if (!IsConstant(node) || FindOpset(opsets) >= kAnyConstant) return facts.Learn(node, opsets);
+    return facts.Learn(node, {{"", kAnyConstant}});
+  }
+
+  static void Check(const Node& node, const std::vector<Opset>& opsets, Facts& facts) {
+    const std::string fault = Learn(node, opsets, facts);
+    if (fault.empty()) return;
+    // The fault starts with the node's description, and the refusal will give the place.
+    const size_t cause = fault.find("): ");
+    Fail<UnsupportedError>("as {} of opset {}, {}", node.op_type,
+                           FindOpset(opsets, node.domain).value_or(0),
+                           cause == std::string::npos ? fault : fault.substr(cause + 3));
+  }
+
+  void HoistConstants(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers) {
+    std::erase_if(nodes, [&](const Node& node) {
+      const Attribute* value = IsConstant(node) ? node.FindAttribute("value") : nullptr;
+      if (!value || value->tensors.empty() || !node.HasOutput(0)) return false;
+      if (kFloatTypes.Contains(value->tensors[0].value_type())) return false;
+      if (initializers) {
+        initializers->emplace_back(value->tensors[0]).name = node.outputs[0];
+      } else {
+        refusals_.push_back({from_, Format("{}: before opset 9, a function can hold only floats.",
+                                           ir::DescribeNode(node))});
+      }
+      return true;
+    });
+  }
+
+  void WalkSubgraphs(Node& node, const Facts& facts) {
+    facts.EnterSubgraphs(node, from_opsets_, [&](Graph& graph, Facts& inner) {
+      Walk(graph.nodes, &graph.initializers, inner);
+    });
+  }
+
+  void Convert(Node node, Facts& facts, std::vector<Node>& placed, int depth) {
+    std::shared_ptr<const Schema> source, target;
+    if (CanonicalDomain(node.domain) == domain_ && !facts.IsCall(node)) {
+      source = ops::ResolveSchema(node, from_opsets_, facts.registry());
+      target = facts.registry().Find(node.op_type, domain_, to_);
+    }
+    if (!source || (target && target->since_version() == source->since_version())) {
+      WalkSubgraphs(node, facts);
+      placed.push_back(std::move(node));
+      return;
+    }
+    if (depth > facts.limits().max_depth) Fail<UnsupportedError>("its body is recursive.");
+    for (const Attribute& attribute : node.attributes) {
+      if (attribute.reference.empty()) continue;
+      Fail<UnsupportedError>("its attribute {} differs from call to call.", Quoted(attribute.name));
+    }
+    ops::Operator::Parse(node, source);  // The rules trust what this checks.
+
+    const Change::Rule rule = FindRule(domain_, node.op_type, from_, to_);
+    const bool is_gone = !target || target->deprecated();
+    std::vector<Node> nodes;
+    std::optional<size_t> draft;
+    bool uses_body = is_gone && !rule;
+    if (!uses_body) {
+      WalkSubgraphs(node, facts);
+      Step step(OpNode(node, *source), FindOpset(newer()).value_or(0), facts, names_, nodes);
+      if (!is_gone) SpellOutChangedDefaults(step.draft(), *source, *target);
+      if (rule) rule(step);
+      uses_body = step.uses_body();
+      if (!uses_body) draft = step.Finish();
+    }
+    if (uses_body) nodes = BodyOf(OpNode(node, *source), facts);
+    if (draft) {
+      target = ops::ResolveSchema(nodes[*draft], to_opsets_, facts.registry());
+      DropUnused(nodes[*draft], *source, *target);
+    }
+
+    // Inference may know less of the new nodes than it did of the old one.
+    std::vector<analysis::Fact> known;
+    for (const std::string& output : node.outputs) known.push_back(facts.Of(output));
+    const auto restore = [&] {
+      for (size_t i = 0; i < known.size(); ++i) {
+        if (node.HasOutput(i)) facts.Declare(node.outputs[i], known[i]);
+      }
+    };
+    try {
+      Place(std::move(nodes), draft, facts, placed, depth);
+    } catch (const Error&) {
+      restore();
+      throw;
+    }
+    restore();
+  }
+
+  std::vector<Node> BodyOf(const OpNode& node, const Facts& facts) {
+    const Schema::BodyFunction* body = domain_.empty() ? node.schema().FindBody(from_) : nullptr;
+    if (!body || !goes_down()) {
+      Fail<UnsupportedError>("opset {} has no {}, and sard has no rewrite for it.", to_,
+                             node.op_type());
+    }
+    return Instantiate(*body, node, facts.InputTypes(node.node()), from_, PrefixFor(node.node()),
+                       names_);
+  }
+
+  // All nodes but the draft are in the newer opset.
+  void Place(std::vector<Node> nodes, std::optional<size_t> draft, Facts& facts,
+             std::vector<Node>& placed, int depth) {
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      Node& node = nodes[i];
+      if (i == draft) {
+        Settle(std::move(node), facts, placed, depth);
+        continue;
+      }
+      Check(node, newer(), facts);
+      if (node.outputs.size() == 1 && !IsConstant(node)) {
+        if (const std::optional<Tensor> value = TensorOf(facts.Of(node.outputs[0]))) {
+          node = Node("Constant", {}, node.outputs, {{"value", StoredTensor(*value)}});
+        }
+      }
+      if (goes_down()) {
+        Convert(std::move(node), facts, placed, depth + 1);
+      } else {
+        placed.push_back(std::move(node));
+      }
+    }
+  }
+
+  // Checks a node that has the target's form, and widens its types if need be.
+  void Settle(Node node, Facts& facts, std::vector<Node>& placed, int depth) {
+    try {
+      // A refusal within a subgraph has left a gap in it.
+      if (refusals_.empty() || !ir::HasSubgraphs(node)) Check(node, to_opsets_, facts);
+      placed.push_back(std::move(node));
+    } catch (const UnsupportedError&) {
+      const auto target = ops::ResolveSchema(node, to_opsets_, facts.registry());
+      std::vector<Node> nodes;
+      Step step(OpNode(node, *target), FindOpset(newer()).value_or(0), facts, names_, nodes);
+      if (!domain_.empty() || !Widen(step, *target)) throw;
+      const std::optional<size_t> draft = step.Finish();
+      Place(std::move(nodes), draft, facts, placed, depth);
+    }
+  }
+
+  std::string domain_;
+  int64_t from_;
+  int64_t to_;
+  std::vector<Opset> from_opsets_;
+  std::vector<Opset> to_opsets_;
+  bool hoists_;
+  NamePool& names_;
+  std::vector<Refusal>& refusals_;
+};
+
+}  // namespace
+
+std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers,
+                                  std::vector<Opset> opsets, const std::string& domain,
+                                  int64_t target, Facts& facts, NamePool& names) {
+  int64_t opset = FindOpset(opsets, domain).value_or(target);
+  const int64_t newest = facts.registry().NewestOpset(domain).value_or(0);
+  for (const int64_t end : {opset, target}) {
+    if (opset == target || (end >= 1 && end <= newest)) continue;
+    Fail<UnsupportedError>("sard does not know opset {} of the domain {}, so it cannot convert.",
+                           end, Quoted(domain.empty() ? "ai.onnx" : domain));
+  }
+  std::vector<Refusal> refusals;
+  while (opset != target) {
+    opset += opset < target ? 1 : -1;
+    const bool hoists = domain.empty() && std::max(opset, target) < kAnyConstant;
+    Stepper(opsets, domain, opset, hoists, names, refusals).Walk(nodes, initializers, facts);
+    SetOpset(opsets, domain, opset);
+  }
+  return refusals;
+}
+
+void SetOpset(std::vector<Opset>& opsets, const std::string& domain, int64_t version) {
+  if (!FindOpset(opsets, domain)) opsets.push_back({domain});
+  for (Opset& opset : opsets) {
+    if (CanonicalDomain(opset.domain) == domain) opset.version = version;
+  }
+}
+
+}  // namespace sard::passes
