@@ -23,4 +23,5 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
-add_link_options(LINKER:--gc-sections)
+# What is linked statically stays private, so it cannot clash with a copy in the same process.
+add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)

@@ -18,6 +18,7 @@ endfunction()
 
 sard_find(fmt fmt/core.h libfmt-dev)
 sard_find(highway hwy/highway.h libhwy-dev)
+sard_find(zlib zlib.h zlib1g-dev z)
 sard_find(protozero protozero/pbf_reader.hpp libprotozero-dev)
 sard_find(utf8proc utf8proc.h libutf8proc-dev utf8proc)
 # Debian's libre2.a is not position-independent, so it cannot go into a shared library.

@@ -2,7 +2,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 add_library(sard_objects OBJECT ${sources})
 target_include_directories(sard_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero sard::re2
+target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero sard::zlib sard::re2
                                           sard::utf8proc)
 
 file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc

@@ -171,17 +171,12 @@ Bytes ExternalFiles::Find(const StoredTensor& tensor) {
 }
 
 void ExternalFiles::Attach(StoredTensor& tensor) {
-  if (tensor.encoding != StoredTensor::Encoding::kExternal || !tensor.data_fault.empty()) return;
+  if (!tensor.data_fault.empty()) return;
   try {
     tensor.data = Find(tensor);
   } catch (const Error& error) {
     tensor.data_fault = error.what();
   }
-}
-
-void ExternalFiles::Attach(Model& model) {
-  ForEachTensor(model,
-                [&](const StoredTensor& tensor) { Attach(const_cast<StoredTensor&>(tensor)); });
 }
 
 }  // namespace sard::io

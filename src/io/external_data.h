@@ -25,9 +25,8 @@ class ExternalFiles {
   // With an empty name, no file is found.
   static ExternalFiles In(const std::string& folder);
 
-  // These set `data` or `data_fault` of external tensors.
+  // Sets the `data` or the `data_fault` of an external tensor.
   void Attach(StoredTensor& tensor);
-  void Attach(Model& model);
 
  private:
   const Bytes& Map(std::string_view location);

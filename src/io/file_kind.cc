@@ -75,6 +75,8 @@ std::string_view DescribeText(std::string_view head) {
 
 bool LooksLikeText(std::string_view content) {
   const std::string_view head = content.substr(0, kHeadSize);
+  // No field starts with this byte, so a string in the header may hold anything.
+  if (head.starts_with('<')) return true;
   return std::all_of(head.begin(), head.end(), [](unsigned char c) {
     return c >= ' ' || c == '\n' || c == '\r' || c == '\t';
   });

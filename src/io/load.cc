@@ -1,24 +1,28 @@
 #include "base/format.h"
 #include "io/external_data.h"
 #include "io/file_kind.h"
+#include "io/text_parser.h"
 #include "io/wire_reader.h"
 #include "sard/io.h"
 
 namespace sard {
 namespace {
 
-Model Load(const Bytes& bytes, const Limits& limits, FunctionRef<io::ExternalFiles()> files) {
-  Model model;
+Model Load(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
+  const bool text = io::LooksLikeText(bytes.view());
   try {
-    io::WireReader reader(bytes, limits);
-    reader.Read(bytes.view(), model);
-    if (reader.saw_external_data()) files().Attach(model);
+    if (text) return io::ParseModelText(bytes.view(), limits, files);
+    Model model;
+    io::WireReader(bytes, limits, files).Read(bytes.view(), model);
+    return model;
   } catch (const FormatError& error) {
     const std::string_view foreign = io::DescribeForeignContent(bytes.view());
     if (!foreign.empty()) Fail<FormatError>("this is not an ONNX model: it is {}.", foreign);
+    if (text)
+      Fail<FormatError>("{} (The file is text, so it was read as ONNX's text syntax.)",
+                        error.what());
     Fail<FormatError>("this is not a valid ONNX model: {} Fetch or export it again.", error.what());
   }
-  return model;
 }
 
 }  // namespace
@@ -27,9 +31,8 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
   const Bytes bytes = Bytes::MapFile(path);
   const std::string& folder = options.external_data_folder;
   try {
-    return Load(bytes, options.limits, [&] {
-      return folder.empty() ? io::ExternalFiles::Beside(path) : io::ExternalFiles::In(folder);
-    });
+    return Load(bytes, options.limits,
+                folder.empty() ? io::ExternalFiles::Beside(path) : io::ExternalFiles::In(folder));
   } catch (Error& error) {
     error.AddPlace(Quoted(path));
     throw;
@@ -37,8 +40,7 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
 }
 
 Model LoadModel(const Bytes& bytes, const LoadOptions& options) {
-  return Load(bytes, options.limits,
-              [&] { return io::ExternalFiles::In(options.external_data_folder); });
+  return Load(bytes, options.limits, io::ExternalFiles::In(options.external_data_folder));
 }
 
 }  // namespace sard

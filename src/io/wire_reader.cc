@@ -5,6 +5,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/format.h"
+#include "io/input_limits.h"
 #include "io/onnx_fields.h"
 #include "io/typed_fields.h"
 
@@ -67,23 +68,6 @@ bool HoldsValue(const FieldReader& field, const Attribute& attribute) {
 
 }  // namespace
 
-void CheckDepth(int depth, const Limits& limits) {
-  if (depth > limits.max_depth) {
-    Fail<LimitError>(
-        "subgraphs or types are nested more than {} deep. If that is intended, raise the limit on "
-        "depth.",
-        limits.max_depth);
-  }
-}
-
-void CheckRank(size_t rank, const Limits& limits) {
-  if (static_cast<int64_t>(rank) > limits.max_rank) {
-    Fail<LimitError>(
-        "a tensor has rank {}, but the limit is {}. If that is intended, raise the limit on rank.",
-        rank, limits.max_rank);
-  }
-}
-
 void WireReader::Read(std::string_view message, Model& model) {
   using F = ModelField;
   std::string& unknown = model.unknown_fields;
@@ -115,11 +99,7 @@ void WireReader::Read(std::string_view message, Graph& graph) {
   CheckDepth(graph_depth_++, limits_);
   int64_t nodes = 0;
   for (FieldReader field(message); field.Next();) nodes += field.number() == F::kNode;
-  node_count_ += nodes;
-  if (node_count_ > limits_.max_nodes) {
-    Fail<LimitError>("there are more than {} nodes. If that is intended, raise the limit on nodes.",
-                     limits_.max_nodes);
-  }
+  CheckNodeCount(node_count_ += nodes, limits_);
   graph.nodes.reserve(nodes);
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
@@ -392,12 +372,12 @@ void WireReader::Read(std::string_view message, StoredTensor& tensor) {
   CheckRank(tensor.dims.size(), limits_);
   if (is_external == 1) {
     tensor.encoding = StoredTensor::Encoding::kExternal;
-    saw_external_data_ = true;
     if (data_field != 0) {
       tensor.data_fault =
           Format("it is marked as external, but it has {} too. Keep one of the two.",
                  TypedField::Name(data_field));
     }
+    files_.Attach(tensor);
   } else if (data_field != 0 && data_field != F::kRaw) {
     tensor.encoding = StoredTensor::Encoding::kTypedFields;
     DecodeTypedField(source_.Slice(message), data_field, tensor);

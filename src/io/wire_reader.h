@@ -3,21 +3,19 @@
 #include <string_view>
 #include <vector>
 
+#include "io/external_data.h"
 #include "io/field_reader.h"
 #include "sard/limits.h"
 #include "sard/model.h"
 
 namespace sard::io {
 
-// These refuse what is past the limits, in the same words for the wire format and for text.
-void CheckDepth(int depth, const Limits& limits);
-void CheckRank(size_t rank, const Limits& limits);
-
-// Reads ONNX's messages from parts of `source`. Weights stay there, and are not touched. External
-// data is left for ExternalFiles.
+// Reads ONNX's messages from parts of `source`. Weights stay there, or in `files`, and are not
+// touched.
 class WireReader {
  public:
-  WireReader(Bytes source, const Limits& limits) : source_(std::move(source)), limits_(limits) {}
+  WireReader(Bytes source, const Limits& limits, ExternalFiles& files)
+      : source_(std::move(source)), limits_(limits), files_(files) {}
 
   void Read(std::string_view message, Model& model);
   void Read(std::string_view message, Graph& graph);
@@ -28,8 +26,6 @@ class WireReader {
   void Read(std::string_view message, ValueType& type);
   void Read(std::string_view message, StoredTensor& tensor);
   void Read(std::string_view message, SparseTensor& tensor);
-
-  bool saw_external_data() const { return saw_external_data_; }
 
  private:
   struct TypeParts;
@@ -49,10 +45,10 @@ class WireReader {
 
   Bytes source_;
   Limits limits_;
+  ExternalFiles& files_;
   int graph_depth_ = 0;
   int type_depth_ = 0;
   int64_t node_count_ = 0;
-  bool saw_external_data_ = false;
 };
 
 }  // namespace sard::io
