@@ -1,0 +1,24 @@
+sard_find(cli11 CLI/CLI.hpp libcli11-dev)
+sard_find(json nlohmann/json.hpp nlohmann-json3-dev)
+sard_find(stb stb/stb_image.h libstb-dev stb)
+
+# Each file in commands/ registers its own command.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_executable(sard_cli ${sources})
+set_target_properties(sard_cli PROPERTIES OUTPUT_NAME sard)
+target_include_directories(sard_cli PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_definitions(sard_cli PRIVATE SARD_VERSION="${PROJECT_VERSION}")
+target_link_libraries(sard_cli PRIVATE sard::cli11 sard::fmt sard::json sard::stb)
+# These run once, and optimising their libraries' templates takes longer than the rest together.
+set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(SKBUILD)
+  # A wheel's scripts are installed apart from its libraries, so the command stands alone.
+  target_link_libraries(sard_cli PRIVATE sard_objects)
+  install(TARGETS sard_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+else()
+  target_link_libraries(sard_cli PRIVATE sard)
+  file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+  set_target_properties(sard_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
+  install(TARGETS sard_cli)
+endif()

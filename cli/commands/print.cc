@@ -1,0 +1,27 @@
+#include "cli/common_options.h"
+#include "cli/terminal.h"
+#include "sard/text.h"
+
+namespace sard::cli {
+namespace {
+
+int Print(const Arguments& arguments) {
+  constexpr int64_t kBriefElements = 16;
+  PrintDocument(ToText(ReadModel(arguments),
+                       {.max_elements = arguments.Has("--brief") ? kBriefElements : INT64_MAX}));
+  return kSuccess;
+}
+
+const Registration kPrint({
+    .name = "print",
+    .summary = "Prints a model in ONNX's text syntax, which every command reads",
+    .example = "sard print model.onnx --brief\n"
+               "sard print model.onnx > model.onnxtxt",
+    .options = {ModelArgument(),
+                {{"--brief", "", "Leaves out the elements of large tensors"}},
+                LimitFlags()},
+    .run = Print,
+});
+
+}  // namespace
+}  // namespace sard::cli

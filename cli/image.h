@@ -1,0 +1,16 @@
+// PNG and JPEG images as a model's input.
+#pragma once
+
+#include <string_view>
+
+#include "cli/command.h"
+#include "sard/model.h"
+
+namespace sard::cli {
+
+Options ImageFlags();
+bool IsImage(std::string_view content);
+// The input's type gives the layout, the channels and the size.
+Tensor ReadImage(std::string_view content, const ValueInfo& input, const Arguments& arguments);
+
+}  // namespace sard::cli

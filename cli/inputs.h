@@ -1,0 +1,26 @@
+// A model's inputs, from files or made up.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "sard/model.h"
+#include "sard/value.h"
+
+namespace sard::cli {
+
+using Inputs = std::map<std::string, Value>;
+
+Options InputFlags();  // -i, --random-inputs, and the options for images
+
+// Those that no initializer supplies.
+std::vector<ValueInfo> RequiredInputs(const Graph& graph);
+// What -i names, and nothing more.
+Inputs ReadInputFiles(const Arguments& arguments, const Model& model);
+// Every required input. Those with no file are random if `random_by_default` or --random-inputs
+// says so, and an error otherwise. Takes --dim, --seed and the limits too.
+Inputs ReadInputs(const Arguments& arguments, const Model& model, bool random_by_default = false);
+
+}  // namespace sard::cli
