@@ -1,0 +1,170 @@
+// Tree ensembles that add up their leaves. Each row adds its trees in order, in double, so its
+// result depends neither on the other rows nor on the threads.
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/thread_pool.h"
+#include "cpu/kernels/packed_forest.h"
+#include "kernel/kernel.h"
+#include "ref/ml_trees.h"
+
+namespace sard::cpu {
+namespace {
+
+// A block of rows keeps its keys and totals in the L2 cache. A run of trees stays in L1, if they
+// are small, while all those rows pass through it.
+constexpr int64_t kBlockBytes = 256 << 10;
+constexpr int64_t kTreeRunBytes = 16 << 10;
+// Fewer descents than this are not worth waking a thread for.
+constexpr int64_t kDescentsForThread = 8192;
+
+template <class T>
+class TreeKernel final : public kernel::Kernel {
+ public:
+  TreeKernel(const ops::TreeEnsemble& op, PackedForest<T> forest)
+      : op_(op),
+        forest_(std::move(forest)),
+        group_keys_((std::ssize(forest_.columns) + 1) * kLanes) {}
+
+  std::string_view name() const override { return "trees"; }
+
+  void Run(KernelContext& ctx) const override {
+    const Tensor& x = ctx.Input(0);
+    const int64_t rows = ref::NumRows(x), groups = DivideUp(rows, kLanes);
+    if (rows == 0) return;
+    const int64_t key_bytes = group_keys_ * sizeof(Key);
+    const int64_t group_bytes =
+        CheckedAdd(key_bytes, CheckedMul(op_.scoring.columns, kLanes * sizeof(double)));
+    const int64_t threads = std::clamp<int64_t>(
+        rows * std::ssize(forest_.trees) / kDescentsForThread, 1, ctx.pool().threads());
+    const int64_t fitting = std::max<int64_t>(kBlockBytes / group_bytes, 1);
+    const int64_t block_groups = DivideUp(groups, RoundUp(DivideUp(groups, fitting), threads));
+    const int64_t block_rows = block_groups * kLanes, block_bytes = block_groups * group_bytes;
+    std::byte* scratch = ctx.Scratch(block_bytes * (threads == 1 ? 1 : ctx.pool().threads()));
+    const ref::ScoreWriter writer(op_.scoring, ctx);
+
+    const auto run_block = [&](int64_t block, int thread) {
+      auto* keys = reinterpret_cast<Key*>(scratch + thread * block_bytes);
+      auto* totals = reinterpret_cast<double*>(keys + block_groups * group_keys_);
+      const int64_t first = block * block_rows, count = std::min(block_rows, rows - first);
+      MakeKeys(x.data<T>() + first * x.shape().back(), x.shape().back(), count, keys);
+      AddUpTrees(keys, count, totals);
+      for (int64_t row = 0; row < count; ++row) {
+        ref::FinishTreeRow(op_, totals + row * op_.scoring.columns, first + row, writer);
+      }
+    };
+    const int64_t blocks = DivideUp(rows, block_rows);
+    if (threads > 1) return ctx.pool().For(blocks, run_block);
+    for (int64_t block = 0; block < blocks; ++block) run_block(block, 0);
+  }
+
+ private:
+  using Forest = PackedForest<T>;
+  using Key = typename Forest::Key;
+  using Node = typename Forest::Node;
+  using Tree = typename Forest::Tree;
+  static constexpr int kLanes = Forest::kLanes;
+
+  int64_t KeysOfRow(int64_t row) const { return row / kLanes * group_keys_ + row % kLanes; }
+
+  void MakeKeys(const T* x, int64_t features, int64_t rows, Key* keys) const {
+    for (int64_t row = 0; row < rows; ++row, x += features) {
+      Key* key = keys + KeysOfRow(row);
+      *key = Forest::kLowest;
+      for (const auto& column : forest_.columns) {
+        key += kLanes;
+        *key = Forest::KeyOf(x[column.feature], column.nan_key);
+      }
+    }
+  }
+
+  // Moves each lane from its node to a leaf. With a stride of 0, all lanes read the same row.
+  template <int kStride>
+  void Descend(const Key* keys, const Node** lanes) const {
+    const Node* nodes = forest_.nodes.data();
+    for (uint32_t inside = 1; inside != 0;) {
+      inside = 0;
+#pragma GCC unroll 16
+      for (int lane = 0; lane < kLanes; ++lane) {
+        const Node* node = lanes[lane];
+        node = nodes + (node->children + ((keys + lane * kStride)[node->keys] > node->threshold));
+        inside |= node->keys;
+        lanes[lane] = node;
+      }
+    }
+  }
+
+  void AddLeaf(const Tree& tree, const Node& leaf, double* totals) const {
+    const T* weights = forest_.weights.data() + leaf.threshold;
+    totals += tree.first_target;
+    if (tree.width == 1) {
+      *totals += *weights;
+    } else {
+      for (int64_t k = 0; k < tree.width; ++k) totals[k] += weights[k];
+    }
+  }
+
+  // The lanes are rows.
+  void AddTreeToGroup(Tree tree, const Key* keys, double* totals) const {
+    const Node* lanes[kLanes];
+    std::fill_n(lanes, kLanes, &forest_.nodes[tree.root]);
+    Descend<1>(keys, lanes);
+    const int64_t columns = op_.scoring.columns;
+    for (int lane = 0; lane < kLanes; ++lane) AddLeaf(tree, *lanes[lane], totals + lane * columns);
+  }
+
+  // The lanes are trees. Spare lanes repeat the last tree.
+  void AddTreesToRow(const Key* keys, double* totals) const {
+    const std::vector<Tree>& trees = forest_.trees;
+    for (size_t first = 0; first < trees.size(); first += kLanes) {
+      const size_t count = std::min<size_t>(kLanes, trees.size() - first);
+      const Node* lanes[kLanes];
+      for (size_t lane = 0; lane < kLanes; ++lane) {
+        lanes[lane] = &forest_.nodes[trees[first + std::min(lane, count - 1)].root];
+      }
+      Descend<0>(keys, lanes);
+      for (size_t lane = 0; lane < count; ++lane)
+        AddLeaf(trees[first + lane], *lanes[lane], totals);
+    }
+  }
+
+  void AddUpTrees(const Key* keys, int64_t rows, double* totals) const {
+    const std::vector<Tree>& trees = forest_.trees;
+    const int64_t columns = op_.scoring.columns, grouped = rows / kLanes * kLanes;
+    std::fill_n(totals, rows * columns, 0);
+    for (size_t first = 0, end = 0; grouped > 0 && first < trees.size(); first = end) {
+      while (end < trees.size() &&
+             (trees[end].root - trees[first].root) * sizeof(Node) < kTreeRunBytes)
+        ++end;
+      for (int64_t row = 0; row < grouped; row += kLanes) {
+        for (size_t tree = first; tree < end; ++tree) {
+          AddTreeToGroup(trees[tree], keys + KeysOfRow(row), totals + row * columns);
+        }
+      }
+    }
+    for (int64_t row = grouped; row < rows; ++row)
+      AddTreesToRow(keys + KeysOfRow(row), totals + row * columns);
+  }
+
+  const ops::TreeEnsemble& op_;
+  Forest forest_;
+  int64_t group_keys_;  // For one group of kLanes rows.
+};
+
+template <class T>
+std::unique_ptr<kernel::Kernel> MakeFor(const ops::TreeEnsemble& op) {
+  std::optional<PackedForest<T>> forest = PackedForest<T>::Pack(op);
+  return forest ? std::make_unique<TreeKernel<T>>(op, *std::move(forest)) : nullptr;
+}
+
+std::unique_ptr<kernel::Kernel> MakeTrees(const kernel::Request& request) {
+  using enum ops::TreeEnsemble::Aggregate;
+  const auto& op = *request.op.As<ops::TreeEnsemble>();
+  if (op.aggregate != kSum && op.aggregate != kAverage) return nullptr;
+  const ElementType type = request.input_types[0].element_type();
+  return type == kFloat32 ? MakeFor<float>(op) : type == kFloat64 ? MakeFor<double>(op) : nullptr;
+}
+SARD_TUNED_KERNEL(ops::TreeEnsemble, MakeTrees);
+
+}  // namespace
+}  // namespace sard::cpu
