@@ -96,12 +96,7 @@ Schema MakeSchema(const SchemaParts& parts) {
   if (parts.kernel) schema.Kernel(KernelOf(parts.kernel));
   for (const nb::handle pair : Pairs(parts.bodies)) {
     const auto opsets = FromPython<Versions>(pair[0]);
-    const nb::object body = pair[1];
-    if (PyCallable_Check(body.ptr())) {
-      schema.Body(BodyOf(body), opsets);
-    } else {
-      schema.Body(FromPython<Function>(body), opsets);
-    }
+    schema.Body(BodyOf(pair[1]), opsets);
   }
   return schema;
 }

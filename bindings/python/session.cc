@@ -47,7 +47,10 @@ class SharedSession {
     }
     WithInputs(feeds, [&] {
       session_.Run();
-      for (Result& result : results) Collect(result);
+      for (Result& result : results) {
+        result.attached = attached_[result.position];
+        if (!result.attached) result.value = session_.Output(result.position);
+      }
     });
     nb::list outputs;
     for (const Result& result : results) {
@@ -137,16 +140,6 @@ class SharedSession {
     const Turn turn(*this);
     for (const auto& [name, value] : values) session_.SetInput(*name, value);
     work();
-  }
-
-  // The caller may write to what it gets, so memory that an input, a weight or another output
-  // shares is copied.
-  void Collect(Result& result) const {
-    result.attached = attached_[result.position];
-    if (result.attached) return;
-    const Value& value = session_.Output(result.position);
-    const bool exclusive = value.is_tensor() && value.tensor().owner().use_count() == 1;
-    result.value = exclusive ? value : value.Clone();
   }
 
   Session session_;
