@@ -1,6 +1,8 @@
 #include "analysis/findings.h"
 
 #include <algorithm>
+#include <iterator>
+#include <utility>
 
 namespace sard {
 namespace analysis {
@@ -142,7 +144,8 @@ bool Findings::Within(FunctionRef<std::string()> describe, FunctionRef<void()> c
 
 void Findings::Add(Severity severity, ErrorKind kind, std::string message,
                    const std::vector<std::string>& further_path) {
-  Finding& finding = findings_.emplace_back(Finding{severity, kind, {}, std::move(message)});
+  std::vector<Finding>& list = severity == Severity::kError ? errors_ : warnings_;
+  Finding& finding = list.emplace_back(Finding{severity, kind, {}, std::move(message)});
   for (const auto& describe : path_) finding.path.push_back(describe());
   finding.path.insert(finding.path.end(), further_path.begin(), further_path.end());
   num_errors_ += severity == Severity::kError ? 1 : 0;
@@ -155,10 +158,8 @@ void Findings::AddOnce(Severity severity, ErrorKind kind, std::string message) {
 }
 
 CheckReport Findings::TakeReport() {
-  std::stable_partition(findings_.begin(), findings_.end(), [](const Finding& finding) {
-    return finding.severity == Severity::kError;
-  });
-  return {std::move(findings_)};
+  std::move(warnings_.begin(), warnings_.end(), std::back_inserter(errors_));
+  return {std::move(errors_)};
 }
 
 void CheckType(const ValueType& type, bool must_be_complete, Findings& findings) {

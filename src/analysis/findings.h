@@ -38,7 +38,8 @@ class Findings {
  private:
   Limits limits_;
   std::vector<FunctionRef<std::string()>> path_;
-  std::vector<Finding> findings_;
+  std::vector<Finding> errors_;
+  std::vector<Finding> warnings_;
   StringSet said_;
   int64_t num_errors_ = 0;  // With those that AddOnce left out.
   bool passed_a_limit_ = false;
