@@ -14,11 +14,11 @@ namespace sard {
 struct VerifyOptions {
   // The inputs that are not given here are drawn at random.
   std::map<std::string, Value> inputs = {};
-  // Sizes of named dimensions, for the random inputs.
+  // Sizes of named dimensions, for the random inputs. Those left open are 2.
   std::map<std::string, int64_t> dims = {};
   uint64_t seed = 0;
-  // The error that a float may have, as a share of the largest magnitude in its tensor. A type too
-  // narrow for that gets four of its own rounding steps. All other types must be equal.
+  // The error that a float may have, as a share of the largest magnitude in its tensor. Float16 and
+  // bfloat16 get at least four of their own rounding steps. Other elements must be equal.
   double tolerance = 1e-4;
   // Where two models, or the search for a NaN, run. The cpu back end is faster, but it rewrites
   // graphs as Optimize does, so it cannot vouch for Optimize.
@@ -45,8 +45,9 @@ struct Verification {
   std::optional<Comparison> first_difference = {};
 };
 
-// Runs both models on the same inputs, and compares their outputs of the same name. Throws if they
-// have none in common.
+// Runs both models on the same inputs, and compares each output of the second with the value of
+// that name in the first. Throws if there is none. An input of the second may be an inner value of
+// the first, so an extracted part can be checked against the whole.
 SARD_API Verification Verify(const Model& first, const Model& second,
                              const VerifyOptions& options = {});
 // Compares the reference back end, as the first run, with the cpu back end.

@@ -1,0 +1,203 @@
+#include <algorithm>
+#include <iterator>
+
+#include "ir/graph_walk.h"
+#include "passes/editing.h"
+#include "sard/edit.h"
+#include "sard/io.h"
+
+namespace sard {
+namespace {
+
+template <class T>
+void Append(std::vector<T>& to, std::vector<T>& from) {
+  to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
+}
+
+void JoinOpsets(Model& first, const Model& second) {
+  for (const Opset& opset : second.opsets) {
+    const std::optional<int64_t> version = FindOpset(first.opsets, opset.domain);
+    const int64_t other = *FindOpset(second.opsets, opset.domain);
+    if (!version) {
+      first.opsets.push_back({opset.domain, other});
+    } else if (*version != other) {
+      Fail<ModelError>(
+          "the first model uses opset {} of domain {}, and the second opset {}. Bring both to one "
+          "opset with `sard convert`.",
+          *version, Quoted(opset.domain), other);
+    }
+  }
+}
+
+std::string Serialized(const Function& function) {
+  Model holder;
+  holder.functions = {function};
+  return SerializeModel(holder);
+}
+
+void JoinFunctions(Model& first, Model& second) {
+  for (Function& function : second.functions) {
+    Node call(function.name, {}, {}, {}, function.domain);
+    call.overload = function.overload;
+    const Function* namesake = first.FindFunction(call);
+    if (!namesake) {
+      first.functions.push_back(std::move(function));
+    } else if (Serialized(*namesake) != Serialized(function)) {
+      Fail<ModelError>("the models have different functions named {}. Run `sard inline` on one.",
+                       Quoted(function.name));
+    }
+  }
+}
+
+// From IR version 4, a weight that is listed as an input could be overridden.
+void RaiseIrVersion(Model& model, int64_t version) {
+  if (model.ir_version < 4 && version >= 4) {
+    const StringSet weights = passes::InitializerNames(model.graph);
+    std::erase_if(model.graph.inputs,
+                  [&](const ValueInfo& input) { return weights.contains(input.name); });
+  }
+  model.ir_version = version;
+}
+
+// The inputs and outputs, apart from the weights that IR version 3 lists as inputs.
+StringSet InterfaceOf(const Model& model) {
+  StringSet names;
+  const StringSet weights = passes::InitializerNames(model.graph);
+  for (const ValueInfo& input : model.graph.inputs) {
+    if (model.ir_version >= 4 || !weights.contains(input.name)) names.insert(input.name);
+  }
+  for (const ValueInfo& output : model.graph.outputs) names.insert(output.name);
+  return names;
+}
+
+void CheckFits(const ValueInfo& source, const ValueInfo& input) {
+  // A negative size is one way to write an open one.
+  const auto open = [](const Dim& size) { return size.UpperBound() < 0 ? Dim::Unknown() : size; };
+  if (Merge(source.type.MapDims(open), input.type.MapDims(open))) return;
+  Fail<ShapeError>(
+      "{} of the first model is {}, but input {} of the second is {}. Make the types agree, or "
+      "keep them apart with a prefix.",
+      Quoted(source.name), source.type, Quoted(input.name), input.type);
+}
+
+// From each input of the second model that is connected to the first's value that feeds it.
+passes::Renames Connect(Graph& first, Graph& second, const JoinOptions& options) {
+  auto connections = options.connections;
+  if (connections.empty()) {
+    const std::vector<std::string> names = passes::NamesOf(first.outputs);
+    const StringSet outputs(names.begin(), names.end());
+    for (const ValueInfo& input : second.inputs) {
+      if (outputs.contains(input.name)) connections.emplace_back(input.name, input.name);
+    }
+  }
+  passes::Renames sources;
+  StringSet consumed;
+  for (const auto& [output, input] : connections) {
+    CheckFits(passes::FindByName(first.outputs, output, "output of the first model"),
+              passes::FindByName(second.inputs, input, "input of the second model"));
+    if (!sources.emplace(input, output).second) {
+      Fail<InputError>("input {} is connected twice. Feed it from one output.", Quoted(input));
+    }
+    consumed.insert(output);
+  }
+  std::erase_if(first.outputs, [&](const ValueInfo& v) { return consumed.contains(v.name); });
+
+  StringMap<const ValueInfo*> first_inputs;
+  for (const ValueInfo& input : first.inputs) first_inputs[input.name] = &input;
+  const StringSet first_defaults = passes::InitializerNames(first);
+  const StringSet second_defaults = passes::InitializerNames(second);
+  for (const ValueInfo& input : second.inputs) {
+    const auto shared = first_inputs.find(options.prefix + input.name);
+    if (shared == first_inputs.end() || sources.contains(input.name) ||
+        first_defaults.contains(shared->first) || second_defaults.contains(input.name)) {
+      continue;
+    }
+    CheckFits(*shared->second, input);
+    sources.emplace(input.name, shared->first);
+  }
+  const auto is_fed = [&](const auto& value) { return sources.contains(value.name); };
+  std::erase_if(second.inputs, is_fed);
+  std::erase_if(second.initializers, is_fed);
+  return sources;
+}
+
+// Renames the values of both models so that they can share a graph.
+void SeparateNames(Model& first, Model& second, const passes::Renames& sources,
+                   const std::string& prefix) {
+  passes::UniqueNames names;
+  names.ReserveValues(first.graph);
+  names.ReserveValues(second.graph);
+  const StringSet first_interface = InterfaceOf(first);
+  const StringSet first_values = passes::DefinedNames(first.graph);
+  const StringSet second_interface = InterfaceOf(second);
+  StringSet claimed;
+  for (const std::string& name : second_interface) {
+    if (!sources.contains(name)) names.Reserve(*claimed.insert(prefix + name).first);
+  }
+
+  passes::Renames in_first, in_second;
+  ir::ForEachDefinition(first.graph, [&](const std::string& name) {
+    if (!claimed.contains(name) || in_first.contains(name)) return;
+    if (first_interface.contains(name)) {
+      Fail<InputError>(
+          "both models have an input or output named {}. Give a prefix for the second's names.",
+          Quoted(name));
+    }
+    in_first[name] = names.Make(name);
+  });
+  ir::ForEachDefinition(second.graph, [&](const std::string& name) {
+    if (second_interface.contains(name)) {
+      in_second[name] = prefix + name;
+    } else if ((first_values.contains(name) || claimed.contains(name)) &&
+               !in_second.contains(name)) {
+      in_second[name] = names.Make(name);
+    }
+  });
+  for (const auto& [input, source] : sources) {
+    in_second[input] = in_first.contains(source) ? in_first[source] : source;
+  }
+  passes::RenameAvoidingSubgraphs(first.graph, in_first);
+  passes::RenameAvoidingSubgraphs(second.graph, in_second);
+}
+
+void JoinGraphs(Graph& first, Graph& second) {
+  passes::UniqueNames node_names;
+  for (const Node& node : first.nodes) node_names.Reserve(node.name);
+  for (Node& node : second.nodes) {
+    if (!node.name.empty()) node.name = node_names.Make(node.name);
+  }
+  Append(first.nodes, second.nodes);
+  Append(first.inputs, second.inputs);
+  Append(first.outputs, second.outputs);
+  Append(first.initializers, second.initializers);
+  Append(first.sparse_initializers, second.sparse_initializers);
+  Append(first.value_info, second.value_info);
+  Append(first.quantization_annotations, second.quantization_annotations);
+  passes::UniqueNames names;
+  names.ReserveValues(first);
+  passes::RenameShadowingValues(first, names);
+}
+
+}  // namespace
+
+Model JoinModels(Model first, Model second, const JoinOptions& options) {
+  first = passes::CopyForEditing(first);
+  second = passes::CopyForEditing(second);
+  const int64_t ir_version = std::max(first.ir_version, second.ir_version);
+  RaiseIrVersion(first, ir_version);
+  RaiseIrVersion(second, ir_version);
+  JoinOpsets(first, second);
+  JoinFunctions(first, second);
+  const passes::Renames sources = Connect(first.graph, second.graph, options);
+  SeparateNames(first, second, sources, options.prefix);
+  JoinGraphs(first.graph, second.graph);
+  for (const auto& entry : second.metadata) {
+    const auto same_key = [&](const auto& other) { return other.first == entry.first; };
+    if (std::none_of(first.metadata.begin(), first.metadata.end(), same_key)) {
+      first.metadata.push_back(entry);
+    }
+  }
+  return first;
+}
+
+}  // namespace sard

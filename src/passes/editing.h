@@ -1,0 +1,42 @@
+// What the functions of sard/edit.h share.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "analysis/inference.h"
+#include "passes/names.h"
+
+namespace sard::passes {
+
+// A copy with its nodes in order, to be moved back if the edit succeeds.
+Model CopyForEditing(const Model& model);
+
+// The inferred types of a model's main graph. The model must stay as it is while this is in use.
+class MainTypes {
+ public:
+  explicit MainTypes(const Model& model);
+
+  const analysis::Scope& scope() const { return scope_; }
+  const ValueType& Of(std::string_view name) const;
+
+ private:
+  analysis::Environment environment_;
+  analysis::Scope scope_;
+  ValueType unknown_;
+};
+
+// After the inputs have changed: gives the outputs the sizes that follow from them.
+void RefreshOutputTypes(Model& model);
+
+StringSet DefinedNames(const Graph& graph);
+StringSet InitializerNames(const Graph& graph);
+std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values);
+// `what` is such as "input". Throws, with a likely remedy, if there is none of that name.
+ValueInfo& FindByName(std::vector<ValueInfo>& values, std::string_view name, std::string_view what);
+
+// RenameValues, for a graph whose subgraphs may use the new names for values of their own.
+void RenameAvoidingSubgraphs(Graph& graph, const Renames& renames);
+
+}  // namespace sard::passes
