@@ -15,7 +15,7 @@ set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
 if(SKBUILD)
   # A wheel's scripts are installed apart from its libraries, so the command stands alone.
   target_link_libraries(sard_cli PRIVATE sard_objects)
-  install(TARGETS sard_cli DESTINATION ${SKBUILD_SCRIPTS_DIR})
+  install(TARGETS sard_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   target_link_libraries(sard_cli PRIVATE sard)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
