@@ -11,7 +11,7 @@ set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)
 
 if(SKBUILD)
   target_link_libraries(sard_python PRIVATE sard_objects)  # The wheel stands alone.
-  install(TARGETS sard_python DESTINATION sard COMPONENT python)
+  install(TARGETS sard_python DESTINATION sard)
 else()
   # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
   set(package ${PROJECT_BINARY_DIR}/python/sard)

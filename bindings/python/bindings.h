@@ -3,13 +3,20 @@
 
 #include "convert.h"
 #include "sard/limits.h"
+#include "sard/session.h"
 
 namespace sard::python {
 
 void BindValues(nb::module_& module);
 void BindModel(nb::module_& module);
+void BindIo(nb::module_& module);
 void BindSchemas(nb::module_& module);
 void BindSession(nb::module_& module);
+void BindAnalysis(nb::module_& module);
+void BindPasses(nb::module_& module);
+
+std::vector<std::string> Names(Tag<Backend>);
+std::vector<std::string> Names(Tag<ValueKind>);
 
 const Record& Describe(Tag<Attribute>);
 const Record& Describe(Tag<Function>);

@@ -37,19 +37,6 @@ using ShapeHandle = Handle<ShapeContext>;
 using KernelHandle = Handle<KernelContext>;
 using BodyHandle = Handle<BodyBuilder>;
 
-// A sard.Error from Python becomes the library's own, so that callers add the place to it. Any
-// other exception is a bug in the callback, and reaches the user with its traceback.
-[[noreturn]] void RethrowFromCallback(const nb::python_error& error) {
-  for (int i = 0; i <= static_cast<int>(ErrorKind::kRun); ++i) {
-    const auto kind = static_cast<ErrorKind>(i);
-    const std::string name(ToString(kind));
-    if (error.matches(nb::module_::import_("sard._errors").attr(name.c_str()))) {
-      Throw(kind, FromPython<std::string>(nb::str(error.value())));
-    }
-  }
-  throw;
-}
-
 // Calls `use` with the GIL and with a handle of the context.
 template <class Context, class Use>
 void WithHandle(const OpNode& op, Context& context, const Use& use) {
@@ -61,7 +48,10 @@ void WithHandle(const OpNode& op, Context& context, const Use& use) {
   try {
     use(lease.handle);
   } catch (const nb::python_error& error) {
-    RethrowFromCallback(error);
+    // Ours become the library's own, so that callers add the place. Any other exception is a bug
+    // in the callback, and reaches the user with its traceback.
+    if (!error.matches(nb::module_::import_("sard._errors").attr("Error"))) throw;
+    Throw(FromPython<ErrorKind>(error.type()), FromPython<std::string>(nb::str(error.value())));
   }
 }
 
@@ -112,7 +102,8 @@ void BindNodeHandle(nb::module_& module) {
 void BindShapeHandle(nb::module_& module) {
   using Self = const ShapeHandle;
   const nb::arg index("index");
-  nb::class_<ShapeHandle, NodeHandle>(module, "ShapeContext", "What a shape rule reads and writes.")
+  nb::class_<ShapeHandle, NodeHandle>(module, "ShapeContext", nb::is_final(),
+                                      "What a shape rule reads and writes.")
       .def("input", Method(+[](Self& self, int i) { return self->Input(NotNegative(i)); }), index)
       .def("input_dims", Method(+[](Self& self, int i, uint8_t rank) {
              return self->InputDims(Checked(i, self->node().inputs), rank);
@@ -167,7 +158,8 @@ void BindShapeHandle(nb::module_& module) {
 
 void BindKernelHandle(nb::module_& module) {
   using Self = const KernelHandle;
-  nb::class_<KernelHandle, NodeHandle>(module, "KernelContext", "One run of a node.")
+  nb::class_<KernelHandle, NodeHandle>(module, "KernelContext", nb::is_final(),
+                                       "One run of a node.")
       .def("seed", [](Self& self) { return self->Seed(); })
       .def("run_subgraph",
            Method(+[](Self& self, const std::string& name, const std::vector<Value>& inputs) {
@@ -180,7 +172,8 @@ void BindKernelHandle(nb::module_& module) {
 
 void BindBodyHandle(nb::module_& module) {
   using Self = const BodyHandle;
-  nb::class_<BodyHandle, NodeHandle>(module, "BodyBuilder", "Collects the nodes of a body.")
+  nb::class_<BodyHandle, NodeHandle>(module, "BodyBuilder", nb::is_final(),
+                                     "Collects the nodes of a body.")
       .def_prop_ro("opset", [](Self& self) { return self->opset(); })
       .def("input_type", Method(+[](Self& self, int i) { return self->InputType(NotNegative(i)); }),
            nb::arg("index"))

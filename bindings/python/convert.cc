@@ -65,6 +65,18 @@ Bytes Converter<Bytes>::From(nb::handle object) {
 
 nb::object Converter<Bytes>::To(const Bytes& value) { return nb::cast(value, nb::rv_policy::copy); }
 
+ErrorKind Converter<ErrorKind>::From(nb::handle object) {
+  for (int i = 0; i <= static_cast<int>(ErrorKind::kRun); ++i) {
+    const auto kind = static_cast<ErrorKind>(i);
+    if (PyErr_GivenExceptionMatches(object.ptr(), To(kind).ptr())) return kind;
+  }
+  FailToConvert(object, "one of the subclasses of sard.Error");
+}
+
+nb::object Converter<ErrorKind>::To(const ErrorKind& value) {
+  return nb::module_::import_("sard._errors").attr(std::string(ToString(value)).c_str());
+}
+
 ElementType Converter<ElementType>::From(nb::handle object) {
   static const nb::handle type = Import("sard._types", "ElementType");
   return static_cast<ElementType>(FromPython<int>(type.attr("of")(object)));

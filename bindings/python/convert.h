@@ -36,6 +36,11 @@ template <class T>
 nb::object ToPython(const T& value) {
   return Converter<T>::To(value);
 }
+nb::object ToPython(Model&& model);
+template <class First, class Second>
+nb::object ToPython(std::pair<First, Second>&& pair) {
+  return nb::make_tuple(ToPython(std::move(pair.first)), ToPython(std::move(pair.second)));
+}
 
 // A name in one of the package's modules. Keep it in a static: it is never released.
 nb::handle Import(const char* module, const char* name);
@@ -59,6 +64,7 @@ T Converter<T>::From(nb::handle object) {
 
 SARD_CONVERTER(std::string);  // Bytes that are not UTF-8 travel as surrogate escapes.
 SARD_CONVERTER(Bytes);
+SARD_CONVERTER(ErrorKind);  // The exception's class.
 SARD_CONVERTER(ElementType);
 SARD_CONVERTER(AttributeType);
 SARD_CONVERTER(Shape);

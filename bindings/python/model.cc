@@ -1,6 +1,5 @@
 // The model's structs, types and dimensions.
 #include "bindings.h"
-#include "sard/io.h"
 #include "values.h"
 
 namespace sard::python {
@@ -17,7 +16,6 @@ constexpr Record::Field UnknownFields() {
 }
 
 std::vector<std::string> Names(Tag<StoredTensor::Encoding>) { return {"raw", "typed", "external"}; }
-std::vector<std::string> Names(Tag<WeightStorage>) { return {"auto", "inside", "external"}; }
 std::vector<std::string> Names(Tag<ValueKind>) {
   return {"unknown", "tensor", "sparse_tensor", "sequence", "map", "optional", "opaque"};
 }
@@ -68,8 +66,6 @@ SARD_RECORD(Model, "Model", SARD_FIELD(ir_version), SARD_FIELD(opsets), SARD_FIE
             SARD_FIELD(doc), SARD_FIELD(metadata), UnknownFields<Self>())
 SARD_RECORD(Limits, "Limits", SARD_FIELD(max_depth), SARD_FIELD(max_rank), SARD_FIELD(max_nodes),
             SARD_FIELD(max_memory))
-SARD_RECORD(LoadOptions, nullptr, SARD_FIELD(external_data_folder), SARD_FIELD(limits))
-SARD_RECORD(SaveOptions, nullptr, SARD_FIELD(weights))
 
 ValueType Converter<ValueType>::From(nb::handle object) {
   auto parts = FromPython<TypeParts>(object);
@@ -183,8 +179,10 @@ Model Converter<Model>::From(nb::handle object) {
   return model;
 }
 
-nb::object Converter<Model>::To(const Model& value) {
-  return ModelClass().attr("_from_packed")(PackedModel{value});
+nb::object Converter<Model>::To(const Model& value) { return ToPython(Model(value)); }
+
+nb::object ToPython(Model&& model) {
+  return ModelClass().attr("_from_packed")(PackedModel{std::move(model)});
 }
 
 void BindModel(nb::module_& module) {
@@ -202,16 +200,7 @@ void BindModel(nb::module_& module) {
            }))
       .def("read_sparse_tensor",
            Converting(+[](const SparseTensor& tensor) { return tensor.ToDense(); }))
-      .def("copy_model", Converting(+[](Model model) { return model; }))
-      .def("load_file", Unlocked(+[](const std::string& path, const LoadOptions& options) {
-             return LoadModel(path, options);
-           }))
-      .def("load_bytes", Unlocked(+[](const Bytes& bytes, const LoadOptions& options) {
-             return LoadModel(bytes, options);
-           }))
-      .def("save_model", Unlocked(SaveModel))
-      .def("serialize_model",
-           Unlocked(+[](const Model& model) { return Bytes(SerializeModel(model)); }));
+      .def("copy_model", Converting(+[](Model model) { return model; }));
 }
 
 }  // namespace sard::python

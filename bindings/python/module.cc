@@ -7,9 +7,7 @@ void TranslateError(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
-    const std::string name(ToString(error.kind()));
-    const nb::object type = nb::module_::import_("sard._errors").attr(name.c_str());
-    PyErr_SetObject(type.ptr(), ToPython(std::string(error.what())).ptr());
+    PyErr_SetObject(ToPython(error.kind()).ptr(), ToPython(std::string(error.what())).ptr());
   }
 }
 
@@ -24,6 +22,9 @@ NB_MODULE(_core, module) {
   module.attr("__version__") = SARD_VERSION;
   BindValues(module);
   BindModel(module);
+  BindIo(module);
   BindSchemas(module);
   BindSession(module);
+  BindAnalysis(module);
+  BindPasses(module);
 }

@@ -96,7 +96,12 @@ Schema MakeSchema(const SchemaParts& parts) {
   if (parts.kernel) schema.Kernel(KernelOf(parts.kernel));
   for (const nb::handle pair : Pairs(parts.bodies)) {
     const auto opsets = FromPython<Versions>(pair[0]);
-    schema.Body(BodyOf(pair[1]), opsets);
+    const nb::object body = pair[1];
+    if (PyCallable_Check(body.ptr())) {
+      schema.Body(BodyOf(body), opsets);
+    } else {
+      schema.Body(FromPython<Function>(body), opsets);
+    }
   }
   return schema;
 }

@@ -1,6 +1,7 @@
 #include "values.h"
 
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#include <nanobind/ndarray.h>
 #include <numpy/arrayobject.h>
 
 #include <array>
@@ -87,26 +88,32 @@ ValueKind GuessKind(nb::handle object) {
   return nested ? ValueKind::kSequence : ValueKind::kTensor;
 }
 
-nb::object ShareTensor(const Tensor& tensor, Access access) {
-  const bool strings = tensor.type() == kString;
-  PyArray_Descr* const dtype = DtypeOf(tensor.type());
+// Without `data`, NumPy allocates.
+nb::object NewArray(ElementType type, const Shape& shape, const int64_t* strides, const void* data,
+                    Access access, std::shared_ptr<const void> owner) {
+  PyArray_Descr* const dtype = DtypeOf(type);
   Py_INCREF(dtype);
-  void* const data = strings ? nullptr : const_cast<std::byte*>(tensor.bytes());
-  const int flags = access == Access::kWritable ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO;
+  const int flags = data && access == Access::kWritable ? NPY_ARRAY_WRITEABLE : 0;
   nb::object array =
-      nb::steal(PyArray_NewFromDescr(&PyArray_Type, dtype, tensor.rank(), tensor.shape().begin(),
-                                     nullptr, data, data ? flags : 0, nullptr));
+      nb::steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.rank(), shape.begin(), strides,
+                                     const_cast<void*>(data), flags, nullptr));
   if (!array.is_valid()) throw nb::python_error();
-  if (strings) {
-    auto* const items = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
-    for (int64_t i = 0; i < tensor.size(); ++i) {
-      Py_XSETREF(items[i], ToPython(tensor.data<std::string>()[i]).release().ptr());
-    }
-  } else if (data) {
-    using Owner = std::shared_ptr<const void>;
-    nb::capsule owner(new Owner(tensor.owner()),
-                      [](void* held) noexcept { delete static_cast<Owner*>(held); });
-    PyArray_SetBaseObject(AsArray(array), owner.release().ptr());
+  if (!data) return array;
+  using Owner = std::shared_ptr<const void>;
+  nb::capsule base(new Owner(std::move(owner)),
+                   [](void* held) noexcept { delete static_cast<Owner*>(held); });
+  PyArray_SetBaseObject(AsArray(array), base.release().ptr());
+  return array;
+}
+
+nb::object ShareTensor(const Tensor& tensor, Access access) {
+  if (tensor.type() != kString) {
+    return NewArray(tensor.type(), tensor.shape(), nullptr, tensor.bytes(), access, tensor.owner());
+  }
+  nb::object array = NewArray(kString, tensor.shape(), nullptr, nullptr, access, nullptr);
+  auto* const items = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
+  for (int64_t i = 0; i < tensor.size(); ++i) {
+    Py_XSETREF(items[i], ToPython(tensor.data<std::string>()[i]).release().ptr());
   }
   return array;
 }
@@ -120,6 +127,58 @@ nb::object ShareMap(const Value& map, Access access) {
     result[keys[i]] = item.is_tensor() && item.tensor().rank() == 0 ? value.attr("item")() : value;
   }
   return result;
+}
+
+// With the type codes of DLPack 1.1. It packs the types of fewer than 8 bits, and we do not.
+std::optional<nb::dlpack::dtype> DlpackType(ElementType type) {
+  const auto coded = [&](uint8_t code) {
+    return nb::dlpack::dtype{code, static_cast<uint8_t>(BitWidth(type)), 1};
+  };
+  if (BitWidth(type) < 8) return std::nullopt;
+  switch (type) {
+    case kBFloat16: return coded(4);
+    case kComplex64:
+    case kComplex128: return coded(5);
+    case kBool: return coded(6);
+    case kFloat8E4M3FN: return coded(10);
+    case kFloat8E4M3FNUZ: return coded(11);
+    case kFloat8E5M2: return coded(12);
+    case kFloat8E5M2FNUZ: return coded(13);
+    case kFloat8E8M0: return coded(14);
+    default: return coded(IsSignedInteger(type) ? 0 : IsUnsignedInteger(type) ? 1 : 2);
+  }
+}
+
+nb::object FromDlpack(nb::handle object) {
+  using Imported = nb::ndarray<nb::ro, nb::device::cpu>;
+  Imported source;
+  if (!nb::try_cast(object, source, false)) FailToConvert(object, "a DLPack tensor on the CPU");
+  for (ElementType type = kFloat32; IsKnown(type);
+       type = static_cast<ElementType>(static_cast<int>(type) + 1)) {
+    if (DlpackType(type) != source.dtype()) continue;
+    Shape strides;
+    for (size_t i = 0; i < source.ndim(); ++i)
+      strides.push_back(source.stride(i) * ElementSize(type));
+    const Shape shape(std::span(source.shape_ptr(), source.ndim()));
+    return NewArray(type, shape, strides.begin(), source.data(), Access::kReadOnly,
+                    std::make_shared<Imported>(source));
+  }
+  FailToConvert(object, "a tensor of one of ONNX's element types, with 8 bits or more");
+}
+
+nb::object ToDlpack(nb::handle object) {
+  std::vector<nb::object> sources;
+  Tensor tensor = ViewOfArray(object, kUndefined, sources);
+  const auto type = DlpackType(tensor.type());
+  if (!type) FailToConvert(object, "an array of numbers with 8 bits or more");
+  const std::vector<size_t> shape(tensor.shape().begin(), tensor.shape().end());
+  const auto exported = [&]<class Array>(Tag<Array>) {
+    return nb::cast(Array(tensor.bytes(), shape.size(), shape.data(), sources[0], nullptr, *type,
+                          nb::device::cpu::value));
+  };
+  return PyArray_ISWRITEABLE(AsArray(sources[0]))
+             ? exported(Tag<nb::ndarray<nb::array_api>>())
+             : exported(Tag<nb::ndarray<nb::array_api, nb::ro>>());
 }
 
 int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
@@ -177,6 +236,18 @@ Value ViewOfPython(nb::handle object, const ValueType& declared, std::vector<nb:
   }
 }
 
+std::map<std::string, Value> InputsFor(const Model& model, nb::handle inputs) {
+  std::map<std::string, ValueType> declared;
+  for (const ValueInfo& input : model.graph.inputs) declared[input.name] = input.type;
+  std::map<std::string, Value> values;
+  std::vector<nb::object> sources;
+  for (const nb::handle pair : Pairs(inputs)) {
+    const auto name = FromPython<std::string>(pair[0]);
+    values[name] = ViewOfPython(pair[1], declared[name], sources).Owned();
+  }
+  return values;
+}
+
 Tensor WritableViewOfArray(nb::handle object) {
   PyArrayObject* const array = AsArray(object);
   if (!PyArray_Check(object.ptr()) || !PyArray_ISCARRAY(array) || TypeOfArray(array) == kString) {
@@ -215,6 +286,10 @@ nb::object Converter<Value>::To(const Value& value) {
 void BindValues(nb::module_& module) {
   if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
   BindBytes(module);
+  module.def("from_dlpack", FromDlpack, nb::arg("tensor"),
+             "A read-only NumPy view of another library's tensor, bfloat16 and float8 included.");
+  module.def("to_dlpack", ToDlpack, nb::arg("array"),
+             "A view for another library's from_dlpack, bfloat16 and float8 included.");
   module.def("type_of_value", Converting(+[](const nb::object& value) {
                std::vector<nb::object> sources;
                return ValueType::Of(ViewOfPython(value, {}, sources));

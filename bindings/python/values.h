@@ -8,6 +8,8 @@ namespace sard::python {
 // The result has no owner: it points into the objects that are added to `sources`. The declared
 // type says what lists and plain numbers stand for. Arrays keep their own type.
 Value ViewOfPython(nb::handle object, const ValueType& declared, std::vector<nb::object>& sources);
+// Copies of named inputs, each read by the type that the model declares.
+std::map<std::string, Value> InputsFor(const Model& model, nb::handle inputs);
 // A view that keeps the array alive. Throws unless it can be written in place.
 Tensor WritableViewOfArray(nb::handle object);
 

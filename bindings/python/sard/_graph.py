@@ -13,6 +13,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._codecs import Printable, Serializable
 from ._errors import InputError, short_repr
 from ._types import Array, AttributeType, ElementType, ValueType
 
@@ -20,7 +21,7 @@ OpsetsLike: TypeAlias = "int | Mapping[str, int] | Iterable[Opset]"
 
 
 @dataclass(slots=True, init=False, repr=False)
-class StoredTensor:
+class StoredTensor(Printable):
     """A tensor as a model holds it. Making one copies the array."""
 
     name: str
@@ -63,7 +64,7 @@ class StoredTensor:
 
 
 @dataclass(slots=True)
-class SparseTensor:
+class SparseTensor(Serializable):
     values: StoredTensor  # [count]. Its name is the sparse tensor's.
     indices: StoredTensor  # [count] row-major positions, or [count, rank] coordinates.
     dims: list[int]
@@ -91,7 +92,7 @@ _MEMBERS = {
 
 
 @dataclass(slots=True, init=False, repr=False)
-class Attribute:
+class Attribute(Printable):
     """The type follows from the value. An empty list is one of integers, unless `type` is given."""
 
     name: str
@@ -180,7 +181,7 @@ def _names(names: Iterable[str | None]) -> list[str]:
 
 
 @dataclass(slots=True, init=False)
-class Node:
+class Node(Printable):
     """`node["axis"]` reads, sets or deletes an attribute's value. An empty name is left out."""
 
     op_type: str
@@ -239,7 +240,7 @@ class Node:
 
 
 @dataclass(slots=True)
-class ValueInfo:
+class ValueInfo(Serializable):
     name: str
     type: ValueType = field(default_factory=ValueType)
     _: KW_ONLY
@@ -256,7 +257,7 @@ class QuantizationAnnotation:
 
 
 @dataclass(slots=True, repr=False)
-class Graph:
+class Graph(Printable):
     nodes: list[Node] = field(default_factory=list)
     inputs: list[ValueInfo] = field(default_factory=list)
     outputs: list[ValueInfo] = field(default_factory=list)
@@ -305,7 +306,7 @@ def opset_list(opsets: OpsetsLike) -> list[Opset]:
 
 
 @dataclass(slots=True)
-class Function:
+class Function(Printable):
     name: str
     domain: str
     inputs: list[str] = field(default_factory=list)

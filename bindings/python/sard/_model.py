@@ -8,9 +8,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from . import _core
+from ._codecs import Printable
+from ._core import Inference, Registry
 from ._errors import InputError, short_repr
 from ._graph import Function, Graph, Opset, OpsetsLike, TrainingInfo, opset_list
-from ._types import Limits
+from ._reports import Finding, InferenceSummary, ModelCost, OptimizeReport
+from ._types import Limits, SizeLike
+from ._update import update
 
 PathLike: TypeAlias = str | os.PathLike[str]
 Source: TypeAlias = PathLike | bytes | bytearray | memoryview
@@ -40,7 +44,7 @@ def load(
     return _core.load_bytes(source, options)
 
 
-class _Packable:
+class _Packable(Printable):
     """A model stays packed in the library until Python first reads or sets one of its fields."""
 
     __slots__ = ("__weakref__", "_packed")
@@ -69,7 +73,7 @@ class Model(_Packable):
         graph: Graph,
         opsets: OpsetsLike,
         *,
-        ir_version: int = 13,
+        ir_version: int | None = None,
         functions: Iterable[Function] = (),
         training_info: Iterable[TrainingInfo] = (),
         producer_name: str = "",
@@ -80,11 +84,22 @@ class Model(_Packable):
         metadata: Mapping[str, str] | None = None,
         unknown_fields: bytes = b"",
     ) -> None:
-        self.graph, self.opsets, self.ir_version = graph, opset_list(opsets), ir_version
+        """Copies the parts. The default IR version is the oldest that suits them."""
+        self.graph, self.opsets = graph, opset_list(opsets)
         self.functions, self.training_info = list(functions), list(training_info)
         self.producer_name, self.producer_version = producer_name, producer_version
         self.domain, self.model_version = domain, model_version
         self.doc, self.metadata, self.unknown_fields = doc, dict(metadata or {}), unknown_fields
+        self.ir_version = self._oldest_ir_version() if ir_version is None else ir_version
+        object.__setattr__(self, "_packed", self.copy()._packed)
+        for name in Model.__slots__:
+            delattr(self, name)
+
+    def _oldest_ir_version(self) -> int:
+        newest = _core.onnx_releases()[-1][1]
+        # Version 4 freed initializers from being inputs, 8 brought functions and 10 overloads.
+        needs = [8 + 2 * bool(function.overload) for function in self.functions]
+        return max(4, _core.minimum_ir_version(self.opsets) or newest, *needs)
 
     @classmethod
     def _from_packed(cls, packed: _core.PackedModel) -> Model:
@@ -98,6 +113,12 @@ class Model(_Packable):
             for name in Model.__slots__:
                 object.__setattr__(self, name, getattr(parts, name))
             object.__setattr__(self, "_packed", None)
+
+    def _adopt(self, rewritten: Model) -> None:
+        if self._packed:
+            object.__setattr__(self, "_packed", rewritten._packed)
+        else:
+            update(self, rewritten)
 
     if not TYPE_CHECKING:
 
@@ -125,6 +146,163 @@ class Model(_Packable):
         """Replaces the file whole or not at all. "auto" moves the weights out past 2 GB."""
         _core.save_model(self, path_text(path), {"weights": weights})
 
-    def to_bytes(self) -> bytes:
-        """The wire format, with all weights inside."""
-        return bytes(_core.serialize_model(self))
+    def random_inputs(
+        self,
+        *,
+        seed: int = 0,
+        dims: Mapping[str, int] | None = None,
+        default_size: int = 1,
+        given: Mapping[str, Any] | None = None,
+        limits: Limits | None = None,
+    ) -> dict[str, Any]:
+        """Feeds for a run. Indices stay within their tables, and sizes match what is `given`."""
+        options = {"seed": seed, "dims": dims, "default_size": default_size, "limits": limits}
+        return _core.random_inputs(self, given or {}, options)
+
+    def findings(
+        self,
+        *,
+        shapes: bool = True,
+        requires_schemas: bool = False,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> list[Finding]:
+        """Every fault, and then every warning. `shapes=False` checks the structure alone.
+
+        With `requires_schemas`, a custom operator that has no schema is a fault, not a warning.
+        """
+        options = {"shapes": shapes, "requires_schemas": requires_schemas}
+        return _core.check_model(self, {}, {**options, "registry": registry, "limits": limits})
+
+    def check(
+        self,
+        *,
+        shapes: bool = True,
+        requires_schemas: bool = False,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """Raises an error that lists the faults among the `findings`, if there are any."""
+        _core.raise_if_faulty(
+            self.findings(
+                shapes=shapes, requires_schemas=requires_schemas, registry=registry, limits=limits
+            )
+        )
+
+    def infer(
+        self,
+        *,
+        strict: bool = False,
+        dims: Mapping[str, int] | None = None,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> Inference:
+        """The type and the propagated elements of each value, by name. The model stays as it is.
+
+        Strict inference raises at the first fault or unknown operator. `dims` fixes named sizes.
+        """
+        options = {"strict": strict, "dims": dims, "registry": registry, "limits": limits}
+        return _core.infer(self, options)
+
+    def infer_shapes(
+        self,
+        *,
+        strict: bool = False,
+        dims: Mapping[str, int] | None = None,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> InferenceSummary:
+        """Writes what `infer` finds into `value_info` and the outputs."""
+        options = {"strict": strict, "dims": dims, "registry": registry, "limits": limits}
+        inferred, summary = _core.infer_shapes(self, options)
+        self._adopt(inferred)
+        return summary
+
+    def cost(
+        self,
+        *,
+        dims: Mapping[str, int] | None = None,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> ModelCost:
+        """Parameters, arithmetic and memory traffic, in terms of the inputs' dimensions."""
+        return _core.estimate_cost(self, {"dims": dims, "registry": registry, "limits": limits})
+
+    def inline(
+        self,
+        only: Iterable[str] | None = None,
+        *,
+        operators: bool = False,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """Inlines all local functions, or those functions and operators that `only` names.
+
+        With `operators`, it also expands every operator whose schema has a body.
+        """
+        options = {"only": only, "operators": operators, "registry": registry, "limits": limits}
+        self._adopt(_core.inline(self, options))
+
+    def expand_call(
+        self,
+        node: str,
+        prefix: str,
+        *,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """Replaces one node, given by its name or an output's, by its body."""
+        self._adopt(_core.expand_call(self, node, prefix, {"registry": registry, "limits": limits}))
+
+    def convert(
+        self,
+        opset: int,
+        *,
+        domain: str = "",
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        """Rewrites the model to mean the same in another opset, or says which nodes cannot."""
+        options = {"domain": domain, "registry": registry, "limits": limits}
+        self._adopt(_core.convert(self, opset, options))
+
+    def optimize(
+        self,
+        *,
+        max_growth: int | None = None,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> OptimizeReport:
+        """Simplifies the graph. Folding one node may add `max_growth` bytes, by default 1 MiB."""
+        options = {"max_growth": max_growth, "registry": registry, "limits": limits}
+        optimized, report = _core.optimize(self, options)
+        self._adopt(optimized)
+        return report
+
+    def extract(self, inputs: Iterable[str] = (), outputs: Iterable[str] = ()) -> None:
+        """Keeps only what computes `outputs` from `inputs`, which may be any values."""
+        self._adopt(_core.extract(self, inputs, outputs))
+
+    def add_outputs(self, names: Iterable[str]) -> None:
+        """Makes these values outputs too, with their inferred types."""
+        self._adopt(_core.add_outputs(self, names))
+
+    def drop_outputs(self, names: Iterable[str]) -> None:
+        """Removes these outputs, and the nodes and weights that only they needed."""
+        self._adopt(_core.drop_outputs(self, names))
+
+    def rename(self, names: Mapping[str, str]) -> None:
+        """Renames values, from old name to new, all at once."""
+        self._adopt(_core.rename(self, names))
+
+    def fix_dims(self, dims: Mapping[str, int]) -> None:
+        """Replaces named dimensions by numbers."""
+        self._adopt(_core.fix_dims(self, dims))
+
+    def set_input_shapes(self, shapes: Mapping[str, Iterable[SizeLike]]) -> None:
+        """A number fixes a size and a name frees it. Reshapes that had it baked in are repaired."""
+        self._adopt(_core.set_input_shapes(self, shapes))
+
+    def set_batch_size(self, size: SizeLike) -> None:
+        """`set_input_shapes` for the first axis of every input."""
+        self._adopt(_core.set_batch_size(self, size))

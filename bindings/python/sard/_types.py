@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from . import _core
+from ._codecs import Printable
 from ._core import Dim
 from ._errors import InputError, short_repr
 
@@ -150,7 +151,7 @@ class AttributeType(_OpenEnum):
 def plain_array(value: Any, declared: ElementType) -> Array:
     """An aligned, C-contiguous array in native byte order, with strings as objects."""
     if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray):
-        array = np.from_dlpack(value)
+        array = _core.from_dlpack(value)
     elif hasattr(value, "__array__"):
         array = np.asarray(value)
     else:
@@ -194,7 +195,7 @@ def _size(size: SizeLike) -> Size:
 
 
 @dataclass(frozen=True, slots=True, init=False, repr=False, eq=False)
-class ValueType:
+class ValueType(Printable):
     """What is known of a value before a run. `ValueType("float", ["batch", 3])` is a tensor."""
 
     element_type: ElementType  # For a map, that of the keys.
