@@ -5,7 +5,6 @@
 namespace sard::ops {
 namespace {
 
-constexpr TypeSet kAllFloats = kFloatTypes | kBFloat16;
 constexpr TypeSet kModelFloats = {kFloat32, kFloat16, kBFloat16};
 
 // The axes of a tensor of heads, once it is unpacked.

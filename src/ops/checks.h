@@ -5,6 +5,9 @@
 
 namespace sard::ops {
 
+inline constexpr TypeSet kByteTypes = {kInt8, kUInt8};
+inline constexpr TypeSet kAllFloats = kFloatTypes | kBFloat16;
+
 // An integer attribute that counts something.
 inline int64_t PositiveInt(const OpNode& node, std::string_view name) {
   const int64_t value = node.Int(name);

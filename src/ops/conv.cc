@@ -8,8 +8,6 @@
 namespace sard::ops {
 namespace {
 
-constexpr TypeSet kByteTypes = {kInt8, kUInt8};
-
 Schema WithWindow(Schema schema) {
   return schema.Attr("dilations", AttrType::kInts)
       .Attr("group", 1)

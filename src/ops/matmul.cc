@@ -8,7 +8,6 @@
 namespace sard::ops {
 namespace {
 
-constexpr TypeSet kByteTypes = {kInt8, kUInt8};
 constexpr int kFirstEllipsisLabel = 128;
 constexpr int kNumLabels = 256;
 

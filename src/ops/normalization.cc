@@ -5,7 +5,6 @@
 namespace sard::ops {
 namespace {
 
-constexpr TypeSet kAllFloats = kFloatTypes | kBFloat16;
 // Operations for each element: to find a mean and variance, and to scale and shift.
 constexpr int kStatisticsFlops = 4;
 constexpr int kAffineFlops = 2;

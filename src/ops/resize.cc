@@ -189,16 +189,21 @@ std::vector<Schema> Resize::Describe() {
               .Attr("antialias", 0, Since(18))
               .Attr("axes", AttrType::kInts, Since(18))
               .Attr("keep_aspect_ratio_policy", "stretch", Since(18)),
-          Schema("Upsample", {1, 7, 9, 10}, "Enlarges axes by interpolation. Resize replaces it.")
+          Schema("Upsample", {1}, "Enlarges an image by interpolation. Resize replaces it.")
+              .Experimental()
+              .Input("X", "T")
+              .Output("Y", "T")
+              .Allow("T", kFloatTypes | kIndexTypes | kBool)
+              .Attr("mode", "nearest")
+              .RequiredAttr("height_scale", AttrType::kFloat)
+              .RequiredAttr("width_scale", AttrType::kFloat),
+          Schema("Upsample", {7, 9, 10}, "Enlarges axes by interpolation. Resize replaces it.")
               .Input("X", "T")
               .Input("scales", "tensor(float)", kSingle, Since(9))
               .Output("Y", "T")
-              .Allow("T", kFloatTypes | kIndexTypes | kBool)
-              .Allow("T", kClassicTypes, Since(7))
+              .Allow("T", kClassicTypes)
               .Attr("mode", "nearest")
-              .RequiredAttr("height_scale", AttrType::kFloat, Before(7))
-              .RequiredAttr("width_scale", AttrType::kFloat, Before(7))
-              .RequiredAttr("scales", AttrType::kFloats, Between(7, 9))
+              .RequiredAttr("scales", AttrType::kFloats, Before(9))
               .Deprecated(Since(10))};
 }
 

@@ -59,7 +59,7 @@ Schema AffineGrid::Describe() {
       .Input("theta", "T1", kNoDiff)
       .Input("size", "T2", kNoDiff)
       .Output("grid", "T1", kDiff)
-      .Allow("T1", kFloatTypes | kBFloat16)
+      .Allow("T1", kAllFloats)
       .Allow("T2", kInt64)
       .Attr("align_corners", 0);
 }
