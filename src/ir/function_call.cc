@@ -59,33 +59,43 @@ const Function* FunctionTable::Find(const Node& node) const {
 
 int64_t FunctionTable::CheckExpansion(const std::vector<Node>& nodes) {
   open_calls_.clear();
-  return Measure(nodes, 0).nodes;
+  Size size;
+  Add(nodes, 1, 0, size);
+  return static_cast<int64_t>(size.nodes);
 }
 
 int64_t FunctionTable::CheckExpansion(const Function& function) {
   open_calls_.clear();
-  return Measure(function, 1).nodes;
+  return static_cast<int64_t>(Measure(function, 1).nodes);
 }
 
-FunctionTable::Size FunctionTable::Measure(const std::vector<Node>& nodes, int depth) {
-  Size size;
-  ForEachNode(nodes, [&](const Node& node) {
+void FunctionTable::Add(const std::vector<Node>& nodes, double times, int depth, Size& size) {
+  static const Size kOperator;
+  for (const Node& node : nodes) {
     const Function* callee = Find(node);
-    const Size inner = callee ? Measure(*callee, depth + 1) : Size{};
+    const Size& inner = callee ? Measure(*callee, depth + 1) : kOperator;
     // A call of an empty function counts too, as it takes time.
-    const int64_t added = std::max<int64_t>(inner.nodes, 1);
-    if (added > max_nodes_ - size.nodes) {
+    size.nodes += times * std::max(inner.nodes, 1.0);
+    if (size.nodes > static_cast<double>(max_nodes_) || size.nodes >= 0x1p63) {
       Fail<LimitError>(
           "with its functions inlined, the model would expand to more than {} nodes. Make it "
           "smaller, or raise the limit max_nodes.",
           max_nodes_);
     }
-    size = {size.nodes + added, std::max(size.depth, callee ? inner.depth + 1 : 0)};
-  });
-  return size;
+    if (callee) size.depth = std::max(size.depth, inner.depth + 1);
+    for (const Attribute& attribute : node.attributes) {
+      const auto copies = inner.copies.find(attribute.name);
+      Add(attribute, times * (copies == inner.copies.end() ? 1 : copies->second), depth, size);
+    }
+  }
 }
 
-FunctionTable::Size FunctionTable::Measure(const Function& function, int depth) {
+void FunctionTable::Add(const Attribute& attribute, double times, int depth, Size& size) {
+  if (!attribute.reference.empty()) size.copies[attribute.reference] += times;
+  for (const Graph& graph : attribute.graphs) Add(graph.nodes, times, depth, size);
+}
+
+const FunctionTable::Size& FunctionTable::Measure(const Function& function, int depth) {
   const auto known = sizes_.find(&function);
   if (known == sizes_.end() &&
       std::find(open_calls_.begin(), open_calls_.end(), &function) != open_calls_.end()) {
@@ -102,9 +112,14 @@ FunctionTable::Size FunctionTable::Measure(const Function& function, int depth) 
   }
   if (known != sizes_.end()) return known->second;
   open_calls_.push_back(&function);
-  const Size size = Measure(function.nodes, depth);
+  Size size;
+  Add(function.nodes, 1, depth, size);
+  for (const Attribute& fallback : function.attribute_defaults) {
+    const auto copies = size.copies.find(fallback.name);
+    if (copies != size.copies.end()) Add(fallback, copies->second, depth, size);
+  }
   open_calls_.pop_back();
-  return sizes_[&function] = size;
+  return sizes_[&function] = std::move(size);
 }
 
 void CheckArity(const Function& function, const Node& call) {

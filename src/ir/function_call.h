@@ -30,13 +30,17 @@ class FunctionTable {
   int64_t CheckExpansion(const Function& function);
 
  private:
+  // The counts are doubles, as their products can pass 2**64.
   struct Size {
-    int64_t nodes = 0;
+    double nodes = 0;
     int depth = 0;  // Of the calls inside.
+    // How often each of the enclosing function's attributes is copied. It may be a graph.
+    std::unordered_map<std::string_view, double> copies;
   };
 
-  Size Measure(const std::vector<Node>& nodes, int depth);
-  Size Measure(const Function& function, int depth);
+  void Add(const std::vector<Node>& nodes, double times, int depth, Size& size);
+  void Add(const Attribute& attribute, double times, int depth, Size& size);
+  const Size& Measure(const Function& function, int depth);
 
   int max_depth_;
   int64_t max_nodes_;

@@ -1,5 +1,7 @@
 #include "passes/facts.h"
 
+#include <algorithm>
+
 #include "ir/graph_walk.h"
 
 namespace sard::passes {
@@ -34,16 +36,23 @@ class SubgraphProbe final : public ShapeContext {
   StringMap<std::vector<ValueType>> passed_;
 };
 
+Model FunctionsOf(const Model& source) {
+  Model model;
+  // Version 3 differs from older ones only in having opsets, which each node brings.
+  model.ir_version = std::max<int64_t>(source.ir_version, 3);
+  model.functions = source.functions;
+  return model;
+}
+
 }  // namespace
 
+Facts::Shared::Shared(const Model& source, const Registry& registry, const Limits& limits)
+    : model(FunctionsOf(source)),
+      functions(model.functions, limits),
+      environment{.model = &model, .registry = registry, .limits = limits, .lenient = true} {}
+
 Facts::Facts(const Model& model, const Registry& registry, const Limits& limits)
-    : shared_(new Shared{
-          .model = {}, .environment = {.model = nullptr, .registry = registry, .limits = limits}}),
-      scope_(shared_->environment) {
-  shared_->model.ir_version = model.ir_version;
-  shared_->model.functions = model.functions;
-  shared_->environment.model = &shared_->model;
-}
+    : shared_(std::make_shared<Shared>(model, registry, limits)), scope_(shared_->environment) {}
 
 Facts::Facts(const Facts* outer)
     : shared_(outer->shared_), scope_(shared_->environment, &outer->scope_) {}
@@ -51,9 +60,6 @@ Facts::Facts(const Facts* outer)
 Facts::Facts(const Facts* outer, const Graph& graph, const std::vector<ValueType>* inputs)
     : Facts(outer) {
   scope_.DeclareSources(graph, inputs);
-  for (const auto* values : {&graph.outputs, &graph.value_info}) {
-    for (const ValueInfo& value : *values) declared_.emplace(value.name, value.type);
-  }
 }
 
 const analysis::Fact& Facts::Of(std::string_view name) const {
@@ -64,10 +70,6 @@ const analysis::Fact& Facts::Of(std::string_view name) const {
 
 bool Facts::Knows(const Node& node) const {
   return node.HasOutput(0) && scope_.Find(node.outputs[0]) != nullptr;
-}
-
-std::string Facts::CallKey(const Node& node) {
-  return Format("{}\n{}", CanonicalDomain(node.domain), node.op_type);
 }
 
 std::vector<ValueType> Facts::InputTypes(const Node& node) const {
@@ -82,19 +84,12 @@ void Facts::Declare(const std::string& name, analysis::Fact fact) {
 
 std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
   shared_->model.opsets = opsets;
-  std::string fault;
-  try {
-    scope_.Visit(node);
-  } catch (const Error& error) {
-    fault = error.what();
+  const size_t old_faults = scope_.faults().size();
+  scope_.Visit(node);
+  for (size_t i = old_faults; i < scope_.faults().size(); ++i) {
+    if (!scope_.faults()[i].is_unknown_operator) return scope_.faults()[i].message;
   }
-  for (const std::string& output : node.outputs) {
-    const auto declared = declared_.find(output);
-    if (declared == declared_.end() || Of(output).type.is_known()) continue;
-    // Declared sizes go stale far more often than element types and ranks do.
-    Declare(output, {.type = declared->second.MapDims([](const Dim&) { return Dim::Unknown(); })});
-  }
-  return fault;
+  return "";
 }
 
 void Facts::EnterSubgraphs(Node& node, const std::vector<Opset>& opsets,

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "analysis/inference.h"
+#include "ir/function_call.h"
 
 namespace sard::passes {
 
@@ -17,7 +18,8 @@ class Facts {
   Facts(const Model& model, const Registry& registry, const Limits& limits);
   // A scope inside `outer`, for the nodes of a function.
   explicit Facts(const Facts* outer);
-  // The same for a graph. `inputs` are the types that its node passes.
+  // The same for a graph. `inputs` are the types that its node passes. The graph's outputs and
+  // value_info must stay in place.
   Facts(const Facts* outer, const Graph& graph, const std::vector<ValueType>* inputs = nullptr);
 
   const Registry& registry() const { return shared_->environment.registry; }
@@ -26,10 +28,11 @@ class Facts {
   const analysis::Fact& Of(std::string_view name) const;
   // Whether this scope has seen the node's outputs.
   bool Knows(const Node& node) const;
-  bool IsCall(const Node& node) const { return shared_->functions.contains(CallKey(node)); }
+  bool IsCall(const Node& node) const { return shared_->functions.Find(node) != nullptr; }
   std::vector<ValueType> InputTypes(const Node& node) const;
   void Declare(const std::string& name, analysis::Fact fact);
-  // Infers the node's outputs. Returns the fault, or an empty text.
+  // Infers the node's outputs. Returns the cause of a fault, or an empty text. An unknown
+  // operator is no fault.
   std::string Learn(const Node& node, const std::vector<Opset>& opsets);
   // Calls `visit` with each of the node's subgraphs, and a scope that knows its sources.
   void EnterSubgraphs(Node& node, const std::vector<Opset>& opsets,
@@ -37,17 +40,15 @@ class Facts {
 
  private:
   struct Shared {
-    Model model;  // It has no graph, and takes the opsets of the node in hand.
-    analysis::Environment environment;
-    StringSet functions = {};
-  };
+    Shared(const Model& source, const Registry& registry, const Limits& limits);
 
-  static std::string CallKey(const Node& node);
+    Model model;  // It has no graph, and takes the opsets of the node in hand.
+    ir::FunctionTable functions;
+    analysis::Environment environment;
+  };
 
   std::shared_ptr<Shared> shared_;
   analysis::Scope scope_;
-  // What the graph declares, which serves where inference finds nothing.
-  StringMap<ValueType> declared_;
 };
 
 }  // namespace sard::passes

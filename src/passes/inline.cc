@@ -4,9 +4,10 @@
 #include <optional>
 #include <utility>
 
+#include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "passes/convert/stepper.h"
 #include "passes/facts.h"
-#include "passes/inline_count.h"
 #include "passes/splice.h"
 
 namespace sard {
@@ -17,10 +18,6 @@ std::string QualifiedName(std::string_view domain, std::string_view name) {
   return Format("{}.{}", CanonicalDomain(domain).empty() ? "ai.onnx" : domain, name);
 }
 
-std::string Key(std::string_view domain, std::string_view name, std::string_view overload) {
-  return Format("{}\n{}\n{}", CanonicalDomain(domain), name, overload);
-}
-
 std::vector<Graph*> TopGraphs(Model& model) {
   std::vector<Graph*> graphs = {&model.graph};
   for (TrainingInfo& training : model.training_info) {
@@ -28,11 +25,6 @@ std::vector<Graph*> TopGraphs(Model& model) {
     if (training.algorithm) graphs.push_back(&*training.algorithm);
   }
   return graphs;
-}
-
-bool HasReferences(const Node& node) {
-  return std::any_of(node.attributes.begin(), node.attributes.end(),
-                     [](const Attribute& attribute) { return !attribute.reference.empty(); });
 }
 
 // Which nodes to replace.
@@ -49,11 +41,11 @@ struct Choice {
 class Inliner {
  public:
   Inliner(Model& model, Choice choice, Registry registry, const Limits& limits)
-      : model_(model), choice_(std::move(choice)), registry_(std::move(registry)), limits_(limits) {
-    for (const Function& function : model.functions) {
-      functions_.emplace(Key(function.domain, function.name, function.overload), &function);
-    }
-  }
+      : model_(model),
+        choice_(std::move(choice)),
+        registry_(std::move(registry)),
+        limits_(limits),
+        functions_(model.functions, limits) {}
 
   void Run() {
     std::vector<const std::vector<Node>*> roots;
@@ -66,9 +58,7 @@ class Inliner {
                     FindMisfit(function.nodes, function.opsets, model_.opsets);
       if (!choice_.function(function)) roots.push_back(&function.nodes);
     }
-    if (!choice_.node) {
-      CheckInliningCost(roots, [&](const Node& node) { return ChosenCallee(node); }, limits_);
-    }
+    for (const auto* nodes : roots) functions_.CheckExpansion(*nodes);
 
     names_.emplace(model_);
     std::optional<Facts> root;
@@ -96,11 +86,7 @@ class Inliner {
     Facts* facts;  // Null if no types are needed.
   };
 
-  const Function* Callee(const Node& node) const {
-    if (functions_.empty()) return nullptr;
-    const auto found = functions_.find(Key(node.domain, node.op_type, node.overload));
-    return found == functions_.end() ? nullptr : found->second;
-  }
+  const Function* Callee(const Node& node) const { return functions_.Find(node); }
 
   const Function* ChosenCallee(const Node& node) const {
     const Function* function = Callee(node);
@@ -150,7 +136,10 @@ class Inliner {
     if (site.facts) ir::SortNodes(nodes);
     std::vector<Node> old = std::exchange(nodes, {});
     nodes.reserve(old.size());
-    for (Node& node : old) Place(std::move(node), site, depth, nodes);
+    std::vector<ValueInfo> declared;  // Inference refers to the old ones until the end.
+    for (Node& node : old)
+      Place(std::move(node), {site.opsets, declared, site.facts}, depth, nodes);
+    site.value_info.insert(site.value_info.end(), declared.begin(), declared.end());
   }
 
   void Place(Node node, const Site& site, int depth, std::vector<Node>& placed) {
@@ -205,20 +194,42 @@ class Inliner {
     if (HasReferences(call) && !function.attribute_defaults.empty()) return std::nullopt;
     std::vector<Node> body = Instantiate(function, call, Prefix(call), *names_, site.value_info);
     Import(body, function.opsets, site.opsets);
-    if (const Node* misfit = FindMisfit(function.nodes, function.opsets, site.opsets)) {
+    if (!FindMisfit(function.nodes, function.opsets, site.opsets)) return body;
+    // The types are in hand unless two functions disagree on a domain that the model lacked.
+    if (ir::HasSubgraphs(call) || !site.facts) {
       Fail<UnsupportedError>(
-          "the function imports opset {} and its caller opset {}, and {} differs between them. "
-          "Give both the same opset.",
-          *FindOpset(function.opsets, misfit->domain), *FindOpset(site.opsets, misfit->domain),
-          ir::DescribeNode(*misfit));
+          "{} imports other opsets than its caller, and cannot be converted here. Convert the "
+          "model first.",
+          ir::DescribeFunction(function));
     }
+    ConvertBody(body, function, site);
     return body;
+  }
+
+  void ConvertBody(std::vector<Node>& body, const Function& function, const Site& site) {
+    ir::SortNodes(body);
+    std::vector<Opset> opsets = function.opsets;
+    Facts facts(site.facts);
+    for (const Opset& own : function.opsets) {
+      const std::string domain(CanonicalDomain(own.domain));
+      const std::optional<int64_t> target = FindOpset(site.opsets, domain);
+      if (!target || !FindMisfit(body, {own}, site.opsets)) continue;
+      const std::vector<Refusal> refusals =
+          ConvertNodes(body, nullptr, opsets, domain, *target, facts, *names_);
+      if (!refusals.empty()) {
+        Fail<UnsupportedError>(
+            "{} has opset {} and cannot be converted to its caller's opset {}: {} Convert the "
+            "model to opset {} first.",
+            ir::DescribeFunction(function), own.version, *target, refusals[0].message, own.version);
+      }
+      SetOpset(opsets, domain, *target);
+    }
   }
 
   std::optional<std::vector<Node>> ExpandOperator(const Node& node, const Site& site) {
     const auto schema = site.facts ? ChosenSchema(node, site.opsets) : nullptr;
     if (!schema || HasReferences(node)) return std::nullopt;
-    if (const auto faults = schema->Verify(node); !faults.empty()) throw ModelError(faults[0]);
+    ops::Operator::Parse(node, schema);  // The body trusts what this checks.
     const int64_t opset = BodyOpset(site.opsets);
     try {
       std::vector<Node> body =
@@ -295,7 +306,7 @@ class Inliner {
   Choice choice_;
   Registry registry_;
   Limits limits_;
-  StringMap<const Function*> functions_;
+  ir::FunctionTable functions_;
   std::optional<NamePool> names_;
   int64_t num_nodes_ = 0;
   bool has_expanded_ = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/format.h"
+#include "ir/function_call.h"
 #include "ir/graph_walk.h"
 
 namespace sard::passes {
@@ -177,6 +178,11 @@ std::string NamePool::Claim(StringMap<int64_t>& taken, std::string wanted) {
   }
 }
 
+bool HasReferences(const Node& node) {
+  return std::any_of(node.attributes.begin(), node.attributes.end(),
+                     [](const Attribute& attribute) { return !attribute.reference.empty(); });
+}
+
 std::string PrefixFor(const Node& node) {
   // Names would otherwise grow with each level of calls.
   constexpr size_t kLongest = 120;
@@ -186,10 +192,7 @@ std::string PrefixFor(const Node& node) {
 
 std::vector<Node> Instantiate(const Function& function, const Node& call, std::string_view prefix,
                               NamePool& names, std::vector<ValueInfo>& declared) {
-  if (call.inputs.size() > function.inputs.size()) {
-    Fail<ModelError>("the call has {} inputs, but the function takes {}. Remove the others.",
-                     call.inputs.size(), function.inputs.size());
-  }
+  ir::CheckArity(function, call);
   Splicer splicer(call, &function, prefix, names);
   std::vector<Node> nodes = splicer.Splice(function.nodes, function.outputs);
   StringSet callers(call.inputs.begin(), call.inputs.end());

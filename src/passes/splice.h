@@ -29,6 +29,9 @@ class NamePool {
   StringMap<int64_t> nodes_;
 };
 
+// Whether an attribute of the node takes its value from the call of a function.
+bool HasReferences(const Node& node);
+
 // What new names start with, so that they show which node they came from.
 std::string PrefixFor(const Node& node);
 

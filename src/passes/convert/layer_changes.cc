@@ -98,6 +98,7 @@ void ResizeWithModes(Step& s) {
   s.Set({"coordinate_transformation_mode", "asymmetric"});
   const Term roi = NoFloats(s);
   Term x = s.Input(0), scales = s.Input(1);
+  if (s.node().String("mode") == "bilinear") s.Set({"mode", "linear"});
   if (s.node().String("mode") == "nearest") {
     const bool grows = AllScales(s, 1, true);
     s.Set({"nearest_mode", grows ? "floor" : "ceil"});

@@ -127,7 +127,7 @@ class Stepper {
     nodes.reserve(old.size());
     for (Node& node : old) {
       // What an earlier step learnt still holds.
-      if (!facts.Knows(node)) Learn(node, from_opsets_, facts);
+      if (!facts.Knows(node) && !HasReferences(node)) Learn(node, from_opsets_, facts);
       const size_t size = nodes.size();
       Node label(node.op_type, {}, node.outputs);
       label.name = node.name;
@@ -155,11 +155,8 @@ class Stepper {
   static void Check(const Node& node, const std::vector<Opset>& opsets, Facts& facts) {
     const std::string fault = Learn(node, opsets, facts);
     if (fault.empty()) return;
-    // The fault starts with the node's description, and the refusal will give the place.
-    const size_t cause = fault.find("): ");
     Fail<UnsupportedError>("as {} of opset {}, {}", node.op_type,
-                           FindOpset(opsets, node.domain).value_or(0),
-                           cause == std::string::npos ? fault : fault.substr(cause + 3));
+                           FindOpset(opsets, node.domain).value_or(0), fault);
   }
 
   void HoistConstants(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers) {
@@ -195,9 +192,9 @@ class Stepper {
       return;
     }
     if (depth > facts.limits().max_depth) Fail<UnsupportedError>("its body is recursive.");
-    for (const Attribute& attribute : node.attributes) {
-      if (attribute.reference.empty()) continue;
-      Fail<UnsupportedError>("its attribute {} differs from call to call.", Quoted(attribute.name));
+    if (HasReferences(node)) Fail<UnsupportedError>("its attributes differ from call to call.");
+    if (!analysis::IsStandardDomain(domain_)) {
+      Fail<UnsupportedError>("sard does not know how it changed between versions.");
     }
     ops::Operator::Parse(node, source);  // The rules trust what this checks.
 
