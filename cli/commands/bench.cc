@@ -134,6 +134,10 @@ std::vector<StepProfile> ProfileSteps(Trial& trial) {
     }
     best = std::move(steps);
   });
+  // Each operator has its own reference kernel, so they are summed apart.
+  for (StepProfile& step : best) {
+    if (!step.tuned) step.kernel = step.op_type;
+  }
   return best;
 }
 

@@ -93,6 +93,7 @@ class InputMaker {
           sizes_.emplace(ToString(input.type.dim(axis)), shape[axis]);
       }
     }
+    SizeDecoderMask(graph.inputs);
   }
 
   Value Make(const std::string& name, const ValueType& type, Generator& generator) {
@@ -111,6 +112,26 @@ class InputMaker {
  private:
   [[noreturn]] static void FailType(const ValueType& type) {
     Fail<InputError>("its type {} says too little to make up a value. Give it one yourself.", type);
+  }
+
+  // A language model's mask spans the cached tokens and the new ones. Exporters give that sum a
+  // name of its own, and these are the input names that they use.
+  void SizeDecoderMask(const std::vector<ValueInfo>& inputs) {
+    const auto find = [&](std::string_view prefix, int rank) {
+      return std::find_if(inputs.begin(), inputs.end(), [&](const ValueInfo& input) {
+        return input.name.starts_with(prefix) && input.type.rank() == rank;
+      });
+    };
+    const auto tokens = find("input_ids", 2);
+    const auto cache = find("past", 4);
+    const auto mask = find("attention_mask", 2);
+    if (tokens == inputs.end() || cache == inputs.end() || mask == inputs.end()) return;
+    const Dim& total = mask->type.dim(1);
+    const Dim& fresh = tokens->type.dim(1);
+    const Dim& past = cache->type.dim(2);
+    if (total.is_symbol() && total != fresh && total != past) {
+      sizes_.emplace(ToString(total), CheckedAdd(SizeOf(past), SizeOf(fresh)));
+    }
   }
 
   int64_t SizeOf(const Dim& dim) const {

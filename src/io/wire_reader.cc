@@ -336,7 +336,7 @@ void WireReader::ReadShape(std::string_view message, TypeParts& parts) const {
 void WireReader::Read(std::string_view message, StoredTensor& tensor) {
   using F = TensorField;
   std::string& unknown = tensor.unknown_fields;
-  int64_t is_external = 0;
+  bool is_external = false;
   bool has_raw_data = false;
   int data_field = 0;
   const auto note_data = [&](int number) {
@@ -353,7 +353,10 @@ void WireReader::Read(std::string_view message, StoredTensor& tensor) {
       case F::kName: field.Set(tensor.name, unknown); break;
       case F::kDoc: field.Set(tensor.doc, unknown); break;
       case F::kExternalData: Append(field, tensor.external_data); break;
-      case F::kIsExternal: field.Set(is_external, unknown); break;
+      case F::kIsExternal:
+        is_external = field.Int() == 1;
+        if (!is_external) unknown += field.whole_field();
+        break;
       case F::kMetadata: Append(field, tensor.metadata); break;
       case F::kRaw:
         has_raw_data = true;
@@ -370,7 +373,7 @@ void WireReader::Read(std::string_view message, StoredTensor& tensor) {
     }
   }
   CheckRank(tensor.dims.size(), limits_);
-  if (is_external == 1) {
+  if (is_external) {
     tensor.encoding = StoredTensor::Encoding::kExternal;
     if (data_field != 0) {
       tensor.data_fault =

@@ -57,7 +57,7 @@ def test_wrong_usage_is_status_2(arguments):
 def test_a_refusal_is_status_1(tmp_path):
     assert "directory" in sard("info", tmp_path, status=1)
     assert "rank 4" in sard("info", MODEL, "--max-rank", 3, status=1)
-    assert '"batch"' in sard("run", MODEL, "--random-inputs", "--dim", "bacth=2", status=1)
+    assert "batch" in sard("run", MODEL, "--random-inputs", "--dim", "bacth=2", status=1)
 
 
 def test_info():
@@ -84,8 +84,9 @@ def test_profile():
     profile = report(*flags)
     assert [step["op_type"] for step in profile["steps"]][:2] == ["Conv", "Relu"]
     assert sum(kernel["steps"] for kernel in profile["kernels"]) == len(profile["steps"]) == 8
-    assert profile["reference_seconds"] == profile["seconds"]
-    assert "100.0% of it in reference kernels" in sard(*flags, "--top", 3)
+    plain = [step["seconds"] for step in profile["steps"] if not step["tuned"]]
+    assert profile["reference_seconds"] == pytest.approx(sum(plain))
+    assert "and 5 quicker steps" in sard(*flags, "--top", 3)
 
 
 def test_printed_text_runs_like_the_model(tmp_path):

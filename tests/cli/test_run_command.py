@@ -61,7 +61,7 @@ def test_every_kind_of_file_gives_the_same_result(tmp_path):
         ("uint64", np.array(2**64 - 1)),
         ("bool[2]", np.array([True, False])),
         ("float16[0,3]", np.zeros((0, 3), np.float16)),
-        ("string[2,2]", np.asfortranarray(np.array([["", "é"], ["模型", "a😀"]], ">U3"))),
+        ("string[2,2]", np.asfortranarray(np.array([["", "é"], ["模型", "a😀"]], ">U2"))),
         ("string[1]", np.array([b"\xff\xfe"])),
         ("bfloat16[2]", np.array([1.5, -2], np.float32)),
         ("int4[2]", np.array([-8, 7], np.int8)),
@@ -140,7 +140,7 @@ def test_the_summary_and_intermediate_values():
 
 
 def test_random_inputs_are_seeded_and_sensible():
-    inputs = 'int64[b,s] ids, int64[b,"past + s"] attention_mask, int64[b,s] position_ids, float[-1,50] x'
+    inputs = 'int64[b,s] ids, int64[b,"past + s"] attention_mask, int64[b,s] position_ids, float[-1,past,50] x'
     graph = f"g ({inputs}) => ({inputs}, float[b,s] y) <float[3] table = {{1, 2, 3}}> {{ y = Gather(table, ids) }}"
     flags = ["--random-inputs", "--dim", "s=40, past = 2"]
     got = outputs(graph, *flags)
@@ -152,6 +152,12 @@ def test_random_inputs_are_seeded_and_sensible():
     assert not np.array_equal(outputs(graph, *flags, "--seed", 1)["x"], got["x"])
     np.save("ids.npy", np.zeros((3, 5), np.int64))
     assert outputs(graph, "--random-inputs", "-i", "ids=ids.npy")["attention_mask"].shape == (3, 6)
+
+
+def test_a_random_mask_spans_the_cache_and_the_new_tokens():
+    inputs = "int64[b,s] input_ids, int64[b,total] attention_mask, float[b,2,p,4] past_key"
+    got = outputs(f"g ({inputs}) => ({inputs}) {{}}", "--random-inputs", "--dim", "p=5")
+    assert got["attention_mask"].shape == (1, 6)
 
 
 def test_an_image_takes_the_layout_of_the_input():

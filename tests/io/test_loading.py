@@ -29,7 +29,7 @@ def external(folder, w, b=None, spans=True):
         tensor.ClearField("raw_data")
     folder.mkdir(parents=True, exist_ok=True)
     for location, data in files.items():
-        (folder / location).parent.mkdir(exist_ok=True)
+        (folder / location).parent.mkdir(parents=True, exist_ok=True)
         (folder / location).write_bytes(data)
     (folder / "m.onnx").write_bytes(model.SerializeToString())
     return folder / "m.onnx"
@@ -170,7 +170,6 @@ def test_faults_of_external_files_wait_until_the_data_is_needed(damage, message,
 
 def test_external_data_stays_in_the_models_folder(tmp_path):
     for location, message in ((str(tmp_path / "w.bin"), "absolute"), ("a/../../w.bin", "outside")):
-        (tmp_path / "m" / "a").mkdir(parents=True, exist_ok=True)
         with pytest.raises(sard.FileError, match=message):
             run(external(tmp_path / "m", location))
 

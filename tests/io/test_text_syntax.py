@@ -1,4 +1,5 @@
 import random
+import re
 
 import numpy as np
 import onnx
@@ -55,7 +56,8 @@ def test_every_model_of_the_onnx_package_reads_back_in_both_parsers(printed):
         model = onnx.load(path)
         text = printed(model)
         assert essence(parse(text)) == essence(model), path
-        assert essence(onnx.parser.parse_model(text.decode())) == essence(model), path
+        if not re.search(rb"\de-(3[89]|4\d)", text):  # onnx.parser refuses subnormal floats.
+            assert essence(onnx.parser.parse_model(text.decode())) == essence(model), path
 
 
 def test_what_onnx_prints_means_the_same_to_both_parsers():
@@ -64,15 +66,17 @@ def test_what_onnx_prints_means_the_same_to_both_parsers():
         text = onnx.printer.to_text(onnx.load(path))
         try:
             expected = onnx.parser.parse_model(text)
-        except onnx.parser.ParseError:  # It prints no elements of some types.
+            got = parse(text)
+        except onnx.parser.ParseError:  # It cannot read all that it prints.
             continue
-        if "float16 " in text or "float16[" in text or "float8" in text or "4[" in text:
+        except sard.FormatError as error:  # It prints no elements for the small types.
+            assert "the tensor's elements" in str(error), path
             continue
         # Its parser leaves an integer beside a float that is printed without a point.
         for attribute in (a for node in expected.graph.node for a in node.attribute):
             if attribute.type == attribute.FLOAT:
                 attribute.ClearField("i")
-        assert essence(parse(text)) == essence(expected), path
+        assert essence(got) == essence(expected), path
         compared += 1
     assert compared > 400
 
