@@ -271,7 +271,8 @@ std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
     return schema ? ops::DescribeNode(node, *schema) : ir::DescribeNode(node);
   };
   try {
-    if (work_ && ++work_->nodes > environment_->limits.max_nodes) {
+    if (work_) ++(work_->open_repeats > 0 ? work_->repeated_nodes : work_->nodes);
+    if (work_ && work_->nodes > environment_->limits.max_nodes) {
       Fail<LimitError>("it expands to more than {} nodes. Make it smaller, or raise max_nodes.",
                        environment_->limits.max_nodes);
     }

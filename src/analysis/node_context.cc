@@ -3,14 +3,13 @@
 #include <algorithm>
 
 #include "analysis/constants.h"
-#include "ir/graph_walk.h"
 
 namespace sard::analysis {
 namespace {
 
 // A loop's rule infers its body until the shapes settle, which is exponential in nested loops.
-// After this many visits a subgraph's shapes are given up.
-constexpr int kMostVisits = 32;
+// Once the repeats have cost this many times the first visits, a body's shapes are given up.
+constexpr int64_t kMostRepeats = 64;
 
 }  // namespace
 
@@ -27,6 +26,8 @@ Scope::NodeContext::NodeContext(Scope& scope, const Node& node, std::vector<Faul
     }
   }
 }
+
+Scope::Work& Scope::NodeContext::work() { return scope_->work_ ? *scope_->work_ : own_work_; }
 
 const Tensor* Scope::NodeContext::ConstantOfInput(int index) {
   if (!inputs_[index]->constant) return nullptr;
@@ -45,8 +46,7 @@ void Scope::NodeContext::RunInside(Scope& inner, const std::string& place,
                                    const std::vector<Node>& nodes,
                                    FunctionRef<void()> declare_sources,
                                    FunctionRef<void()> read_outputs) {
-  if (!scope_->work_ && !own_work_) own_work_.emplace();
-  inner.work_ = scope_->work_ ? scope_->work_ : &*own_work_;
+  inner.work_ = &work();
   try {
     declare_sources();
     inner.VisitAll(nodes);
@@ -55,12 +55,6 @@ void Scope::NodeContext::RunInside(Scope& inner, const std::string& place,
     // A limit is about the whole nest, and a path through all of it would bury the cause.
     if (error.kind() != ErrorKind::kLimit) error.AddPlace(place);
     throw;
-  }
-  // The nodes of a body are about to go, and those of the next call may get their addresses.
-  if (!inner.graph_) {
-    ir::ForEachNode(nodes, [&](const Node& node) {
-      ir::ForEachSubgraph(node, [&](const Graph& graph) { inner.work_->visits.erase(&graph); });
-    });
   }
   inner.work_ = nullptr;
   const bool reported =
@@ -81,10 +75,11 @@ std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attrib
   }
   const Graph& graph = holder->graphs[0];
   scope_->inner_.erase(&graph);
-  std::erase_if(subgraph_flops_, [&](const auto& entry) { return entry.first == &graph; });
+  const bool repeats =
+      std::erase_if(subgraph_flops_, [&](const auto& entry) { return entry.first == &graph; }) > 0;
 
   std::vector<ValueType> outputs;
-  if (scope_->work_ && ++scope_->work_->visits[&graph] > kMostVisits) {
+  if (repeats && work().repeated_nodes > kMostRepeats * work().nodes) {
     for (const ValueInfo& output : graph.outputs) outputs.push_back(WithoutSizes(output.type));
     subgraph_flops_.emplace_back(&graph, Dim::Unknown());
     return outputs;
@@ -96,9 +91,11 @@ std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attrib
       outputs.push_back(Merge(found, WithoutSizes(output.type)).value_or(found));
     }
   };
+  work().open_repeats += repeats ? 1 : 0;
   RunInside(
       *inner, Format("attribute {}", Quoted(attribute)), graph.nodes,
       [&] { inner->DeclareSources(graph, &inputs); }, read_outputs);
+  work().open_repeats -= repeats ? 1 : 0;
   subgraph_flops_.emplace_back(&graph, inner->TakeFlops());
   if (scope_->environment().keeps_subgraphs) scope_->inner_[&graph] = inner;
   return outputs;

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "analysis/inference.h"
@@ -13,7 +12,8 @@ namespace sard::analysis {
 // What has been spent on one node of an outermost scope, with all that is nested in it.
 struct Scope::Work {
   int64_t nodes = 0;
-  std::unordered_map<const Graph*, int> visits;
+  int64_t repeated_nodes = 0;  // Visits after the first, which `nodes` leaves out.
+  int open_repeats = 0;
 };
 
 class Scope::NodeContext final : public ShapeContext {
@@ -36,6 +36,7 @@ class Scope::NodeContext final : public ShapeContext {
   const Tensor* ConstantOfInput(int index) override;
   const Dims* SymbolsOfInput(int index) override;
   Dim TripCount();
+  Work& work();
 
   Scope* scope_;
   std::vector<const Fact*> inputs_;
@@ -43,7 +44,7 @@ class Scope::NodeContext final : public ShapeContext {
   std::vector<Fault>* inner_faults_;
   std::vector<std::string> faulty_places_;
   std::vector<std::pair<const Graph*, Dim>> subgraph_flops_;
-  std::optional<Work> own_work_;
+  Work own_work_;
 };
 
 }  // namespace sard::analysis

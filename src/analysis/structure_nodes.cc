@@ -116,17 +116,20 @@ bool StructureChecker::CheckAgainstSchema(const Node& node, bool has_sound_attri
   if (function_) CheckSameVersion(node, *schema);
   if (!has_sound_attributes) return false;
 
-  const std::vector<std::string> faults = schema->Verify(node);
-  for (const std::string& fault : faults) findings_->AddError(fault);
+  const auto report_mismatches = [&] {
+    const std::vector<std::string> faults = schema->Verify(node);
+    for (const std::string& fault : faults) findings_->AddError(fault);
+    return !faults.empty();
+  };
   // The values of references are judged at each call.
   const auto refers = [](const Attribute& attribute) { return !attribute.reference.empty(); };
-  if (!faults.empty() || std::any_of(node.attributes.begin(), node.attributes.end(), refers)) {
-    return true;
+  if (std::any_of(node.attributes.begin(), node.attributes.end(), refers)) {
+    return !report_mismatches();
   }
   try {
     ops::Operator::Parse(node, schema);
   } catch (const Error& error) {
-    findings_->Add(Severity::kError, error.kind(), error.what());
+    if (!report_mismatches()) findings_->Add(Severity::kError, error.kind(), error.what());
   }
   return true;
 }

@@ -37,11 +37,12 @@ inline void CheckLeastRank(const ShapeContext& ctx, int index, int rank) {
 }
 
 // The size of each of `parts` equal parts. `what` names the things, as in "channels".
-inline Dim DivideEvenly(const Dim& size, const Dim& parts, std::string_view what) {
+inline Dim DivideEvenly(const Dim& size, const Dim& parts, std::string_view what,
+                        std::string_view pieces = "parts") {
   if (parts.Is(0) ||
       (size.is_number() && parts.is_number() && size.number() % parts.number() != 0)) {
-    Fail<ShapeError>("{} {} cannot be split into {} equal parts. Use a count that divides them.",
-                     size, what, parts);
+    Fail<ShapeError>("{} {} cannot be split into {} equal {}. Use a count that divides them.", size,
+                     what, parts, pieces);
   }
   return FloorDiv(size, parts);
 }

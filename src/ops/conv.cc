@@ -44,12 +44,12 @@ std::optional<Dims> InferConv(const Conv& conv, ShapeContext& ctx, int weights) 
   if (!rank) return std::nullopt;
   const Dims x = ctx.InputDims(0, *rank + 2);
   Dims w = WeightDims(conv.window, ctx, weights, *rank);
-  if (SurelyDifferent(DivideEvenly(x[1], conv.group, "input channels"), w[1])) {
+  if (SurelyDifferent(DivideEvenly(x[1], conv.group, "input channels", "groups"), w[1])) {
     Fail<ShapeError>("{} has {} channels, but {} with group {} takes {}. Make the counts equal.",
                      ctx.DescribeInput(0), x[1], ctx.DescribeInput(weights), conv.group,
                      w[1] * conv.group);
   }
-  DivideEvenly(w[0], conv.group, "output channels");
+  DivideEvenly(w[0], conv.group, "output channels", "groups");
   Dims y = {x[0], w[0]};
   for (int axis = 0; axis < *rank; ++axis) {
     y.push_back(conv.window.OutputSize(axis, x[axis + 2], w[axis + 2]));
@@ -232,7 +232,7 @@ void DeformConv::Infer(ShapeContext& ctx) const {
   const std::optional<Dims> w = InferConv(conv, ctx, kW);
   if (!w || !ctx.Output(0).has_rank()) return;
   const int rank = static_cast<int>(w->size());
-  DivideEvenly(ctx.InputDims(kX, rank)[1], offset_group, "input channels");
+  DivideEvenly(ctx.InputDims(kX, rank)[1], offset_group, "input channels", "groups");
   CheckDims(ctx, kBias, {w->front()});
   Dims dims = ctx.Output(0).dims();
   dims[1] = Product(*w, 2, rank) * offset_group;

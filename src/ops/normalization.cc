@@ -209,7 +209,7 @@ GroupNormalization GroupNormalization::Parse(const OpNode& node) {
 void GroupNormalization::Infer(ShapeContext& ctx) const {
   CheckLeastRank(ctx, 0, 2);
   const Dim channels = SizeOfAxis(ctx.Input(0), 1);
-  DivideEvenly(channels, num_groups, "channels");
+  DivideEvenly(channels, num_groups, "channels", "groups");
   for (const int index : {1, 2}) CheckDims(ctx, index, {per_channel ? channels : num_groups});
   ctx.CopyDims(0, 0);
 }

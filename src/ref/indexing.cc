@@ -19,7 +19,8 @@ class Indices {
     const int64_t index = wide_ ? wide_[i] : narrow_[i];
     if (index < -size || index >= size) {
       Fail<RunError>(
-          "element {} of the indices is {}, but the axis has size {}. Use indices from {} to {}.",
+          "element {} of the indices is {}, out of range for an axis of size {}. Use indices from "
+          "{} to {}.",
           i, index, size, -size, size - 1);
     }
     return index < 0 ? index + size : index;

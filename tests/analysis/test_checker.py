@@ -23,7 +23,7 @@ def function(text):
 
 
 def findings(proto, severity):
-    found = sard.check(sard.load(proto.SerializeToString()))
+    found = sard.load(proto.SerializeToString()).findings()
     return [str(finding) for finding in found if finding.severity == severity]
 
 
