@@ -118,13 +118,21 @@ nb::object ShareTensor(const Tensor& tensor, Access access) {
   return array;
 }
 
-nb::object ShareMap(const Value& map, Access access) {
+nb::object KeysOf(const Value& map) {
+  return ShareTensor(map.keys(), Access::kWritable).attr("tolist")();
+}
+
+nb::object ShareMap(const Value& map, nb::handle keys, Access access) {
   nb::dict result;
-  const nb::object keys = ShareTensor(map.keys(), access).attr("tolist")();
   for (size_t i = 0; i < map.items().size(); ++i) {
     const Value& item = map.items()[i];
-    const nb::object value = ShareWithPython(item, access);
-    result[keys[i]] = item.is_tensor() && item.tensor().rank() == 0 ? value.attr("item")() : value;
+    const bool is_scalar = item.is_tensor() && item.tensor().rank() == 0;
+    if (is_scalar && item.element_type() == kFloat32) {  // ZipMap makes one for each row and class.
+      result[keys[i]] = nb::float_(*item.tensor().data<float>());
+    } else {
+      const nb::object value = ShareWithPython(item, access);
+      result[keys[i]] = is_scalar ? value.attr("item")() : value;
+    }
   }
   return result;
 }
@@ -179,6 +187,22 @@ nb::object ToDlpack(nb::handle object) {
   return PyArray_ISWRITEABLE(AsArray(sources[0]))
              ? exported(Tag<nb::ndarray<nb::array_api>>())
              : exported(Tag<nb::ndarray<nb::array_api, nb::ro>>());
+}
+
+nb::object ShareSequence(const Value& sequence, Access access) {
+  nb::list items;
+  nb::object keys;  // ZipMap's maps share their keys, so they are converted once.
+  const Tensor* converted = nullptr;
+  for (const Value& item : sequence.items()) {
+    if (item.kind() != ValueKind::kMap) {
+      items.append(ShareWithPython(item, access));
+      continue;
+    }
+    if (!converted || !Identical(*converted, item.keys())) keys = KeysOf(item);
+    converted = &item.keys();
+    items.append(ShareMap(item, keys, access));
+  }
+  return items;
 }
 
 int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
@@ -258,13 +282,9 @@ Tensor WritableViewOfArray(nb::handle object) {
 
 nb::object ShareWithPython(const Value& value, Access access) {
   if (value.is_tensor()) return ShareTensor(value.tensor(), access);
-  if (value.kind() == ValueKind::kMap) return ShareMap(value, access);
-  if (value.kind() != ValueKind::kSequence) {
-    return value.items().empty() ? nb::none() : ShareWithPython(value.items()[0], access);
-  }
-  nb::list items;
-  for (const Value& item : value.items()) items.append(ShareWithPython(item, access));
-  return items;
+  if (value.kind() == ValueKind::kMap) return ShareMap(value, KeysOf(value), access);
+  if (value.kind() == ValueKind::kSequence) return ShareSequence(value, access);
+  return value.items().empty() ? nb::none() : ShareWithPython(value.items()[0], access);
 }
 
 Tensor Converter<Tensor>::From(nb::handle object) {

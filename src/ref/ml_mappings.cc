@@ -81,13 +81,14 @@ SARD_REFERENCE_KERNEL(CastMap);
 void Run(const ops::ZipMap& op, KernelContext& ctx) {
   ctx.CheckMemory(CheckedMul(ctx.Input(0).size(), sizeof(Value)));
   Tensor scores = ctx.Input(0).Clone();
+  const Tensor labels = op.labels.Clone();
   float* score = scores.data<float>();
   const Value scalar = Tensor::View(kFloat32, {}, nullptr);
   std::vector<Value> maps(scores.size() / op.labels.size());
   for (Value& map : maps) {
     std::vector<Value> items(op.labels.size(), scalar);
     for (Value& item : items) item.tensor().Rebind(score++, scores.owner());
-    map = Value::Map(op.labels, std::move(items));
+    map = Value::Map(labels, std::move(items));
   }
   ctx.SetOutput(0, Value::Sequence(std::move(maps), kFloat32));
 }

@@ -12,6 +12,7 @@ using Trees = ops::TreeEnsemble;
 
 bool Passes(const Trees& op, const Trees::Branch& branch, double x) {
   using enum Trees::Test;
+  // NaN differs from every threshold, so it passes kNotEqual, as it does in other engines.
   if (std::isnan(x)) return branch.nan_passes || branch.test == kNotEqual;
   switch (branch.test) {
     case kLessEqual: return x <= branch.threshold;

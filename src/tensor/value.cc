@@ -1,8 +1,19 @@
 #include "sard/value.h"
 
+#include <algorithm>
+
 #include "base/format.h"
 
 namespace sard {
+namespace {
+
+bool IsOwned(const Value& value) {
+  if (value.is_tensor()) return value.tensor().owner() != nullptr;
+  return (value.kind() != ValueKind::kMap || value.keys().owner()) &&
+         std::all_of(value.items().begin(), value.items().end(), IsOwned);
+}
+
+}  // namespace
 
 std::string ToString(ValueKind kind) {
   constexpr const char* kNames[] = {"unknown", "tensor",   "sparse tensor", "sequence",
@@ -66,9 +77,7 @@ Value Value::Clone() const {
 Value Value::Owned() const {
   Value copy = *this;
   if (!tensor_.owner()) copy.tensor_ = tensor_.Clone();
-  bool all_owned = true;
-  for (const Value& item : items()) all_owned &= item.is_tensor() && item.tensor_.owner();
-  if (!all_owned) {
+  if (!std::all_of(items().begin(), items().end(), IsOwned)) {
     std::vector<Value> items;
     for (const Value& item : *items_) items.push_back(item.Owned());
     copy.items_ = std::make_shared<const std::vector<Value>>(std::move(items));

@@ -1,0 +1,96 @@
+#include "ops/tokenizer.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+
+namespace sard::ops {
+namespace {
+
+bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
+
+// Adds the matches of `pattern`, or the pieces between them. An empty match does not count.
+void Cut(std::string_view text, const RE2& pattern, bool between,
+         std::vector<std::string_view>& pieces) {
+  const re2::StringPiece whole(text.data(), text.size());
+  re2::StringPiece match;
+  size_t last_end = 0;
+  for (size_t from = 0;
+       from < text.size() && pattern.Match(whole, from, text.size(), RE2::UNANCHORED, &match, 1);) {
+    const size_t start = match.data() - text.data();
+    from = start + std::max<size_t>(match.size(), 1);
+    if (match.empty()) continue;
+    pieces.push_back(between ? text.substr(last_end, start - last_end)
+                             : text.substr(start, match.size()));
+    last_end = from;
+  }
+  if (between) pieces.push_back(text.substr(last_end));
+}
+
+}  // namespace
+
+Schema Tokenizer::Describe() {
+  return Schema("Tokenizer", {1}, "Cuts each string into tokens, along a new and padded last axis.")
+      .Domain("com.microsoft")
+      .Input("X", "T")
+      .Output("Y", "T")
+      .RequiredAttr("mark", AttrType::kInt)
+      .RequiredAttr("mincharnum", AttrType::kInt)
+      .RequiredAttr("pad_value", AttrType::kString)
+      .Attr("separators", AttrType::kStrings)
+      .Attr("tokenexp", AttrType::kString)
+      .Allow("T", kString);
+}
+
+Tokenizer Tokenizer::Parse(const OpNode& node) {
+  std::vector<std::string> texts = node.Strings("separators");
+  Tokenizer op{.splits = !texts.empty(),
+               .min_characters = std::max<int64_t>(node.Int("mincharnum"), 1),
+               .marks = node.Int("mark") != 0,
+               .padding = node.String("pad_value")};
+  if (op.splits == node.Has("tokenexp"))
+    Fail<ModelError>("it needs one way to find tokens. Set either separators or tokenexp.");
+  if (!op.splits) texts = {node.String("tokenexp")};
+  if (op.splits && texts.size() == 1 && texts[0].empty()) {  // Each character is a token.
+    op.splits = false;
+    texts = {"(?s)."};
+  }
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(true);
+  for (const std::string& text : texts) {
+    const RE2& pattern = *op.patterns.emplace_back(std::make_shared<const RE2>(text, options));
+    if (!pattern.ok()) {
+      Fail<ModelError>("the pattern {} has the fault {}. Write it in RE2's syntax.", Quoted(text),
+                       Quoted(pattern.error()));
+    }
+  }
+  return op;
+}
+
+void Tokenizer::Infer(ShapeContext& ctx) const {
+  if (!ctx.HasRank(0)) return;
+  Dims dims = ctx.Input(0).dims();
+  dims.push_back(Dim::Unknown());
+  ctx.SetDims(0, std::move(dims));
+}
+
+std::vector<std::string_view> Tokenizer::Tokens(std::string_view text) const {
+  std::vector<std::string_view> tokens = {text};
+  for (const auto& pattern : patterns) {
+    std::vector<std::string_view> pieces;
+    for (const std::string_view token : tokens) Cut(token, *pattern, splits, pieces);
+    tokens = std::move(pieces);
+  }
+  std::erase_if(tokens, [&](std::string_view token) {
+    return std::count_if(token.begin(), token.end(), StartsCharacter) < min_characters;
+  });
+  if (marks) {
+    tokens.insert(tokens.begin(), "\x02");
+    tokens.emplace_back("\x03");
+  }
+  return tokens;
+}
+
+SARD_REGISTER_OPS(TokenizerOps);
+
+}  // namespace sard::ops
