@@ -29,6 +29,21 @@ std::string List(const std::vector<ValueInfo>& values) {
                    DidYouMean(name, known), side, List(values));
 }
 
+// A copy that the caller may keep and change. ZipMap's maps already own their memory, and
+// cloning them would take an allocation for each score.
+Value Detached(const Value& result) {
+  const bool has_maps = !result.items().empty() && result.items()[0].kind() == ValueKind::kMap;
+  const auto is_scalar = [](const Value& item) {
+    return item.is_tensor() && item.tensor().rank() == 0;
+  };
+  const auto holds_scalars = [&](const Value& map) {
+    return std::all_of(map.items().begin(), map.items().end(), is_scalar);
+  };
+  return has_maps && std::all_of(result.items().begin(), result.items().end(), holds_scalars)
+             ? result.Owned()
+             : result.Clone();
+}
+
 // Sizes inside containers are not held against the value: files often declare those of one item.
 bool Fits(const Value& value, const ValueType& type, bool check_shape) {
   if (!type.is_known()) return value.kind() != ValueKind::kUnknown;
@@ -141,7 +156,7 @@ struct Session::State {
       const Value& result = frame.Result(i);
       const bool in_place =
           IsAttached(i) && result.is_tensor() && result.tensor().bytes() == attached[i].bytes();
-      results[i] = frame.IsFresh(i) || in_place ? result : result.Clone();
+      results[i] = frame.IsFresh(i) || in_place ? result : Detached(result);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (!IsAttached(i)) continue;

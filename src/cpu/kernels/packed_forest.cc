@@ -18,7 +18,7 @@ class Packer {
   explicit Packer(const Trees& op) : op_(op), seen_(op.branches.size()) {
     size_t size = op.roots.size() + op.branches.size() + op.votes.size() + op.leaf_starts.size();
     for (const std::vector<double>& set : op.sets) size += set.size();
-    budget_ = std::min<size_t>(16 * size + 4096, INT32_MAX / Forest::kLanes);
+    budget_ = std::min<size_t>(16 * size + 4096, INT32_MAX / kTreeLanes);
   }
 
   std::optional<Forest> Pack() {
@@ -112,7 +112,7 @@ class Packer {
     if (cuts_.empty()) cuts_.push_back(Forest::kHighest);
     const Trees::Link even = lowest_passes ? branch.if_true : branch.if_false;
     const Trees::Link odd = lowest_passes ? branch.if_false : branch.if_true;
-    Bisect(slot, ColumnOf(branch.feature, nan_is_low) * Forest::kLanes, 0, cuts_.size(), even, odd);
+    Bisect(slot, ColumnOf(branch.feature, nan_is_low) * kTreeLanes, 0, cuts_.size(), even, odd);
   }
 
   // A binary search among the cuts from `first` up to `last`. It ends at the link for an even or an

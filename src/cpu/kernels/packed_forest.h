@@ -15,21 +15,22 @@
 
 namespace sard::cpu {
 
+// A step down a tree is a chain of two loads and a comparison, which mostly waits. This many
+// descents go side by side to fill that wait. Keys are stored as [column, lane].
+inline constexpr int kTreeLanes = 16;
+
 // T is float or double.
 template <class T>
 struct PackedForest {
   using Key = std::conditional_t<sizeof(T) == 4, int32_t, int64_t>;
   static constexpr Key kLowest = std::numeric_limits<Key>::min();
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
-  // A step is a chain of two loads and a comparison, about 15 cycles long but only 2 wide. This
-  // many descents go side by side to fill that wait. Keys are stored as [column, lane].
-  static constexpr int kLanes = 16;
 
   // The next node is `children + (key > threshold)`. A leaf is its own child, and reads column 0,
   // whose keys are all kLowest. That frees its threshold to say where its weights start.
   struct Node {
     Key threshold;
-    uint32_t keys;  // The column times kLanes.
+    uint32_t keys;  // The column times kTreeLanes.
     uint32_t children;
   };
   // A feature has two columns if some branches send NaN one way and some the other.

@@ -1,6 +1,7 @@
 // Tree ensembles that add up their leaves. Each row adds its trees in order, in double, so its
 // result depends neither on the other rows nor on the threads.
 #include <algorithm>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
@@ -17,6 +18,8 @@ constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kTreeRunBytes = 16 << 10;
 // Fewer descents than this are not worth waking a thread for.
 constexpr int64_t kDescentsForThread = 8192;
+// Writing the lanes out lets them live in registers.
+constexpr auto kAllLanes = std::make_integer_sequence<int, kTreeLanes>();
 
 template <class T>
 class TreeKernel final : public kernel::Kernel {
@@ -24,22 +27,22 @@ class TreeKernel final : public kernel::Kernel {
   TreeKernel(const ops::TreeEnsemble& op, PackedForest<T> forest)
       : op_(op),
         forest_(std::move(forest)),
-        group_keys_((std::ssize(forest_.columns) + 1) * kLanes) {}
+        group_keys_((std::ssize(forest_.columns) + 1) * kTreeLanes) {}
 
   std::string_view name() const override { return "trees"; }
 
   void Run(KernelContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
-    const int64_t rows = ref::NumRows(x), groups = DivideUp(rows, kLanes);
+    const int64_t rows = ref::NumRows(x), groups = DivideUp(rows, kTreeLanes);
     if (rows == 0) return;
     const int64_t key_bytes = group_keys_ * sizeof(Key);
     const int64_t group_bytes =
-        CheckedAdd(key_bytes, CheckedMul(op_.scoring.columns, kLanes * sizeof(double)));
+        CheckedAdd(key_bytes, CheckedMul(op_.scoring.columns, kTreeLanes * sizeof(double)));
     const int64_t threads = std::clamp<int64_t>(
         rows * std::ssize(forest_.trees) / kDescentsForThread, 1, ctx.pool().threads());
     const int64_t fitting = std::max<int64_t>(kBlockBytes / group_bytes, 1);
     const int64_t block_groups = DivideUp(groups, RoundUp(DivideUp(groups, fitting), threads));
-    const int64_t block_rows = block_groups * kLanes, block_bytes = block_groups * group_bytes;
+    const int64_t block_rows = block_groups * kTreeLanes, block_bytes = block_groups * group_bytes;
     std::byte* scratch = ctx.Scratch(block_bytes * (threads == 1 ? 1 : ctx.pool().threads()));
     const ref::ScoreWriter writer(op_.scoring, ctx);
 
@@ -63,35 +66,31 @@ class TreeKernel final : public kernel::Kernel {
   using Key = typename Forest::Key;
   using Node = typename Forest::Node;
   using Tree = typename Forest::Tree;
-  static constexpr int kLanes = Forest::kLanes;
 
-  int64_t KeysOfRow(int64_t row) const { return row / kLanes * group_keys_ + row % kLanes; }
+  int64_t KeysOfRow(int64_t row) const { return row / kTreeLanes * group_keys_ + row % kTreeLanes; }
 
   void MakeKeys(const T* x, int64_t features, int64_t rows, Key* keys) const {
     for (int64_t row = 0; row < rows; ++row, x += features) {
       Key* key = keys + KeysOfRow(row);
       *key = Forest::kLowest;
       for (const auto& column : forest_.columns) {
-        key += kLanes;
+        key += kTreeLanes;
         *key = Forest::KeyOf(x[column.feature], column.nan_key);
       }
     }
   }
 
   // Moves each lane from its node to a leaf. With a stride of 0, all lanes read the same row.
-  template <int kStride>
-  void Descend(const Key* keys, const Node** lanes) const {
+  template <int kStride, int... kLane>
+  void Descend(const Key* keys, const Node** lanes, std::integer_sequence<int, kLane...>) const {
     const Node* nodes = forest_.nodes.data();
-    for (uint32_t inside = 1; inside != 0;) {
-      inside = 0;
-#pragma GCC unroll 16
-      for (int lane = 0; lane < kLanes; ++lane) {
-        const Node* node = lanes[lane];
-        node = nodes + (node->children + ((keys + lane * kStride)[node->keys] > node->threshold));
-        inside |= node->keys;
-        lanes[lane] = node;
-      }
-    }
+    const auto step = [nodes](const Node* node, const Key* own) {
+      return nodes + (node->children + (own[node->keys] > node->threshold));
+    };
+    const Node* at[] = {lanes[kLane]...};
+    while ((at[kLane]->keys | ...) != 0)
+      ((at[kLane] = step(at[kLane], keys + kLane * kStride)), ...);
+    ((lanes[kLane] = at[kLane]), ...);
   }
 
   void AddLeaf(const Tree& tree, const Node& leaf, double* totals) const {
@@ -106,23 +105,24 @@ class TreeKernel final : public kernel::Kernel {
 
   // The lanes are rows.
   void AddTreeToGroup(Tree tree, const Key* keys, double* totals) const {
-    const Node* lanes[kLanes];
-    std::fill_n(lanes, kLanes, &forest_.nodes[tree.root]);
-    Descend<1>(keys, lanes);
+    const Node* lanes[kTreeLanes];
+    std::fill_n(lanes, kTreeLanes, &forest_.nodes[tree.root]);
+    Descend<1>(keys, lanes, kAllLanes);
     const int64_t columns = op_.scoring.columns;
-    for (int lane = 0; lane < kLanes; ++lane) AddLeaf(tree, *lanes[lane], totals + lane * columns);
+    for (int lane = 0; lane < kTreeLanes; ++lane)
+      AddLeaf(tree, *lanes[lane], totals + lane * columns);
   }
 
   // The lanes are trees. Spare lanes repeat the last tree.
   void AddTreesToRow(const Key* keys, double* totals) const {
     const std::vector<Tree>& trees = forest_.trees;
-    for (size_t first = 0; first < trees.size(); first += kLanes) {
-      const size_t count = std::min<size_t>(kLanes, trees.size() - first);
-      const Node* lanes[kLanes];
-      for (size_t lane = 0; lane < kLanes; ++lane) {
+    for (size_t first = 0; first < trees.size(); first += kTreeLanes) {
+      const size_t count = std::min<size_t>(kTreeLanes, trees.size() - first);
+      const Node* lanes[kTreeLanes];
+      for (size_t lane = 0; lane < kTreeLanes; ++lane) {
         lanes[lane] = &forest_.nodes[trees[first + std::min(lane, count - 1)].root];
       }
-      Descend<0>(keys, lanes);
+      Descend<0>(keys, lanes, kAllLanes);
       for (size_t lane = 0; lane < count; ++lane)
         AddLeaf(trees[first + lane], *lanes[lane], totals);
     }
@@ -130,13 +130,13 @@ class TreeKernel final : public kernel::Kernel {
 
   void AddUpTrees(const Key* keys, int64_t rows, double* totals) const {
     const std::vector<Tree>& trees = forest_.trees;
-    const int64_t columns = op_.scoring.columns, grouped = rows / kLanes * kLanes;
+    const int64_t columns = op_.scoring.columns, grouped = rows / kTreeLanes * kTreeLanes;
     std::fill_n(totals, rows * columns, 0);
     for (size_t first = 0, end = 0; grouped > 0 && first < trees.size(); first = end) {
       while (end < trees.size() &&
              (trees[end].root - trees[first].root) * sizeof(Node) < kTreeRunBytes)
         ++end;
-      for (int64_t row = 0; row < grouped; row += kLanes) {
+      for (int64_t row = 0; row < grouped; row += kTreeLanes) {
         for (size_t tree = first; tree < end; ++tree) {
           AddTreeToGroup(trees[tree], keys + KeysOfRow(row), totals + row * columns);
         }
@@ -148,7 +148,7 @@ class TreeKernel final : public kernel::Kernel {
 
   const ops::TreeEnsemble& op_;
   Forest forest_;
-  int64_t group_keys_;  // For one group of kLanes rows.
+  int64_t group_keys_;  // For one group of kTreeLanes rows.
 };
 
 template <class T>
