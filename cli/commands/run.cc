@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <unordered_set>
 
 #include "cli/common_options.h"
 #include "cli/inputs.h"
@@ -198,13 +199,10 @@ int Run(const Arguments& arguments) {
   const Program program(ReadModel(arguments), std::move(options));
   const std::vector<Value> values = Session(program).Run(ReadInputs(arguments, program.model()));
   std::vector<NamedTensor> outputs;
+  std::unordered_set<std::string_view> seen;  // A model may list a value twice.
   for (size_t i = 0; i < values.size(); ++i) {
     const std::string& name = program.outputs()[i].name;
-    const auto same_name = [&](const ValueInfo& other) { return other.name == name; };
-    if (std::none_of(program.outputs().begin(), program.outputs().begin() + static_cast<int64_t>(i),
-                     same_name)) {
-      Flatten(name, values[i], outputs);
-    }
+    if (seen.insert(name).second) Flatten(name, values[i], outputs);
   }
   if (!path.empty()) Save(outputs, path);
 

@@ -107,7 +107,8 @@ def main() -> None:
     model = onnx.parser.parse_model(GRAPH)
     model.doc_string = (
         "Classifies handwritten digits, white (1) on black (0). Trained on Optical Recognition of "
-        "Handwritten Digits by E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, CC BY 4.0."
+        "Handwritten Digits by E. Alpaydin and C. Kaynak, UCI Machine Learning Repository, "
+        "CC BY 4.0."
     )
     model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
     onnx.save(model, FOLDER / "digits.onnx")

@@ -1,7 +1,5 @@
 #include "io/text_lexer.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -25,7 +23,8 @@ std::string_view LeadingWord(std::string_view text) {
 
 bool IsFloatWord(std::string_view word) {
   const auto is = [&](std::string_view known) {
-    return word.size() == known.size() && strncasecmp(word.data(), known.data(), known.size()) == 0;
+    return std::equal(word.begin(), word.end(), known.begin(), known.end(),
+                      [](char given, char lower) { return (given | ' ') == lower; });
   };
   return is("inf") || is("infinity") || is("nan");
 }

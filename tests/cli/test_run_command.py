@@ -140,8 +140,10 @@ def test_the_summary_and_intermediate_values():
 
 
 def test_random_inputs_are_seeded_and_sensible():
-    inputs = 'int64[b,s] ids, int64[b,"past + s"] attention_mask, int64[b,s] position_ids, float[-1,past,50] x'
-    graph = f"g ({inputs}) => ({inputs}, float[b,s] y) <float[3] table = {{1, 2, 3}}> {{ y = Gather(table, ids) }}"
+    inputs = 'int64[b,s] ids, int64[b,"past + s"] attention_mask, int64[b,s] position_ids'
+    inputs += ", float[-1,past,50] x"
+    graph = f"g ({inputs}) => ({inputs}, float[b,s] y)"
+    graph += "<float[3] table = {1, 2, 3}> { y = Gather(table, ids) }"
     flags = ["--random-inputs", "--dim", "s=40, past = 2"]
     got = outputs(graph, *flags)
     assert set(got["ids"].flat) == {0, 1, 2}
