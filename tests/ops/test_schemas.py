@@ -86,7 +86,12 @@ def differences(ours, theirs):
             yield f"{key} is {got!r}, but in onnx {want!r}"
 
 
-@pytest.mark.parametrize("operator", sorted(THEIRS.keys() | OURS.keys()), ids=lambda key: key[0])
+NOT_IN_ONNX = {("Tokenizer", "com.microsoft")}
+
+
+@pytest.mark.parametrize(
+    "operator", sorted(THEIRS.keys() | OURS.keys() - NOT_IN_ONNX), ids=lambda key: key[0]
+)
 def test_schema_equals_onnx(operator):
     ours, theirs = OURS[operator], THEIRS[operator]
     versions = defaultdict(list)
