@@ -63,7 +63,9 @@ void CompareInside(const Node& node, const Scope& scope, Findings& findings) {
       const Scope* inner = scope.Inner(graph);
       if (!inner) continue;
       const auto compare = [&] {
-        CompareDeclared("input", graph.inputs, Severity::kWarning, *inner, findings);
+        // The shape of a Loop's carried value may change, so a declared one is only a hint.
+        const Severity severity = node.op_type == "Loop" ? Severity::kWarning : Severity::kError;
+        CompareDeclared("input", graph.inputs, severity, *inner, findings);
         CompareDeclared(graph, *inner, findings);
       };
       findings.Within([&] { return Format("attribute {}", Quoted(attribute.name)); }, compare);

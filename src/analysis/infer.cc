@@ -235,12 +235,6 @@ InferredGraph::InferredGraph(const Model& model, const Graph& graph, const Infer
   scope.VisitAll(graph.nodes);
 }
 
-bool IsExact(const ValueType& type) {
-  if (type.item().is_known()) return IsExact(type.item());
-  return type.has_rank() && std::none_of(type.dims().begin(), type.dims().end(),
-                                         [](const Dim& dim) { return dim.has_unknown(); });
-}
-
 InferredValue ToPublic(const Fact& fact) {
   return {fact.type, fact.values, fact.constant ? std::optional(*fact.constant) : std::nullopt};
 }

@@ -41,6 +41,12 @@ bool IsStandardDomain(std::string_view domain) {
          domain.starts_with("ai.onnx.preview") || domain == "ai.onnx.training";
 }
 
+bool IsExact(const ValueType& type) {
+  if (type.item().is_known()) return IsExact(type.item());
+  return type.has_rank() && std::none_of(type.dims().begin(), type.dims().end(),
+                                         [](const Dim& dim) { return dim.has_unknown(); });
+}
+
 ValueType WithoutSizes(const ValueType& type) { return Union(type, {}).value_or(ValueType()); }
 
 Scope::Scope(const Environment& environment, const Scope* outer)

@@ -52,6 +52,8 @@ struct Environment {
 const std::vector<Opset>& OpsetsOf(const Model& model);
 // Whether ONNX itself says which operators the domain has.
 bool IsStandardDomain(std::string_view domain);
+// Whether the rank is known and no size is nameless, in nested types too.
+bool IsExact(const ValueType& type);
 // The kind and the element type alone.
 ValueType WithoutSizes(const ValueType& type);
 

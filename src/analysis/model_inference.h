@@ -24,8 +24,6 @@ struct InferredGraph {
   Scope scope;
 };
 
-// Whether the rank is known and no size is nameless, in nested types too.
-bool IsExact(const ValueType& type);
 InferredValue ToPublic(const Fact& fact);
 std::vector<InferenceGap> GapsOf(const Scope& scope);
 

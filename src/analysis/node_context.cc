@@ -74,31 +74,60 @@ std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attrib
     Fail<ModelError>("attribute {} holds no graph. Give it one.", Quoted(attribute));
   }
   const Graph& graph = holder->graphs[0];
-  scope_->inner_.erase(&graph);
   const bool repeats =
       std::erase_if(subgraph_flops_, [&](const auto& entry) { return entry.first == &graph; }) > 0;
+  const std::shared_ptr<Scope> inner =
+      Pass(*holder, repeats, [&](Scope& scope) { scope.DeclareSources(graph, &inputs); });
+  subgraph_flops_.emplace_back(&graph, inner ? inner->TakeFlops() : Dim::Unknown());
+  if (scope_->environment().keeps_subgraphs) scope_->inner_[&graph] = inner;
 
   std::vector<ValueType> outputs;
-  if (repeats && work().repeated_nodes > kMostRepeats * work().nodes) {
-    for (const ValueInfo& output : graph.outputs) outputs.push_back(WithoutSizes(output.type));
-    subgraph_flops_.emplace_back(&graph, Dim::Unknown());
-    return outputs;
+  for (const ValueInfo& output : graph.outputs) {
+    const ValueType found = inner ? inner->OutputFact(output.name).type : ValueType();
+    outputs.push_back(Merge(found, WithoutSizes(output.type)).value_or(found));
   }
-  const auto inner = std::make_shared<Scope>(scope_->Nested());
-  const auto read_outputs = [&] {
-    for (const ValueInfo& output : graph.outputs) {
-      const ValueType found = inner->OutputFact(output.name).type;
-      outputs.push_back(Merge(found, WithoutSizes(output.type)).value_or(found));
-    }
+  if (node().op_type == "Loop" && CanonicalDomain(node().domain).empty()) {
+    SizeScanOutputs(*holder, inputs, outputs);
+  }
+  return outputs;
+}
+
+std::shared_ptr<Scope> Scope::NodeContext::Pass(const Attribute& holder, bool repeats,
+                                                FunctionRef<void(Scope&)> declare_sources) {
+  if (repeats && work().repeated_nodes > kMostRepeats * work().nodes) return nullptr;
+  const Graph& graph = holder.graphs[0];
+  auto inner = std::make_shared<Scope>(scope_->Nested());
+  const auto find_outputs = [&] {
+    for (const ValueInfo& output : graph.outputs) inner->OutputFact(output.name);
   };
   work().open_repeats += repeats ? 1 : 0;
   RunInside(
-      *inner, Format("attribute {}", Quoted(attribute)), graph.nodes,
-      [&] { inner->DeclareSources(graph, &inputs); }, read_outputs);
+      *inner, Format("attribute {}", Quoted(holder.name)), graph.nodes,
+      [&] { declare_sources(*inner); }, find_outputs);
   work().open_repeats -= repeats ? 1 : 0;
-  subgraph_flops_.emplace_back(&graph, inner->TakeFlops());
-  if (scope_->environment().keeps_subgraphs) scope_->inner_[&graph] = inner;
-  return outputs;
+  return inner;
+}
+
+// A scan output has one shape in all iterations, so a size that follows from the iteration's
+// number, as that of x[i:i + 1] does, is the one of iteration 0.
+void Scope::NodeContext::SizeScanOutputs(const Attribute& holder, std::vector<ValueType> inputs,
+                                         std::vector<ValueType>& outputs) {
+  // The outputs are the condition, the carried values and the scan outputs.
+  const size_t first = inputs.size() - 1;
+  const auto is_open = [](const ValueType& type) { return type.has_rank() && !IsExact(type); };
+  if (std::none_of(outputs.begin() + std::ssize(inputs) - 1, outputs.end(), is_open)) return;
+  for (int i = 2; i < num_inputs(); ++i) {
+    if (Input(i).kind() == inputs[i].kind()) inputs[i] = Input(i);
+  }
+  const Graph& graph = holder.graphs[0];
+  const std::shared_ptr<Scope> start = Pass(holder, /*repeats=*/true, [&](Scope& scope) {
+    scope.DeclareSources(graph, &inputs);
+    scope.Declare(graph.inputs[0].name, PropagatedFact(inputs[0], Dims{0}));
+  });
+  for (size_t i = first; start && i < outputs.size(); ++i) {
+    const ValueType type = start->OutputFact(graph.outputs[i].name).type;
+    if (IsExact(type)) outputs[i] = Merge(type, outputs[i]).value_or(outputs[i]);
+  }
 }
 
 // For a Loop this is the most that its trip count allows.

@@ -35,6 +35,11 @@ class Scope::NodeContext final : public ShapeContext {
   const ValueType& TypeOfInput(int index) const override { return inputs_[index]->type; }
   const Tensor* ConstantOfInput(int index) override;
   const Dims* SymbolsOfInput(int index) override;
+  // One pass over the attribute's graph. Null if it is a repeat that the budget does not allow.
+  std::shared_ptr<Scope> Pass(const Attribute& holder, bool repeats,
+                              FunctionRef<void(Scope&)> declare_sources);
+  void SizeScanOutputs(const Attribute& holder, std::vector<ValueType> inputs,
+                       std::vector<ValueType>& outputs);
   Dim TripCount();
   Work& work();
 

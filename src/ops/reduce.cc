@@ -8,6 +8,13 @@
 namespace sard::ops {
 namespace {
 
+// Other engines disagree on what any other number means.
+bool ReadKeepDims(const OpNode& node) {
+  const int64_t value = node.Int("keepdims");
+  if (value != 0 && value != 1) Fail<ModelError>("keepdims is {}. Use 0 or 1.", value);
+  return value == 1;
+}
+
 // In the order of Reduce::Fn.
 constexpr struct {
   std::string_view name;
@@ -81,7 +88,7 @@ Reduce Reduce::Parse(const OpNode& node) {
   while (kReductions[fn].name != node.op_type()) ++fn;
   return {.fn = static_cast<Fn>(fn),
           .axes = node.Ints("axes"),
-          .keepdims = node.Int("keepdims") != 0,
+          .keepdims = ReadKeepDims(node),
           .noop_with_empty_axes = node.Int("noop_with_empty_axes", 0) != 0};
 }
 
@@ -149,7 +156,7 @@ std::vector<Schema> ArgReduce::Describe() {
 ArgReduce ArgReduce::Parse(const OpNode& node) {
   return {.largest = node.op_type() == "ArgMax",
           .axis = node.Int("axis"),
-          .keepdims = node.Int("keepdims") != 0,
+          .keepdims = ReadKeepDims(node),
           .select_last_index = node.Int("select_last_index", 0) != 0};
 }
 

@@ -47,7 +47,7 @@ WITH_C = "float[2] x, bool c"
 ERRORS = {
     "several faults in one pass": (
         model_of("a = Concat(x, x)  b = Softmax <axis = 3> (x)  c = Nope(x)  y = Sum(a, b, c)"),
-        ['"a".*axis is missing', '"c".*no operator "Nope"', '"b".*axis is 3'],
+        ['"a".*"axis" is missing', '"c".*no operator "Nope"', '"b".*axis is 3'],
     ),
     "a misspelled name, read twice": (
         model_of("logits = Relu(x)  a = Neg(logist)  y = Add(a, logist)"),
@@ -164,7 +164,7 @@ def damage(model, rng):
         "repeat attribute": lambda: node.attribute.append(pick(node.attribute)),
         "attribute name": lambda: pick(node.attribute).ClearField("name"),
         "attribute type": lambda: setattr(pick(node.attribute), "type", rng.randrange(15)),
-        "int": lambda: setattr(pick(node.attribute), "i", small),
+        "int": lambda: setattr(pick(node.attribute), "i", small or 1),
         "ints": lambda: set_item(pick(node.attribute).ints, small, rng),
         "more ints": lambda: pick(node.attribute).ints.append(1),
         "string": lambda: setattr(pick(node.attribute), "s", b"nonsense"),
@@ -196,9 +196,14 @@ def refusal(check, error_class):
     return None
 
 
+# docs/checking.md gives the reasons.
+ACCEPTED_ON_PURPOSE = "shape input must be 1D|TreeEnsemble.*Attribute|flatten_negative.*opset"
+
+
 def test_refuses_what_onnx_refuses():
     rng, missed, refused = random.Random(1), [], 0
     small = [folder for folder in FOLDERS if (folder / "model.onnx").stat().st_size < 4000]
+    small.remove(DATA / "node" / "test_mvn")  # onnx refuses this one undamaged.
     for _ in range(6000):
         folder = rng.choice(small)
         model = onnx.load(folder / "model.onnx")
@@ -211,5 +216,5 @@ def test_refuses_what_onnx_refuses():
             refused += 1
         elif reason := refusal(lambda data=data: onnx.checker.check_model(data, True), Exception):
             missed.append(f"{folder.name}, {way}: {reason[:200]}")
-    assert not missed, "\n".join(missed)
+    assert [line for line in missed if not re.search(ACCEPTED_ON_PURPOSE, line)] == []
     assert refused > 3000

@@ -149,7 +149,7 @@ def test_fixed_dims():
     proto = model_of('g (float[batch, "2*h"] x) => (float[batch, ?] y) { y = Relu(x) }')
     assert shapes(inferred(proto, dims={"batch": 4, "h": 3}).graph) == {"x": [4, 6], "y": [4, 6]}
     with pytest.raises(sard.InputError, match='Did you mean "batch"'):
-        inferred(proto, dims={"bacth": 4})
+        inferred(proto, dims={"batchh": 4})
 
 
 def test_strict_stops_where_lenient_goes_on():
