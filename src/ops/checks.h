@@ -48,7 +48,7 @@ inline Dim DivideEvenly(const Dim& size, const Dim& parts, std::string_view what
 }
 
 // Checks a size that the rule has worked out from attributes or from an input's elements.
-inline const Dim& CheckNotNegative(const Dim& size, std::string_view cause) {
+inline Dim CheckNotNegative(const Dim& size, std::string_view cause) {
   if (size.is_number() && size.number() < 0) {
     Fail<ShapeError>("the output would have an axis of size {}. Correct {}.", size, cause);
   }

@@ -149,19 +149,20 @@ BinSamples SampleBins(const ops::RoiAlign& op, double low, double high, int64_t 
                       int64_t size) {
   const float shift = op.half_pixel ? 0.5F : 0;
   const float start = CheckEdge(low, op.spatial_scale) - shift;
-  const float length = CheckEdge(high, op.spatial_scale) - shift - start;
-  // In float, as the count of samples jumps where this is a whole number.
-  const float bin_size =
-      (op.half_pixel ? length : std::max(length, 1.0F)) / static_cast<float>(bins);
-  const auto adaptive = static_cast<int64_t>(std::max(std::ceil(bin_size), 0.0F));
+  const float drawn = CheckEdge(high, op.spatial_scale) - shift - start;
+  const float length = op.half_pixel ? drawn : std::max(drawn, 1.0F);
+  // In float, as the count of samples jumps where this quotient is a whole number.
+  const auto adaptive =
+      static_cast<int64_t>(std::max(std::ceil(length / static_cast<float>(bins)), 0.0F));
   BinSamples samples = {op.sampling_ratio > 0 ? op.sampling_ratio : adaptive,
                         std::vector<Doubles>(bins)};
-  const auto count = static_cast<double>(samples.count);
+  const auto total = static_cast<double>(bins * samples.count);
   const auto extent = static_cast<double>(size);
   for (int64_t bin = 0; bin < bins && size > 0; ++bin) {
     for (int64_t k = 0; k < samples.count; ++k) {
+      // Dividing last keeps a sample that is exactly on the image's limit inside.
       const double at =
-          start + bin_size * (static_cast<double>(bin) + (static_cast<double>(k) + 0.5) / count);
+          start + length * (static_cast<double>(bin * samples.count + k) + 0.5) / total;
       if (at >= -1 && at <= extent) samples.inside[bin].push_back(std::clamp(at, 0.0, extent - 1));
     }
   }

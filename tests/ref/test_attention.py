@@ -1,10 +1,10 @@
 import numpy as np
 import onnx.parser
 import pytest
-from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
-from support.op_case import assert_agrees, run_op
 
 import sard
+from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
+from support.op_case import assert_agrees, run_op
 
 PREVIEW = "ai.onnx.preview"
 # All scores are equal, so each query gets the mean of the values that it sees.

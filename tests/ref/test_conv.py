@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
-from support.op_case import assert_agrees, make_model, run_op
 
 import sard
+from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
+from support.op_case import assert_agrees, make_model, run_op
 
 LINE = f32([1, 2, 3], 1, 1, 3)
 TAPS = f32([1, 10], 1, 1, 2)

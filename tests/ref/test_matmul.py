@@ -1,10 +1,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
-from support.op_case import assert_agrees, run_op
 
 import sard
+from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
+from support.op_case import assert_agrees, run_op
 
 BIG = 2**53 + 1  # Too long for a double.
 

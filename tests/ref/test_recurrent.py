@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
-from support.op_case import assert_agrees, run_op
 
 import sard
+from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
+from support.op_case import assert_agrees, run_op
 
 GATES = {"RNN": 1, "GRU": 3, "LSTM": 4}
 # With a linear activation, this RNN gives running sums.

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.nn_case import Draw, f32, ones
-from support.op_case import assert_agrees, make_model, run_op
 
 import sard
+from support.nn_case import Draw, f32, ones
+from support.op_case import assert_agrees, make_model, run_op
 
 COORDINATES = "coordinate_transformation_mode"
 LINEAR = {"mode": "linear"}

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
-from support.op_case import assert_agrees, run_op
 
 import sard
+from support.nn_case import Draw, assert_agrees_as, draw_type_and_opset, f32, ones
+from support.op_case import assert_agrees, run_op
 
 IMAGE = f32([1, 2, 3, 4], 1, 1, 2, 2)
 FIRST = np.array([0])
@@ -32,6 +32,12 @@ FIRST = np.array([0])
 def test_grid_sample_along_a_line(x, points, attrs, want):
     inputs = [x[None, None], f32(points, 1, -1, 1)]
     assert_agrees("GridSample", 22, inputs, attrs, oracle=[np.array([[want]], x.dtype)])
+
+
+def test_a_sample_on_the_limit_of_the_image_counts():
+    inputs = [ones(1, 1, 2, 2), f32([[0, 0, 1, 4]]), FIRST]
+    attrs = {"output_height": 3, "sampling_ratio": 1}
+    assert_agrees("RoiAlign", 10, inputs, attrs, oracle=[f32([1, 1, 0], 1, 1, 3, 1)])
 
 
 def test_a_box_far_larger_than_the_image_averages_in_zeros():

@@ -2,6 +2,7 @@
 
 import ml_dtypes
 import numpy as np
+
 from support.op_case import assert_agrees, make_feeds, make_model, run_oracle
 
 FLOATS = [np.float32, np.float32, np.float64, np.float16, ml_dtypes.bfloat16]
