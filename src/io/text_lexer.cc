@@ -81,7 +81,7 @@ bool TextLexer::AtEnd() {
   while (at_ < text_.size()) {
     const char c = text_[at_];
     if (c == '#') {
-      at_ = std::min(text_.find('\n', at_), text_.size());
+      at_ = std::min(text_.find_first_of("\r\n", at_), text_.size());
     } else if (c == ' ' || (c >= '\t' && c <= '\r')) {
       ++at_;
     } else {

@@ -148,6 +148,7 @@ def test_text_as_people_type_it():
         { y, , z = Op (x, , w) <s = "two
         lines", k = float {3}, t = seq(int64[]), f = [1.5, 2], e = -inf> }"""
     expected = parse(HEADER + graph)
+    assert parse((HEADER + "g () => () {  # Old Mac\n}").replace("\n", "\r")).graph.name == "g"
     assert expected.graph.node[0].attribute[3].floats == [1.5, 2]
     assert essence(expected) == essence(from_text(graph))
     assert parse("\ufeff" + (HEADER + graph).replace("\n", "\r\n")) == expected
