@@ -232,6 +232,14 @@ Tensor& Frame::AllocateOutput(int index, const Shape& shape) {
 void Frame::SetOutput(int index, const Value& value) {
   if (index < 0 || !HasOutput(index)) return;
   const int slot = step_->outputs[index];
+  if (step_->op->As<ops::Custom>()) {  // Its readers were compiled for what its rule said.
+    const ValueType& promised =
+        slots_[slot].sized_by_rule ? ValueType::Of(values_[slot]) : plan_.slots[slot].type;
+    if (!Merge(promised, ValueType::Of(value))) {
+      Fail<RunError>("its kernel gave {} for output {}, but its schema says {}. Make them agree.",
+                     ValueType::Of(value), Quoted(plan_.slots[slot].name), promised);
+    }
+  }
   if (!SameTypeAndShape(values_[slot], value)) {
     state_->stale |= slots_[slot].sized_by_rule;
     MarkReadersStale(slot);

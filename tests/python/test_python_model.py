@@ -215,3 +215,10 @@ def test_values_are_written_and_read(tmp_path):
 def test_random_inputs_fit(mlp):
     assert mlp.random_inputs(dims={"batch": 5})["x"].shape == (5, 3)
     assert mlp.random_inputs(given={"x": [[1, 2, 3]]})["x"].dtype == np.float32
+
+
+def test_a_subclass_is_rewritten_too(mlp):
+    model = type("Mine", (sard.Model,), {})(mlp.graph, 21)
+    graph = model.graph
+    model.rename({"y": "z"})
+    assert graph.outputs[0].name == "z"

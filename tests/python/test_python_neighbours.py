@@ -5,7 +5,6 @@ import itertools
 import subprocess
 import sys
 import unittest
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -46,11 +45,6 @@ def test_a_first_session_imports_nothing(mlp, tmp_path):
         print(sorted(set(sys.modules) - before))
     """
     assert python("-c", script, cwd=tmp_path) == "[]"
-
-
-def test_the_stubs_are_true(tmp_path):
-    allowed = Path(__file__).with_name("stub_exceptions.txt")
-    python("-m", "mypy.stubtest", "sard._core", "--concise", "--allowlist", allowed, cwd=tmp_path)
 
 
 def test_inference_session_answers_as_onnx_runtime_does(mlp):

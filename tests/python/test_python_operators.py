@@ -46,7 +46,9 @@ def test_a_kernel_runs_with_its_attributes(backend):
         run(model_of(), sard.registry)
 
 
-def test_a_kernel_may_size_its_output():
+def test_a_kernel_may_size_its_output_but_not_change_its_type():
+    with pytest.raises(sard.RunError, match="gave double"):
+        run(model_of(), registry_with(kernel=lambda node, x: x.astype(np.float64)))
     assert run(model_of(), registry_with(kernel=lambda node, x: x[x > 0])) == [1, 3]
 
 
@@ -121,7 +123,7 @@ def test_a_schema_reads_back_by_version():
 def test_registries_are_separate():
     assert sard.Registry().schemas() == []
     assert sard.registry.restricted_to(12).find("Softmax").since_version == 11
-    assert sard.registry.find("Softmax").file.endswith(".cc")
+    assert sard.registry.find("Softmax").file.endswith("softmax.h")
 
 
 def test_errors_get_a_place_and_bugs_keep_their_class():
@@ -129,7 +131,7 @@ def test_errors_get_a_place_and_bugs_keep_their_class():
         raise sard.ShapeError("it is too wide. Narrow it.")
 
     with pytest.raises(sard.ShapeError, match=r"scale.*too wide"):
-        model_of().check(registry=registry_with(infer=refuse))
+        model_of().infer(strict=True, registry=registry_with(infer=refuse))
     with pytest.raises(ZeroDivisionError):
         run(model_of(), registry_with(kernel=lambda node, x: 1 // 0))
     with pytest.raises(sard.InputError, match="index"):

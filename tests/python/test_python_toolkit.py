@@ -109,6 +109,7 @@ def test_inlines_all_or_one():
     g.output(*g.add_node("Twice", ["once"], domain="my"))
     model = g.build()
     model.expand_call("once", "first_")
+    model.inline([])
     assert op_types(model) == ["Add", "Twice"]
     model.inline()
     assert (op_types(model), model.functions) == (["Add", "Add"], [])

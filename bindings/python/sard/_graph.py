@@ -29,7 +29,7 @@ class StoredTensor(Printable):
     dims: list[int]
     data: _core.Bytes  # Laid out as ONNX's raw_data.
     strings: list[str]
-    encoding: Literal["raw", "typed", "external"]
+    encoding: Literal["raw", "typed", "external"] = field(compare=False)
     external_data: dict[str, str]
     data_fault: str  # Why the data could not be read, if it could not.
     doc: str
@@ -161,7 +161,7 @@ class Attribute(Printable):
         elif member == "floats":
             items = np.array(items, np.float32).tolist()
         elif member == "ints":
-            items = [int(x) if isinstance(x, _CLASSES["INT"]) else x for x in items]
+            items = [int(x) if isinstance(x, int | np.integer | np.bool_) else x for x in items]
         elif member == "strings":
             items = [
                 x.decode(errors="surrogateescape") if isinstance(x, bytes) else x for x in items

@@ -136,6 +136,10 @@ class Model(_Packable):
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
         return None, {name: getattr(self, name) for name in Model.__slots__}
 
+    def __repr__(self) -> str:
+        opsets = {opset.domain: opset.version for opset in self.opsets}
+        return f"<Model of {self.graph!r}, opsets {opsets}>"
+
     def copy(self) -> Model:
         """A deep copy. It shares the bytes of the weights, which never change."""
         return _core.copy_model(self)
@@ -240,6 +244,10 @@ class Model(_Packable):
 
         With `operators`, it also expands every operator whose schema has a body.
         """
+        if only is not None and not isinstance(only, str):
+            only = list(only)
+            if not only and not operators:  # To the library, an empty list means all.
+                return
         options = {"only": only, "operators": operators, "registry": registry, "limits": limits}
         self._adopt(_core.inline(self, options))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from . import _core
 from ._core import Registry
@@ -31,9 +31,10 @@ class StepProfile:
 class Session(_core.Session):
     """A compiled model, and the memory for running it. Threads that share one take turns.
 
-    `threads=0` means one for each core that the process may use. `outputs` names the values to
-    compute, which may be intermediates. `dims` and `input_shapes` fix sizes that the model leaves
-    open. `seed` is for random operators that have none of their own.
+    The back ends are "cpu" and "reference", and the precisions "fp32" and "bf16". `threads=0` means
+    one for each core that the process may use. `outputs` names the values to compute, which may be
+    intermediates. `dims` and `input_shapes` fix sizes that the model leaves open. `seed` is for
+    random operators that have none of their own.
     """
 
     def __init__(
@@ -41,8 +42,8 @@ class Session(_core.Session):
         model: Source | Model,
         *,
         threads: int = 0,
-        backend: Literal["cpu", "reference"] = "cpu",
-        precision: Literal["fp32", "bf16"] = "fp32",
+        backend: str = "cpu",
+        precision: str = "fp32",
         outputs: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
         input_shapes: Mapping[str, Iterable[int]] | None = None,

@@ -107,7 +107,8 @@ class ElementType(_OpenEnum):
             return np.dtype(_NUMPY_NAMES[self])
         import ml_dtypes
 
-        return np.dtype(getattr(ml_dtypes, _NUMPY_NAMES[self]))
+        scalar: type[np.generic] = getattr(ml_dtypes, _NUMPY_NAMES[self])
+        return np.dtype(scalar)
 
 
 _NUMPY_NAMES = {member: str(member) for member in ElementType if member} | {
@@ -157,7 +158,7 @@ def plain_array(value: Any, declared: ElementType) -> Array:
     else:
         array = _typed_array(value, declared)
     dtype = np.dtype(object) if array.dtype.kind in "SUT" else array.dtype
-    return np.require(array, dtype if dtype.isnative else dtype.newbyteorder(), "CA")
+    return np.require(array, dtype if dtype.isnative else dtype.newbyteorder(), ["C", "A"])
 
 
 def _typed_array(value: Any, declared: ElementType) -> Array:

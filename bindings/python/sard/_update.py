@@ -24,7 +24,7 @@ def _is_part(value: object) -> bool:
 
 def _kept(old: Any, new: Any, used: set[int]) -> Any:
     # An object that stood in two places can follow only one of them.
-    if type(old) is not type(new) or id(old) in used:
+    if not isinstance(old, type(new)) or id(old) in used:
         return new
     if isinstance(old, dict):
         old.clear()
@@ -34,8 +34,8 @@ def _kept(old: Any, new: Any, used: set[int]) -> Any:
             earlier = {_identity(part): part for part in reversed(old)}
             new = [_kept(earlier.get(_identity(part)), part, used) for part in new]
         old[:] = new
-    elif _is_part(old):
-        for name in old.__dataclass_fields__:
+    elif _is_part(new):
+        for name in new.__dataclass_fields__:
             setattr(old, name, _kept(getattr(old, name), getattr(new, name), used))
     else:
         return new
