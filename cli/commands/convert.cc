@@ -2,6 +2,7 @@
 
 #include "cli/common_options.h"
 #include "cli/terminal.h"
+#include "cli/verify_option.h"
 
 namespace sard::cli {
 namespace {
@@ -23,6 +24,7 @@ int ConvertOpset(const Arguments& arguments) {
     Convert(model, target, {.domain = domain, .limits = ReadLimits(arguments)});
     report(Format("opset of {}", domain), FindOpset(original.opsets, domain).value_or(0), target);
   }
+  VerifyIfAsked(original, model, arguments);
   WriteModel(model, arguments);
   report("IR version", original.ir_version, model.ir_version);
   report("nodes", std::ssize(original.graph.nodes), std::ssize(model.graph.nodes));
@@ -39,6 +41,7 @@ const Registration kConvert({
                 SaveFlags(),
                 {{"--opset", "N", "The opset of the default domain"},
                  {"--ml-opset", "N", "The opset of ai.onnx.ml"}},
+                VerifyFlags(),
                 LimitFlags()},
     .run = ConvertOpset,
 });

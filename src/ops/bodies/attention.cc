@@ -155,7 +155,11 @@ Term LinearAttention(Emitter& e) {
     Term state = decay ? in[0] * in[4] : in[0];
     const Term value = beta ? (in[3] - e.Op("MatMul", {key, state})) * in.back() : in[3];
     state = state + e.Transpose(key, {0, 1, 3, 2}) * value;
-    return {state, e.Op("MatMul", {query, state})};
+    Terms outputs = {state, e.Op("MatMul", {query, state})};
+    // ONNX Runtime needs the ranks.
+    for (Term& y : outputs)
+      y.type.set_dims({Dim::Unknown(), heads, Dim::Unknown(), Dim::Unknown()});
+    return outputs;
   };
   Graph body = e.Subgraph("step", std::vector(inputs.size(), ValueType(type)), step);
   const int64_t num_scanned = static_cast<int64_t>(inputs.size()) - 1;

@@ -53,12 +53,12 @@ class ModelConverter {
     for (Function& function : model_.functions) {
       if (!FindOpset(function.opsets, domain_)) continue;
       ir::SortNodes(function.nodes);
-      Facts facts(&root_);
       Graph body;
       body.nodes = std::move(function.nodes);
       for (const std::string& output : function.outputs) body.outputs.emplace_back(output);
       body.value_info = std::move(function.value_info);
       for (const std::string& input : function.inputs) body.inputs.emplace_back(input);
+      Facts facts(&root_, body);
       const Sweeper sweeper(body);
       if (!ConvertNodes(body.nodes, nullptr, function.opsets, domain_, target_, facts, names_)
                .empty()) {

@@ -106,6 +106,16 @@ bool Widen(Step& step, const Schema& target) {
   return false;
 }
 
+// ONNX Runtime needs the ranks of a Scan's outputs, and may not infer them through a rewrite.
+void DeclareOutputRanks(Graph& body, const Facts& facts) {
+  for (ValueInfo& output : body.outputs) {
+    const ValueType& type = facts.Of(output.name).type;
+    if (output.type.has_rank() || !type.has_rank() || type.element_type() == kUndefined) continue;
+    output.type =
+        type.MapDims([](const Dim& dim) { return dim.is_number() ? dim : Dim::Unknown(); });
+  }
+}
+
 // Converts between two neighbouring opsets.
 class Stepper {
  public:
@@ -127,7 +137,11 @@ class Stepper {
     nodes.reserve(old.size());
     for (Node& node : old) {
       // What an earlier step learnt still holds.
-      if (!facts.Knows(node) && !HasReferences(node)) Learn(node, from_opsets_, facts);
+      if (HasReferences(node)) {
+        for (const std::string& output : node.outputs) facts.Declare(output, {});
+      } else if (!facts.Knows(node)) {
+        Learn(node, from_opsets_, facts);
+      }
       const size_t size = nodes.size();
       Node label(node.op_type, {}, node.outputs);
       label.name = node.name;
@@ -177,6 +191,7 @@ class Stepper {
   void WalkSubgraphs(Node& node, const Facts& facts) {
     facts.EnterSubgraphs(node, from_opsets_, [&](Graph& graph, Facts& inner) {
       Walk(graph.nodes, &graph.initializers, inner);
+      if (node.op_type == "Scan") DeclareOutputRanks(graph, inner);
     });
   }
 
