@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <type_traits>
 
@@ -34,11 +35,11 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 // The larger and the smaller of two. NaN wins.
 template <class T>
 T Larger(T a, T b) {
-  return a > b || a != a ? a : b;
+  return a > b || std::isnan(a) ? a : b;
 }
 template <class T>
 T Smaller(T a, T b) {
-  return a < b || a != a ? a : b;
+  return a < b || std::isnan(a) ? a : b;
 }
 
 // Says where the elements of a tensor of `shape` go when it is broadcast to `target`.

@@ -99,7 +99,9 @@ void Run(const ops::ArgReduce& op, KernelContext& ctx) {
   int64_t* indices = ctx.Output(0).data<int64_t>();
   WithComputeType(data.type(), [&]<class T>(T) {
     const T* values = Widened<T>(ctx);
-    const auto beats = [&](T a, T b) { return b == b && (op.largest ? !(a <= b) : !(a >= b)); };
+    const auto beats = [&](T a, T b) {
+      return !std::isnan(b) && (op.largest ? !(a <= b) : !(a >= b));
+    };
     for (int64_t row = 0; row < split.rows(); ++row) {
       const T* first = values + split.At(row, 0);
       int64_t best = 0;

@@ -81,9 +81,11 @@ def test_refusal(op, opset, inputs, attrs, message):
         run_op(op, opset, inputs, attrs)
 
 
-UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid
-HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin Sinh
-Softplus Softsign Sqrt Tan Tanh ThresholdedRelu"""
+UNARY = """
+Abs Acos Acosh Asin Asinh Atan Atanh Ceil Celu Cos Cosh Elu Erf Exp Floor Gelu HardSigmoid
+HardSwish IsInf IsNaN LeakyRelu Log Mish Neg Reciprocal Relu Round Selu Shrink Sigmoid Sign Sin
+Sinh Softplus Softsign Sqrt Tan Tanh ThresholdedRelu
+"""
 
 
 @pytest.mark.parametrize("op", UNARY.split())
