@@ -41,7 +41,7 @@ Dim DivideByPositive(const Dim& a, int64_t divisor) {
     if (exact) term.coefficient /= divisor;
     (exact ? outside : inside).push_back(std::move(term));
   }
-  const Dim whole = FromTerms(std::move(outside)) + FloorQuotient(constant, divisor);
+  Dim whole = FromTerms(std::move(outside)) + FloorQuotient(constant, divisor);
   if (inside.empty()) return whole;
 
   const auto common = static_cast<int64_t>(std::gcd<uint64_t>(sym::Content(inside), divisor));

@@ -139,7 +139,7 @@ struct Broadcasted {
 };
 
 // Of two expressions for the same size, the one that tells a reader more.
-const Dim& Plainer(const Dim& a, const Dim& b) {
+Dim Plainer(const Dim& a, const Dim& b) {
   if (a.is_number() || b.is_number()) return a.is_number() ? a : b;
   if (a.has_unknown() != b.has_unknown()) return a.has_unknown() ? b : a;
   return SummaryOf(b).weight < SummaryOf(a).weight ? b : a;

@@ -129,6 +129,10 @@ def set_item(items, value, rng):
     items[rng.randrange(len(items))] = value
 
 
+def drop_one(items, rng):
+    del items[rng.randrange(len(items))]
+
+
 def damage(model, rng):
     """Changes the model in one way, and names the way. An IndexError or a ValueError means that the
     model has nothing of that kind."""
@@ -153,10 +157,10 @@ def damage(model, rng):
         "reverse nodes": graph.node.reverse,
         "operator": lambda: setattr(node, "op_type", pick(["", "Nope", "Add", "Conv", "Not"])),
         "domain": lambda: setattr(node, "domain", "other"),
-        "drop input": lambda: node.input.pop(),
+        "drop input": lambda: drop_one(node.input, rng),
         "add input": lambda: node.input.append(pick(names)),
         "rewire input": lambda: set_item(node.input, pick([*names, "", "lost"]), rng),
-        "drop output": lambda: node.output.pop(),
+        "drop output": lambda: drop_one(node.output, rng),
         "add output": lambda: node.output.append("extra"),
         "rename output": lambda: set_item(node.output, pick([*names, ""]), rng),
         "drop attribute": lambda: node.attribute.remove(pick(node.attribute)),
@@ -168,15 +172,15 @@ def damage(model, rng):
         "ints": lambda: set_item(pick(node.attribute).ints, small, rng),
         "more ints": lambda: pick(node.attribute).ints.append(1),
         "string": lambda: setattr(pick(node.attribute), "s", b"nonsense"),
-        "drop graph input": lambda: graph.input.pop(),
+        "drop graph input": lambda: drop_one(graph.input, rng),
         "repeat graph input": lambda: graph.input.append(pick(graph.input)),
-        "drop graph output": lambda: graph.output.pop(),
+        "drop graph output": lambda: drop_one(graph.output, rng),
         "value name": lambda: setattr(value, "name", pick(["", "lost"])),
         "no type": lambda: value.ClearField("type"),
         "no shape": lambda: type.ClearField("shape"),
         "element type": lambda: setattr(type, "elem_type", rng.randrange(30)),
         "size": lambda: setattr(pick(type.shape.dim), "dim_value", rng.randrange(8)),
-        "lower rank": lambda: type.shape.dim.pop(),
+        "lower rank": lambda: drop_one(type.shape.dim, rng),
         "higher rank": lambda: type.shape.dim.add(dim_value=2),
         "tensor type": lambda: setattr(pick(tensors), "data_type", rng.randrange(30)),
         "tensor dims": lambda: pick(tensors).dims.append(small),
@@ -197,7 +201,7 @@ def refusal(check, error_class):
 
 
 # docs/checking.md gives the reasons.
-ACCEPTED_ON_PURPOSE = "shape input must be 1D|TreeEnsemble.*Attribute|flatten_negative.*opset"
+ACCEPTED_ON_PURPOSE = "input must be 1D tensor|TreeEnsemble.*Attribute|flatten_negative.*opset"
 
 
 def test_refuses_what_onnx_refuses():
