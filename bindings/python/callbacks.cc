@@ -164,7 +164,7 @@ void BindKernelHandle(nb::module_& module) {
       .def("run_subgraph",
            Method(+[](Self& self, const std::string& name, const std::vector<Value>& inputs) {
              KernelContext* const context = self.operator->();
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              return context->RunSubgraph(name, inputs);
            }),
            nb::arg("attribute"), nb::arg("inputs"));

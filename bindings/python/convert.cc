@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace sard::python {
@@ -40,6 +42,14 @@ std::shared_ptr<PyObject> Hold(nb::handle object) {
             const nb::gil_scoped_acquire locked;
             Py_DECREF(held);
           }};
+}
+
+WithoutGil::~WithoutGil() {
+  try {
+    PyEval_RestoreThread(state_);
+  } catch (...) {  // Python is ending, and unwinds the thread. From 3.14 it parks it, as we do.
+    while (true) pause();
+  }
 }
 
 std::string Converter<std::string>::From(nb::handle object) {

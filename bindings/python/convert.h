@@ -49,6 +49,18 @@ std::string Repr(nb::handle object);
 // Shares the object with C++, which may let go of it on any thread, or after Python has ended.
 std::shared_ptr<PyObject> Hold(nb::handle object);
 
+// nb::gil_scoped_release would abort the process if a daemon thread were inside it at exit.
+class WithoutGil {
+ public:
+  WithoutGil() = default;
+  WithoutGil(const WithoutGil&) = delete;
+  WithoutGil& operator=(const WithoutGil&) = delete;
+  ~WithoutGil();
+
+ private:
+  PyThreadState* state_ = PyEval_SaveThread();
+};
+
 template <class T>
 T Converter<T>::From(nb::handle object) {
   if (!nb::isinstance<T>(object)) FailToConvert(object, nb::type_name(nb::type<T>()).c_str());
@@ -256,7 +268,7 @@ template <class Result, class... Parameters>
 auto Unlocked(Result (*function)(Parameters...)) {
   return [function](ArgumentFor<Parameters>... arguments) {
     const auto call = [function](std::decay_t<Parameters>... values) {
-      const nb::gil_scoped_release unlocked;
+      const WithoutGil unlocked;
       return function(std::move(values)...);
     };
     return ResultOf([&] { return call(FromArgument<Parameters>(arguments)...); });

@@ -91,12 +91,12 @@ void BindPasses(nb::module_& module) {
       .def("verify", Converting(+[](const Model& first, const std::optional<Model>& second,
                                     const nb::object& given) {
              const VerifyOptions options = OptionsFor(first, given);
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              return second ? Verify(first, *second, options) : Verify(first, options);
            }))
       .def("find_first_nan", Converting(+[](const Model& model, const nb::object& given) {
              const VerifyOptions options = OptionsFor(model, given);
-             const nb::gil_scoped_release unlocked;
+             const WithoutGil unlocked;
              return FindFirstNan(model, options);
            }))
       .def("onnx_releases", Releases)

@@ -99,7 +99,7 @@ class SharedSession {
     }
 
    private:
-    nb::gil_scoped_release unlocked_;
+    WithoutGil unlocked_;
     SharedSession& owner_;
   };
 
@@ -152,7 +152,7 @@ class SharedSession {
 };
 
 Program Compile(Model model, ProgramOptions options) {
-  const nb::gil_scoped_release unlocked;
+  const WithoutGil unlocked;
   return Program(std::move(model), std::move(options));
 }
 

@@ -224,3 +224,17 @@ def test_memory_stays_flat(mlp, tmp_path):
     """
     pages = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)
     assert int(pages) < 100
+
+
+def test_the_interpreter_exits_cleanly_while_a_daemon_thread_runs(mlp, tmp_path):
+    mlp.save(tmp_path / "mlp.onnx")
+    script = """if True:
+        import sard, threading
+        session, started = sard.Session("mlp.onnx"), threading.Event()
+        def serve():
+            while session.run(None, {"x": [[1, 2, 3]]}):
+                started.set()
+        threading.Thread(target=serve, daemon=True).start()
+        assert started.wait(60)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
