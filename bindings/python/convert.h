@@ -267,7 +267,7 @@ auto Method(Result (*function)(Self&, Parameters...)) {
 template <class Result, class... Parameters>
 auto Unlocked(Result (*function)(Parameters...)) {
   return [function](ArgumentFor<Parameters>... arguments) {
-    const auto call = [function](std::decay_t<Parameters>... values) {
+    const auto call = [function](std::decay_t<Parameters>&&... values) {
       const WithoutGil unlocked;
       return function(std::move(values)...);
     };
