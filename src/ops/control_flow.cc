@@ -12,7 +12,9 @@ using Types = std::vector<ValueType>;
 
 // What If and Loop pass along.
 Schema& AllowAnyValue(Schema& schema) {
-  AllowAllTypes(schema, "V").Allow("V", kClassicTypes.InSequence(), Since(13));
+  AllowAllTypes(schema, "V", Since(16))
+      .Allow("V", kClassicTypes)
+      .Allow("V", kClassicTypes.InSequence(), Since(13));
   for (const int version : schema.versions()) {
     if (version < 16) continue;
     const TypeSet tensors = AllTypesAt(version);
