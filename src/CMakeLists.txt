@@ -5,7 +5,7 @@ target_include_directories(sard_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero sard::zlib sard::re2
                                           sard::utf8proc)
 
-file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc
+file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/m*.cc
      runtime/frame.cc)
 set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 # Vector code is unusably slow without inlining, even for a test.

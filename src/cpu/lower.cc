@@ -1,8 +1,53 @@
 #include "cpu/lower.h"
 
+#include "cpu/emit.h"
+#include "cpu/rules/rules.h"
+#include "simd/target.h"
+
 namespace sard::cpu {
 
-Origins Lower(Model&, analysis::Environment&) { return {}; }
-std::string InstructionSet() { return "scalar"; }
+Origins Lower(Model& model, analysis::Environment& environment) {
+  AddOwnDomain(model, environment.registry);
+  const passes::SimplifyOptions options = {.for_engine = true};
+  std::vector<passes::Rules> stages = passes::SimplifyStages(options);
+  // Each stage needs the one before to have ended. An activation must be in the right layout
+  // before it can join a convolution, and may join a chain only if it has found no better place.
+  AddAttentionRules(stages.emplace_back());
+  AddProductRules(stages.emplace_back());
+  AddLayoutRules(stages.back());
+  passes::AddFoldingRules(stages.back(), options);
+  AddEpilogueRules(stages.emplace_back());
+  AddExpansionRule(stages.emplace_back());
+  AddChainRules(stages.back());
+
+  Origins origins;
+  const auto record = [&](const passes::Patch& patch, const std::vector<std::string>& removed) {
+    // What a patch removes is put down to the last of its new nodes that does real work.
+    const Node* heir = nullptr;
+    for (const Node& node : patch.nodes()) {
+      const bool auxiliary = node.op_type == "Transpose" || node.op_type == "ChannelsFirst";
+      if (node.op_type != "Constant" && (!heir || !auxiliary)) heir = &node;
+    }
+    std::vector<std::string> covered;
+    for (const std::string& name : removed) {
+      const auto earlier = origins.find(name);
+      if (earlier == origins.end()) {
+        covered.push_back(name);
+        continue;
+      }
+      covered.insert(covered.end(), earlier->second.begin(), earlier->second.end());
+      origins.erase(earlier);
+    }
+    if (!heir) return;
+    for (const Node& node : patch.nodes()) {
+      if (node.op_type != "Constant") origins[node.outputs[0]].clear();
+    }
+    origins[heir->outputs[0]] = std::move(covered);
+  };
+  passes::Rewrite(model, environment, stages, record);
+  return origins;
+}
+
+std::string InstructionSet() { return std::string(simd::ToString(simd::ActiveTarget())); }
 
 }  // namespace sard::cpu

@@ -1,0 +1,44 @@
+#include "cpu/emit.h"
+
+namespace sard::cpu {
+namespace {
+
+constexpr const char* kDomain = "sard.cpu";
+constexpr const char* kOpTypes[] = {"Attention",     "ChannelsFirst", "Concat", "Conv",
+                                    "ConvTranspose", "Elementwise",   "Gemm",   "Pool",
+                                    "Reduce",        "Resize",        "Split",  "Transpose"};
+
+std::unique_ptr<const ops::Operator> ParseCarried(const OpNode& node) {
+  return (*static_cast<const OperatorMaker*>(node.TensorAttr("fields").data.owner().get()))();
+}
+
+}  // namespace
+
+void AddOwnDomain(Model& model, Registry& registry) {
+  model.opsets.push_back({kDomain, 1});
+  registry = registry.Copy();
+  for (const char* op_type : kOpTypes) {
+    Schema schema(op_type, {1});
+    schema.Domain(kDomain)
+        .Input("inputs", "T", kVariadic | kHeterogeneous)
+        .Output("outputs", "tensor(float)", kVariadic)
+        .Allow("T", kNumericTypes)
+        .RequiredAttr("fields", AttributeType::kTensor);
+    ops::Operator::SetParser(schema, &ParseCarried);
+    registry.Register(schema);
+  }
+}
+
+Node CarryingNode(std::string op_type, OperatorMaker maker, std::vector<std::string> inputs) {
+  // The struct travels as the owner of an attribute's bytes.
+  StoredTensor carrier;
+  carrier.data = Bytes(nullptr, 0, std::make_shared<const OperatorMaker>(std::move(maker)));
+  while (inputs.back().empty()) inputs.pop_back();
+  return {std::move(op_type),
+          std::move(inputs),
+          {},
+          {Attribute("fields", std::move(carrier))},
+          kDomain};
+}
+
+}  // namespace sard::cpu

@@ -1,0 +1,159 @@
+#include "cpu/fused_ops.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace sard::cpu {
+namespace {
+
+Dims MoveChannelsToFront(Dims dims) {
+  std::rotate(dims.begin() + 1, dims.end() - 1, dims.end());
+  return dims;
+}
+
+// The node as ONNX's layout would have it.
+class Turned final : public ShapeContext {
+ public:
+  Turned(const ShapeContext& real, Dims channels_last)
+      : ShapeContext(real.node()),
+        real_(real),
+        x_(kFloat32, MoveChannelsToFront(std::move(channels_last))) {}
+
+  Dims OutputChannelsLast() const {
+    Dims dims = Output(0).dims();
+    std::rotate(dims.begin() + 1, dims.begin() + 2, dims.end());
+    return dims;
+  }
+
+ private:
+  const ValueType& TypeOfInput(int index) const override {
+    return index == 0 ? x_ : real_.Input(index);
+  }
+  const Tensor* ConstantOfInput(int) override { return nullptr; }
+
+  const ShapeContext& real_;
+  ValueType x_;
+};
+
+// A rewrite saw the rank, but a subgraph's plan knows less of its inputs than the rewrite did.
+bool HasImage(const ShapeContext& ctx) {
+  if (ctx.HasRank(0) && ctx.Input(0).rank() < 3) {
+    Fail<ShapeError>("{} needs a batch, a channel and a spatial axis.", ctx.DescribeInput(0));
+  }
+  return ctx.HasRank(0);
+}
+
+void SetDimsWithAddend(ShapeContext& ctx, Dims dims, int addend) {
+  if (ctx.HasRank(addend)) {
+    const Dims other = ctx.InputDims(addend, static_cast<int>(dims.size()));
+    for (size_t i = 0; i < dims.size(); ++i)
+      dims[i] = ctx.Unify(dims[i], other[i], "the sizes to add");
+  }
+  ctx.SetDims(0, std::move(dims));
+}
+
+Dims OperandDims(const ShapeContext& ctx, int input, const FusedAttention::Operand& operand) {
+  Dims dims;
+  for (const int axis : operand.axes) dims.push_back(axis < 0 ? 1 : ctx.Input(input).dim(axis));
+  dims[1] = dims[1] * operand.repeats;
+  if (operand.stack_axis >= 0 &&
+      SurelyLessEqual(ctx.Input(input).dim(operand.stack_axis), operand.stack_index)) {
+    Fail<ShapeError>("{} has no part {}.", ctx.DescribeInput(input), operand.stack_index);
+  }
+  return dims;
+}
+
+}  // namespace
+
+std::vector<int64_t> ToChannelsLast(int rank) {
+  std::vector<int64_t> perm(rank);
+  std::iota(perm.begin(), perm.end(), 0);
+  std::rotate(perm.begin() + 1, perm.begin() + 2, perm.end());
+  return perm;
+}
+
+std::vector<int64_t> ToChannelsFirst(int rank) {
+  std::vector<int64_t> perm(rank);
+  std::iota(perm.begin(), perm.end(), 0);
+  std::rotate(perm.begin() + 1, perm.end() - 1, perm.end());
+  return perm;
+}
+
+void ChannelsFirst::Infer(ShapeContext& ctx) const {
+  if (HasImage(ctx)) ctx.SetDims(0, MoveChannelsToFront(ctx.Input(0).dims()));
+}
+
+void InferChannelsLast(ShapeContext& ctx, FunctionRef<void(ShapeContext&)> rule) {
+  if (!HasImage(ctx)) return;
+  Turned turned(ctx, ctx.Input(0).dims());
+  rule(turned);
+  ctx.SetDims(0, turned.OutputChannelsLast());
+}
+
+Dim FusedConvTranspose::Flops(const ShapeContext& ctx) const {
+  return 2 * Product(ctx.Input(0).dims()) * Product(ctx.Input(1).dims(), 1, ctx.Input(1).rank());
+}
+
+void FusedConv::Infer(ShapeContext& ctx) const {
+  if (!HasImage(ctx)) return;
+  Dims x = ctx.Input(kX).dims();
+  if (expansion) {
+    ctx.Unify(x.back(), ctx.Input(kExpansionWeights).dim(1), "the channel counts");
+    x.back() = ctx.Input(kExpansionWeights).dim(0);
+  }
+  Turned turned(ctx, std::move(x));
+  conv.Infer(turned);
+  SetDimsWithAddend(ctx, turned.OutputChannelsLast(), kAddend);
+}
+
+Dim FusedConv::Flops(const ShapeContext& ctx) const {
+  const ValueType& weights = ctx.Input(kWeights);
+  const Dim own = Product(ctx.Output(0).dims()) * Product(weights.dims(), 1, weights.rank());
+  return 2 * (expansion ? own + Product(ctx.Input(kX).dims()) * weights.dim(0) : own);
+}
+
+void FusedGemm::Infer(ShapeContext& ctx) const {
+  if (!ctx.HasRank(kX)) return;
+  const ValueType& weights = ctx.Input(kWeights);
+  ctx.Unify(ctx.Input(kX).dim(-1), weights.dim(transposed ? 1 : 0), "the inner sizes");
+  Dims dims = ctx.Input(kX).dims();
+  dims.back() = weights.dim(transposed ? 0 : 1);
+  SetDimsWithAddend(ctx, std::move(dims), kAddend);
+}
+
+Dim FusedGemm::Flops(const ShapeContext& ctx) const {
+  return 2 * Product(ctx.Output(0).dims()) * ctx.Input(kX).dim(-1);
+}
+
+void Chain::Infer(ShapeContext& ctx) const {
+  if (std::optional<Dims> dims = ctx.BroadcastInputs()) ctx.SetDims(0, *std::move(dims));
+}
+
+Dim Chain::Flops(const ShapeContext& ctx) const {
+  return Product(ctx.Output(0).dims()) * std::ssize(steps);
+}
+
+void FusedAttention::Infer(ShapeContext& ctx) const {
+  for (int i = 0; i < ctx.num_inputs(); ++i) {
+    if (!ctx.HasRank(i)) return;
+  }
+  const Dims q = OperandDims(ctx, kQ, operands[kQ]), k = OperandDims(ctx, kK, operands[kK]),
+             v = OperandDims(ctx, kV, operands[kV]);
+  ctx.Unify(q[3], k[3], "the feature counts of the queries and the keys");
+  Dims scores = ctx.Broadcast({q[0], q[1], q[2], 1}, {k[0], k[1], 1, k[2]});
+  for (int i = kFirstMask; i < ctx.num_inputs(); ++i)
+    scores = ctx.Broadcast(scores, ctx.Input(i).dims());
+  ctx.Unify(scores.back(), v[2], "the counts of keys and of values");
+  scores.back() = v[3];
+  const Dims result = ctx.Broadcast(scores, {v[0], v[1], 1, 1});
+  Dims dims;
+  for (const int axis : output_axes) dims.push_back(result[axis]);
+  ctx.SetDims(0, std::move(dims));
+}
+
+Dim FusedAttention::Flops(const ShapeContext& ctx) const {
+  const Dims k = OperandDims(ctx, kK, operands[kK]), v = OperandDims(ctx, kV, operands[kV]);
+  return 2 * FloorDiv(Product(ctx.Output(0).dims()), v[3]) * v[2] * (k[3] + v[3]);
+}
+
+}  // namespace sard::cpu

@@ -1,0 +1,109 @@
+// The operators that the cpu back end's rewrites bring in. All work on float.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "base/function_ref.h"
+#include "ops/conv.h"
+#include "ops/pool.h"
+#include "simd/elementwise.h"
+
+namespace sard::cpu {
+
+// The permutations between [batch, channels, spatial...] and [batch, spatial..., channels].
+std::vector<int64_t> ToChannelsLast(int rank);
+std::vector<int64_t> ToChannelsFirst(int rank);
+// The spatial sizes of a channels-last shape.
+inline Shape ImageSizes(const Shape& shape) { return shape.Slice(1, shape.rank() - 1); }
+
+// The transposition back to ONNX's layout. It differs from Transpose only in that the layout pass
+// pushes it forwards.
+struct ChannelsFirst {
+  void Infer(ShapeContext& ctx) const;
+};
+
+// Calls a shape rule of ONNX's layout on a node whose input 0 and output 0 are channels-last.
+void InferChannelsLast(ShapeContext& ctx, FunctionRef<void(ShapeContext&)> rule);
+
+template <class Op>
+struct ChannelsLast {
+  Op op;
+  void Infer(ShapeContext& ctx) const {
+    InferChannelsLast(ctx, [&](ShapeContext& turned) { op.Infer(turned); });
+  }
+};
+
+struct FusedConvTranspose : ChannelsLast<ops::ConvTranspose> {
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// activation(Conv(x) + bias + addend), channels-last, with constant weights.
+struct FusedConv {
+  enum Inputs { kX, kWeights, kBias, kAddend, kExpansionWeights, kExpansionBias, kNumInputs };
+
+  ops::Conv conv;
+  bool depthwise = false;
+  simd::Activation activation = {};
+  // If set, x first goes through a 1x1 convolution with this activation, as in an inverted residual
+  // block. That result, the block's largest, is never stored whole.
+  std::optional<simd::Activation> expansion = {};
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// activation(x * weights + bias + addend), for x of [..., depth] and a constant matrix.
+struct FusedGemm {
+  enum Inputs { kX, kWeights, kBias, kAddend, kNumInputs };
+
+  bool transposed = false;  // Whether the weights are [columns, depth].
+  simd::Activation activation = {};
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// Elementwise operations on inputs that broadcast together, done block by block in the cache.
+struct Chain {
+  static constexpr int kMaxInputs = 8;
+  static constexpr int kMaxSteps = 16;
+
+  // An operand is an input's index, or kMaxInputs plus an earlier step's. The last is the result.
+  struct Step {
+    int a;
+    int b = -1;  // With one, the step is `arithmetic`, and otherwise `activation`.
+    simd::Arithmetic arithmetic = {};
+    simd::Activation activation = {};
+  };
+  std::vector<Step> steps;
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// softmax(scale * Q K' + masks) V. The batch and head axes broadcast, and so do the masks.
+struct FusedAttention {
+  enum Inputs { kQ, kK, kV, kFirstMask, kNumInputs = kFirstMask + 2 };
+
+  // How an input is read as [batch, heads, positions, features], with no copy.
+  struct Operand {
+    std::array<int, 4> axes;  // The input's axis for each of those, or -1 for a size of 1.
+    // An axis along which Q, K and V are stacked, and this one's place on it.
+    int stack_axis = -1;
+    int64_t stack_index = 0;
+    int64_t repeats = 1;  // Neighbouring heads that share each of the input's.
+  };
+
+  std::array<Operand, 3> operands;
+  // For each axis of the output, which of [batch, heads, queries, features] it is.
+  std::vector<int> output_axes;
+  float scale = 1;
+  bool zeroes_nan = false;  // A row that masks hide whole gives zeros, not NaN.
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+}  // namespace sard::cpu

@@ -1,0 +1,160 @@
+// Depthwise convolution. A task takes one panel of channels over a band of rows. It brings that
+// much of the input into a padded buffer that fits the cache, by copying it or by computing the 1x1
+// convolution that makes it, and slides the window over the buffer with no checks at the edges.
+#include "simd/depthwise.h"
+
+#include "base/machine.h"
+#include "cpu/fused_ops.h"
+#include "cpu/kernels/image.h"
+#include "cpu/kernels/tuned.h"
+#include "cpu/matrix.h"
+
+namespace sard::cpu {
+namespace {
+
+class DepthwiseKernel final : public Kernel {
+ public:
+  explicit DepthwiseKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
+    const StoredTensor& weights = *request.constants[FusedConv::kWeights];
+    kernel_ = ops::SpatialSizes(weights.dims);
+    const int64_t channels = weights.dims[0], taps = kernel_.NumElements();
+    bias_ = PackBias(ConstantInput(request, FusedConv::kBias), channels);
+    weights_ = Tensor(kFloat32, {taps * std::ssize(bias_)});
+    for (int64_t c = 0; c < channels; c += panel_) {
+      simd::Transpose(
+          weights.data.data() + c * taps * sizeof(float), taps,
+          {weights_.data<float>() + c * taps, panel_, taps, std::min(panel_, channels - c)});
+    }
+    if (!op_.expansion) return;
+    const StoredTensor& expansion = *request.constants[FusedConv::kExpansionWeights];
+    expansion_ =
+        PackedWeights::FromColumns(expansion.data, 1, channels, expansion.dims[1], 1, request.pool);
+    expansion_bias_ = PackBias(ConstantInput(request, FusedConv::kExpansionBias), channels);
+  }
+
+  void Run(KernelContext& ctx) const override {
+    const Tensor& x = ctx.Input(FusedConv::kX);
+    Tensor& y = ctx.Output(0);
+    const Window2D window(op_.conv.window.Resolve(ImageSizes(x.shape()), kernel_));
+    const WindowAxis &down = window.y, &along = window.x;
+    const int64_t channels = y.shape().back(), panels = DivideUp(channels, panel_);
+    const int64_t line = CheckedMul(along.pad_begin + along.input + along.pad_end, panel_);
+
+    // Rows that two bands share are made twice, so bands are as tall as the cache allows.
+    const int64_t lines_in_cache = Caches().l2 / 4 / sizeof(float) / std::max<int64_t>(line, 1);
+    const int64_t tallest = std::max<int64_t>((lines_in_cache - down.span()) / down.stride + 1, 4);
+    int64_t bands = DivideUp(down.output, tallest);
+    if (x.shape()[0] * bands * panels < 4 * ctx.pool().threads()) bands *= ctx.pool().threads();
+    const int64_t band = DivideUp(down.output, bands);
+    bands = DivideUp(down.output, band);
+
+    ScratchLayout scratch;
+    const int64_t lines = (band - 1) * down.stride + down.span();
+    const auto buffers = scratch.Reserve(CheckedMul(lines, line), ctx.pool().threads());
+    const auto expanded = scratch.Reserve(
+        op_.expansion ? (along.input + kExpandedPixels) * panel_ : 0, ctx.pool().threads());
+    scratch.Allocate(ctx);
+    ctx.pool().For(x.shape()[0] * bands * panels, [&](int64_t task, int thread) {
+      const int64_t image = task / panels / bands, top = task / panels % bands * band,
+                    c = task % panels * panel_;
+      const int64_t height = std::min(band, down.output - top);
+      const Band source = {
+          .image = x.data<float>() + image * down.input * along.input * x.shape().back(),
+          .pixel_stride = x.shape().back(),
+          .first_channel = c,
+          .channels = std::min(panel_, channels - c),
+          .first_row = top * down.stride - down.pad_begin,
+          .rows = (height - 1) * down.stride + down.span()};
+      float* buffer = scratch.Get(buffers, thread);
+      Fill(source, window, buffer, scratch.Get(expanded, thread));
+      simd::ConvolveDepthwise(
+          {.input = buffer,
+           .input_row_stride = line,
+           .weights = weights_.data<float>() + c * down.kernel * along.kernel,
+           .bias = &bias_[c],
+           .kernel_height = down.kernel,
+           .kernel_width = along.kernel,
+           .stride_y = down.stride,
+           .stride_x = along.stride,
+           .dilation_y = down.dilation,
+           .dilation_x = along.dilation,
+           .activation = op_.activation,
+           .output = y.data<float>() + (image * down.output + top) * along.output * channels + c,
+           .height = height,
+           .width = along.output,
+           .output_pixel_stride = channels,
+           .channels = source.channels});
+    });
+  }
+  std::string_view name() const override {
+    return op_.expansion ? "1x1 and depthwise" : "depthwise";
+  }
+  bool Consumes(int input) const override { return input != FusedConv::kX; }
+
+ private:
+  // Narrow images are expanded several rows at a time, to make whole tiles.
+  static constexpr int64_t kExpandedPixels = 84;
+
+  // Rows of the input. Those above and below the image are padding.
+  struct Band {
+    const float* image;
+    int64_t pixel_stride;
+    int64_t first_channel, channels;
+    int64_t first_row, rows;
+  };
+
+  void Fill(const Band& band, const Window2D& window, float* buffer, float* expanded) const {
+    const int64_t width = window.x.input, before = window.x.pad_begin * panel_;
+    const int64_t line = before + (width + window.x.pad_end) * panel_;
+    const int64_t top = std::clamp<int64_t>(-band.first_row, 0, band.rows);
+    const int64_t bottom =
+        width == 0 ? top : std::clamp(window.y.input - band.first_row, top, band.rows);
+    const int64_t step = op_.expansion
+                             ? std::max<int64_t>(kExpandedPixels / std::max<int64_t>(width, 1), 1)
+                             : band.rows;
+    float* zeros_from = buffer;
+    for (int64_t first = top; first < bottom; first += step) {
+      const int64_t count = std::min(step, bottom - first);
+      const float* pixels = band.image + (band.first_row + first) * width * band.pixel_stride;
+      simd::Operand source = {pixels + band.first_channel, band.pixel_stride};
+      int64_t columns = band.channels;
+      if (op_.expansion) {
+        const Matrix& matrix = expansion_.matrix();
+        const int64_t p = band.first_channel / panel_;
+        columns = matrix.Stride(p);
+        simd::MultiplyPanel({pixels, band.pixel_stride, matrix.depth}, matrix.Panel(p), columns,
+                            {.bias = &expansion_bias_[band.first_channel]},
+                            {expanded, panel_, count * width, columns},
+                            {matrix.Panel(p + 1), first == top ? matrix.depth * panel_ : 0});
+        source = {expanded, panel_};
+      }
+      for (int64_t row = first; row < first + count; ++row, source.data += width * source.stride) {
+        float* target = buffer + row * line + before;
+        // The lanes past the last channel are computed too, and stale bits could be slow denormals.
+        std::fill(zeros_from, columns % simd::Lanes() == 0 ? target : target + width * panel_,
+                  0.0F);
+        simd::Activate(op_.expansion.value_or(simd::Activation()), source,
+                       {target, panel_, width, columns});
+        zeros_from = target + width * panel_;
+      }
+    }
+    std::fill(zeros_from, buffer + band.rows * line, 0.0F);
+  }
+
+  const FusedConv& op_;
+  const int64_t panel_ = simd::PanelWidth();
+  Shape kernel_;
+  Tensor weights_;  // [panels, taps, channels of a panel]
+  std::vector<float> bias_;
+  PackedWeights expansion_;
+  std::vector<float> expansion_bias_;
+};
+
+std::unique_ptr<Kernel> MakeDepthwise(const Request& request) {
+  return request.op.As<FusedConv>()->depthwise ? std::make_unique<DepthwiseKernel>(request)
+                                               : nullptr;
+}
+SARD_TUNED_KERNEL(FusedConv, MakeDepthwise);
+
+}  // namespace
+}  // namespace sard::cpu

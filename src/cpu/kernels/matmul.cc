@@ -1,0 +1,99 @@
+#include "ops/matmul.h"
+
+#include "cpu/fused_ops.h"
+#include "cpu/kernels/tuned.h"
+#include "cpu/multiply.h"
+
+namespace sard::cpu {
+namespace {
+
+class GemmKernel final : public Kernel {
+ public:
+  explicit GemmKernel(const Request& request) : op_(*request.op.As<FusedGemm>()) {
+    const StoredTensor& weights = *request.constants[FusedGemm::kWeights];
+    const int64_t rows = weights.dims[0], columns = weights.dims[1];
+    weights_ = op_.transposed
+                   ? PackedWeights::FromColumns(weights.data, 1, rows, columns, 1, request.pool)
+                   : PackedWeights::FromRows(weights.data, rows, columns, request.pool);
+    if (const StoredTensor* bias = ConstantInput(request, FusedGemm::kBias)) {
+      bias_ = PackBias(bias, weights_.matrix().columns);
+    }
+  }
+
+  void Run(KernelContext& ctx) const override {
+    const Matrix& b = weights_.matrix();
+    Tensor& y = ctx.Output(0);
+    Multiply(ctx.pool(),
+             {.a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
+              .rows = y.size() / b.columns,
+              .b = b,
+              .epilogue = {bias_.empty() ? nullptr : bias_.data(),
+                           FloatsOrNull(ctx, FusedGemm::kAddend), b.columns, op_.activation},
+              .c = y.data<float>(),
+              .c_stride = b.columns});
+  }
+  std::string_view name() const override { return "packed gemm"; }
+  bool Consumes(int input) const override {
+    return input == FusedGemm::kWeights || input == FusedGemm::kBias;
+  }
+  bool MayOverwrite(int input) const override { return input == FusedGemm::kAddend; }
+
+ private:
+  const FusedGemm& op_;
+  PackedWeights weights_;
+  std::vector<float> bias_;
+};
+
+// Both operands change from run to run, so B is packed each time.
+void RunMatMul(const ops::MatMul&, KernelContext& ctx) {
+  const Tensor &a = ctx.Input(0), &b = ctx.Input(1);
+  const Shape a_batch = a.shape().Slice(0, std::max(a.rank() - 2, 0));
+  const Shape b_batch = b.shape().Slice(0, std::max(b.rank() - 2, 0));
+  const int64_t depth = a.shape().back(), columns = b.rank() == 1 ? 1 : b.shape().back();
+  const int64_t b_count = b_batch.NumElements();
+  Tensor& y = ctx.Output(0);
+  // With one B, all of A's matrices are just more rows.
+  const int64_t rows = b_count == 1    ? y.size() / columns
+                       : a.rank() == 1 ? 1
+                                       : a.shape()[a.rank() - 2];
+  const Shape batch =
+      y.shape().Slice(0, b_count == 1 ? 0 : std::max(a_batch.rank(), b_batch.rank()));
+
+  Matrix packed(depth, columns);
+  ScratchLayout scratch;
+  const auto part = scratch.Reserve(CheckedMul(packed.size(), b_count));
+  scratch.Allocate(ctx);
+  packed.data = scratch.Get(part);
+  ctx.pool().ForRanges(b_count * depth, columns, [&](int64_t begin, int64_t end) {
+    for (int64_t item = begin / depth; item * depth < end; ++item) {
+      packed.Item(item).PackRows(b.data<float>() + item * depth * columns, columns,
+                                 std::max<int64_t>(begin - item * depth, 0),
+                                 std::min(end - item * depth, depth));
+    }
+  });
+
+  const Shape a_strides = BroadcastStrides(b_count == 1 ? Shape() : a_batch, batch.rank());
+  const Shape b_strides = BroadcastStrides(b_count == 1 ? Shape() : b_batch, batch.rank());
+  Multiply(ctx.pool(), batch.NumElements(), [&](int64_t item) {
+    const Shape index = IndexAt(item, batch);
+    return MatrixProduct{
+        .a = {a.data<float>() + Offset(index, a_strides) * rows * depth, depth, depth},
+        .rows = rows,
+        .b = packed.Item(Offset(index, b_strides)),
+        .c = y.data<float>() + item * rows * columns,
+        .c_stride = columns};
+  });
+}
+
+std::unique_ptr<Kernel> MakeGemm(const Request& request) {
+  return std::make_unique<GemmKernel>(request);
+}
+SARD_TUNED_KERNEL(FusedGemm, MakeGemm);
+
+std::unique_ptr<Kernel> MakeMatMul(const Request& request) {
+  return TakesFloat32(request) ? MakePlain<ops::MatMul, RunMatMul>(request, "gemm") : nullptr;
+}
+SARD_TUNED_KERNEL(ops::MatMul, MakeMatMul);
+
+}  // namespace
+}  // namespace sard::cpu

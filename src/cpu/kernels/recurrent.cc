@@ -1,0 +1,195 @@
+// LSTM, GRU and RNN with their default activations. The inputs' share of every step is one matrix
+// product ahead of the loop, and the two directions run side by side.
+#include "ops/recurrent.h"
+
+#include "cpu/kernels/tuned.h"
+#include "cpu/multiply.h"
+
+namespace sard::cpu {
+namespace {
+
+using Op = ops::Recurrent;
+using simd::Activation;
+using simd::Arithmetic;
+
+class RecurrentKernel final : public Kernel {
+ public:
+  explicit RecurrentKernel(const Request& request) : op_(*request.op.As<Op>()) {
+    const StoredTensor &w = *request.constants[Op::kW], &r = *request.constants[Op::kR];
+    size_ = r.dims[2];
+    const int64_t gates = op_.num_gates() * size_;
+    // GRU's last gate has to wait for its reset gate.
+    const int64_t early = op_.kind == Op::Kind::kGru ? 2 * size_ : gates;
+    input_weights_ =
+        PackedWeights::FromColumns(w.data, op_.num_directions(), gates, w.dims[2], 1, request.pool);
+    const StoredTensor* stored_bias = ConstantInput(request, Op::kBias);
+    const std::vector<float> biases = PackBias(stored_bias, op_.num_directions() * 2 * gates);
+    for (int d = 0; d < op_.num_directions(); ++d) {
+      const auto pack = [&](int64_t first, int64_t count) {
+        const std::string_view rows =
+            r.data.view().substr((d * gates + first) * size_ * sizeof(float));
+        return PackedWeights::FromColumns(r.data.Slice(rows), 1, count, size_, 1, request.pool);
+      };
+      Direction& direction = directions_[d];
+      direction.weights = pack(0, early);
+      if (early < gates) direction.late_weights = pack(early, size_);
+      const float *own = &biases[d * 2 * gates], *recurrent = own + gates;
+      direction.bias.assign(own, own + gates);
+      const int64_t merged = op_.linear_before_reset ? early : gates;
+      for (int64_t i = 0; i < merged; ++i) direction.bias[i] += recurrent[i];
+      direction.late_bias.assign(recurrent + merged, recurrent + gates);
+    }
+  }
+
+  void Run(KernelContext& ctx) const override {
+    const Tensor& x = ctx.Input(Op::kX);
+    const int64_t steps = x.shape()[0], batch = x.shape()[1], state = batch * size_;
+    const int64_t directions = op_.num_directions(), gates = op_.num_gates() * size_;
+    ScratchLayout scratch;
+    const auto sums = scratch.Reserve(CheckedMul(steps * batch, gates), directions);
+    const auto hiddens = scratch.Reserve(state, directions),
+               cells = scratch.Reserve(state, directions);
+    scratch.Allocate(ctx);
+    Multiply(ctx.pool(), directions, [&](int64_t d) {
+      const Matrix w = input_weights_.matrix().Item(d);
+      return MatrixProduct{{x.data<float>(), w.depth, w.depth}, steps * batch,        w,
+                           {directions_[d].bias.data()},        scratch.Get(sums, d), gates};
+    });
+    ctx.pool().For(directions, [&](int64_t d, int) {
+      float *hidden = scratch.Get(hiddens, d), *cell = scratch.Get(cells, d);
+      for (const auto& [input, target] :
+           {std::pair(Op::kInitialH, hidden), std::pair(Op::kInitialC, cell)}) {
+        const float* initial = FloatsOrNull(ctx, input);
+        initial ? std::copy_n(initial + d * state, state, target)
+                : std::fill_n(target, state, 0.0F);
+      }
+      for (int64_t i = 0; i < steps; ++i) {
+        const int64_t t = op_.RunsBackwards(static_cast<int>(d)) ? steps - 1 - i : i;
+        const Step step = {directions_[d], scratch.Get(sums, d) + t * batch * gates,
+                           hidden,         cell,
+                           batch,          i % 2 == 1,
+                           ctx.pool()};
+        RunStep(step);
+        if (ctx.HasOutput(0))
+          std::copy_n(hidden, state, ctx.Output(0).data<float>() + (t * directions + d) * state);
+      }
+      for (const auto& [output, source] : {std::pair(1, hidden), std::pair(2, cell)}) {
+        if (!ctx.HasOutput(output)) continue;
+        float* target = ctx.Output(output).data<float>() + d * state;
+        steps > 0 ? std::copy_n(source, state, target) : std::fill_n(target, state, 0.0F);
+      }
+    });
+  }
+  std::string_view name() const override { return "recurrent"; }
+  bool Consumes(int input) const override { return input >= Op::kW && input <= Op::kBias; }
+
+ private:
+  struct Direction {
+    PackedWeights weights, late_weights;
+    std::vector<float> bias, late_bias;
+  };
+  struct Step {
+    const Direction& direction;
+    float* sums;  // [batch, gates]. It starts with the inputs' share.
+    float* hidden;
+    float* cell;  // GRU's temporary.
+    int64_t batch;
+    bool reversed;
+    ThreadPool& pool;
+  };
+
+  // Weights that overflow the cache would miss it every time if each step read them in the same
+  // order. So every other step starts with those that the one before ended on.
+  void MultiplyStep(const Step& step, const MatrixProduct& product) const {
+    constexpr int64_t kGroup = 4, kWorthSharing = 1 << 16;
+    const int64_t panels = product.b.panels(), groups = DivideUp(panels, kGroup);
+    const int64_t parts =
+        op_.num_directions() == 1 && product.b.size() >= kWorthSharing ? step.pool.threads() : 1;
+    step.pool.For(parts, [&](int64_t part, int) {
+      const int64_t first = groups * part / parts, count = groups * (part + 1) / parts - first;
+      for (int64_t i = 0; i < count; ++i) {
+        const int64_t panel = (first + (step.reversed ? count - 1 - i : i)) * kGroup;
+        MultiplyPart(product, 0, product.rows, panel, std::min(panel + kGroup, panels));
+      }
+    });
+  }
+
+  void RunStep(const Step& step) const {
+    const int64_t gates = op_.num_gates() * size_;
+    const Activation activation = {op_.kind == Op::Kind::kGru ? Activation::kSigmoid
+                                                              : Activation::kIdentity};
+    MultiplyStep(step, {{step.hidden, size_, size_},
+                        step.batch,
+                        step.direction.weights.matrix(),
+                        {nullptr, step.sums, gates, activation},
+                        step.sums,
+                        gates});
+    if (op_.kind == Op::Kind::kGru) return FinishGru(step);
+    if (op_.kind == Op::Kind::kRnn) {
+      return simd::Activate({Activation::kTanh}, {step.sums, gates},
+                            {step.hidden, size_, step.batch, size_});
+    }
+    for (int64_t i = 0; i < step.batch; ++i) {
+      simd::LstmCell(step.sums + i * gates, step.cell + i * size_, step.hidden + i * size_, size_);
+    }
+  }
+
+  void FinishGru(const Step& step) const {
+    const int64_t gates = 3 * size_;
+    const auto block = [&](float* data, int64_t stride) {
+      return simd::Block{data, stride, step.batch, size_};
+    };
+    const auto read = [](const simd::Block& from) { return simd::Operand{from.data, from.stride}; };
+    const simd::Block update = block(step.sums, gates), reset = block(step.sums + size_, gates),
+                      fresh = block(step.sums + 2 * size_, gates),
+                      hidden = block(step.hidden, size_), temporary = block(step.cell, size_);
+    const Matrix& weights = step.direction.late_weights.matrix();
+    if (op_.linear_before_reset) {
+      MultiplyStep(step, {{hidden.data, size_, size_},
+                          step.batch,
+                          weights,
+                          {step.direction.late_bias.data()},
+                          temporary.data,
+                          size_});
+      simd::Combine(Arithmetic::kMul, read(temporary), read(reset), temporary);
+      simd::Combine(Arithmetic::kAdd, read(fresh), read(temporary), fresh);
+    } else {
+      simd::Combine(Arithmetic::kMul, read(hidden), read(reset), temporary);
+      MultiplyStep(step, {{temporary.data, size_, size_},
+                          step.batch,
+                          weights,
+                          {nullptr, fresh.data, gates},
+                          fresh.data,
+                          gates});
+    }
+    // hidden = fresh + update * (hidden - fresh)
+    simd::Activate({Activation::kTanh}, read(fresh), fresh);
+    simd::Combine(Arithmetic::kSub, read(hidden), read(fresh), hidden);
+    simd::Combine(Arithmetic::kMul, read(hidden), read(update), hidden);
+    simd::Combine(Arithmetic::kAdd, read(hidden), read(fresh), hidden);
+  }
+
+  const Op& op_;
+  int64_t size_;
+  PackedWeights input_weights_;
+  Direction directions_[2];
+};
+
+std::unique_ptr<Kernel> MakeRecurrent(const Request& request) {
+  const Op& op = *request.op.As<Op>();
+  const Node& node = request.node;
+  const auto is_weight = [&](int input) {
+    return request.constants[input] && !request.constants[input]->data.empty();
+  };
+  if (!TakesFloat32(request) || !op.HasDefaultActivations() || op.clip || op.batch_first ||
+      op.couples_input_forget || node.HasInput(Op::kLengths) || node.HasInput(Op::kPeepholes) ||
+      !is_weight(Op::kW) || !is_weight(Op::kR) ||
+      (node.HasInput(Op::kBias) && !is_weight(Op::kBias))) {
+    return nullptr;
+  }
+  return std::make_unique<RecurrentKernel>(request);
+}
+SARD_TUNED_KERNEL(Op, MakeRecurrent);
+
+}  // namespace
+}  // namespace sard::cpu

@@ -1,0 +1,145 @@
+// Pooling and reductions.
+#include "ops/reduce.h"
+
+#include "cpu/fused_ops.h"
+#include "cpu/kernels/image.h"
+#include "cpu/kernels/tuned.h"
+#include "simd/rows.h"
+
+namespace sard::cpu {
+namespace {
+
+// The taps of one window that fall on the image, and how many fall on it or on its padding.
+struct Overlap {
+  Overlap(const WindowAxis& axis, int64_t output) {
+    const int64_t start = output * axis.stride - axis.pad_begin;
+    const auto taps_before = [&](int64_t limit) {
+      return std::min(DivideUp(std::max<int64_t>(limit - start, 0), axis.dilation), axis.kernel);
+    };
+    first = start + taps_before(0) * axis.dilation;
+    count = taps_before(axis.input) - taps_before(0);
+    padded_count = taps_before(axis.input + axis.pad_end);
+  }
+
+  int64_t first, count, padded_count;
+};
+
+void RunPool(const ChannelsLast<ops::Pool>& turned, KernelContext& ctx) {
+  const ops::Pool& op = turned.op;
+  const Tensor& x = ctx.Input(0);
+  const Window2D window(op.window.Resolve(ImageSizes(x.shape()), op.window.kernel_shape));
+  const WindowAxis &down = window.y, &along = window.x;
+  const int64_t channels = x.shape().back(), pixels = ctx.Output(0).size() / channels;
+  const bool is_max = op.kind == ops::Pool::Kind::kMax;
+  float* y = ctx.Output(0).data<float>();
+  ctx.pool().ForRanges(
+      pixels, channels * down.kernel * along.kernel, [&](int64_t begin, int64_t end) {
+        for (int64_t line = begin / along.output; line * along.output < end; ++line) {
+          const Overlap rows(down, line % down.output);
+          const int64_t start = line * along.output,
+                        top = line / down.output * down.input + rows.first;
+          for (int64_t at = std::max(begin, start); at < std::min(end, start + along.output);
+               ++at) {
+            const Overlap columns(along, at - start);
+            const int64_t count = op.count_include_pad ? rows.padded_count * columns.padded_count
+                                                       : rows.count * columns.count;
+            simd::ReduceWindow(
+                is_max ? simd::Reduction::kMax : simd::Reduction::kSum,
+                {x.data<float>() + (top * along.input + columns.first) * channels, rows.count,
+                 down.dilation * along.input * channels, columns.count, along.dilation * channels},
+                is_max ? 1 : 1 / static_cast<float>(count), y + at * channels, channels);
+          }
+        }
+      });
+}
+
+std::optional<simd::Reduction> ReductionOf(ops::Reduce::Fn fn) {
+  switch (fn) {
+    case ops::Reduce::Fn::kSum:
+    case ops::Reduce::Fn::kMean: return simd::Reduction::kSum;
+    case ops::Reduce::Fn::kSumSquare: return simd::Reduction::kSumSquare;
+    case ops::Reduce::Fn::kMax: return simd::Reduction::kMax;
+    case ops::Reduce::Fn::kMin: return simd::Reduction::kMin;
+    default: return std::nullopt;
+  }
+}
+
+// Reduces a run of neighbouring axes.
+class ReduceKernel final : public Kernel {
+ public:
+  ReduceKernel(ops::Reduce::Fn fn, int first, int last)
+      : reduction_(*ReductionOf(fn)),
+        is_mean_(fn == ops::Reduce::Fn::kMean),
+        first_(first),
+        last_(last) {}
+
+  void Run(KernelContext& ctx) const override {
+    const AxisSplit split(ctx.Input(0).shape(), first_, last_);
+    const float* x = ctx.Input(0).data<float>();
+    float* y = ctx.Output(0).data<float>();
+    const float scale = is_mean_ ? 1 / static_cast<float>(split.length) : 1;
+    if (split.inner == 1) {
+      ctx.pool().ForRanges(split.outer, split.length, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i)
+          y[i] = scale * simd::ReduceRow(reduction_, x + i * split.length, split.length);
+      });
+      return;
+    }
+    // A long run is reduced in pieces. That shares it between threads, reads it in order, and keeps
+    // rounding errors from piling up.
+    constexpr int64_t kPiece = 256, kStrip = 256;
+    const int64_t pieces = std::max<int64_t>(DivideUp(split.length, kPiece), 1),
+                  strips = DivideUp(split.inner, kStrip);
+    float* parts =
+        pieces == 1 ? y
+                    : reinterpret_cast<float*>(ctx.Scratch(split.rows() * pieces * sizeof(float)));
+    const int64_t cost = std::min(kPiece, split.length) * std::min(kStrip, split.inner);
+    ctx.pool().ForRanges(split.outer * pieces * strips, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t part = task / strips, k = part % pieces * kPiece,
+                      column = task % strips * kStrip;
+        simd::ReduceWindow(reduction_,
+                           {x + (part / pieces * split.length + k) * split.inner + column, 1, 0,
+                            std::min(kPiece, split.length - k), split.inner},
+                           pieces == 1 ? scale : 1, parts + part * split.inner + column,
+                           std::min(kStrip, split.inner - column));
+      }
+    });
+    const simd::Reduction join =
+        reduction_ == simd::Reduction::kSumSquare ? simd::Reduction::kSum : reduction_;
+    for (int64_t i = 0; pieces > 1 && i < split.outer; ++i) {
+      simd::ReduceWindow(join, {parts + i * pieces * split.inner, 1, 0, pieces, split.inner}, scale,
+                         y + i * split.inner, split.inner);
+    }
+  }
+  std::string_view name() const override { return "reduction"; }
+
+ private:
+  simd::Reduction reduction_;
+  bool is_mean_;
+  int first_, last_;
+};
+
+std::unique_ptr<Kernel> MakePool(const Request& request) {
+  return MakePlain<ChannelsLast<ops::Pool>, RunPool>(request, "pooling");
+}
+SARD_TUNED_KERNEL(ChannelsLast<ops::Pool>, MakePool);
+
+std::unique_ptr<Kernel> MakeReduce(const Request& request) {
+  const ops::Reduce& op = *request.op.As<ops::Reduce>();
+  const ValueType& x = request.input_types[0];
+  const StoredTensor* stored = ConstantInput(request, 1);
+  if (!TakesFloat32(request) || !x.has_rank() || !ReductionOf(op.fn) ||
+      (request.node.HasInput(1) && !stored))
+    return nullptr;
+  const Tensor axes = stored ? stored->ToTensor() : Tensor();
+  const Shape kept = op.KeptShape(Shape::Filled(x.rank(), 2), stored ? &axes : nullptr);
+  const int64_t* first = std::find(kept.begin(), kept.end(), 1);
+  const int64_t* last = std::find(first, kept.end(), 2);
+  if (first == last || std::find(last, kept.end(), 1) != kept.end()) return nullptr;
+  return std::make_unique<ReduceKernel>(op.fn, first - kept.begin(), last - kept.begin());
+}
+SARD_TUNED_KERNEL(ops::Reduce, MakeReduce);
+
+}  // namespace
+}  // namespace sard::cpu

@@ -1,0 +1,133 @@
+// Resize is separable, so it is done one axis at a time, in any layout.
+#include "ops/resize.h"
+
+#include <mutex>
+
+#include "cpu/kernels/tuned.h"
+#include "simd/rows.h"
+#include "tensor/convert.h"
+
+namespace sard::cpu {
+namespace {
+
+// Resamples the middle axis of [outer, length, inner].
+struct Pass {
+  AxisSplit from;
+  int64_t length;
+  int64_t width;
+  std::vector<int64_t> indices;
+  std::vector<float> weights;
+
+  int64_t output_size() const { return from.rows() * length; }
+};
+
+// The passes for one set of inputs.
+struct Schedule {
+  Shape input;
+  Tensor request;  // The scales or the sizes.
+  std::vector<Pass> passes;
+};
+
+void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int64_t begin,
+             int64_t end) {
+  const int64_t inner = pass.from.inner, width = pass.width;
+  int64_t position = begin % pass.length;
+  const float* source = x + begin / pass.length * pass.from.length * inner;
+  for (int64_t at = begin; at < end; ++at) {
+    const int64_t* indices = &pass.indices[position * width];
+    const float* weights = &pass.weights[position * width];
+    if (inner == 1) {
+      float sum = weights[0] * source[indices[0]];
+      for (int64_t k = 1; k < width; ++k) sum += weights[k] * source[indices[k]];
+      y[at] = sum;
+    } else {
+      for (int64_t k = 0; k < width; ++k) rows[k] = source + indices[k] * inner;
+      simd::BlendRows(rows, weights, width, y + at * inner, inner);
+    }
+    if (++position == pass.length) {
+      position = 0;
+      source += pass.from.length * inner;
+    }
+  }
+}
+
+class ResizeKernel final : public Kernel {
+ public:
+  explicit ResizeKernel(const Request& request) : op_(*request.op.As<ops::Resize>()) {}
+
+  void Run(KernelContext& ctx) const override {
+    const std::shared_ptr<const Schedule> schedule = ScheduleFor(ctx);
+    const std::vector<Pass>& passes = schedule->passes;
+    if (passes.empty())
+      return CopyElements(ctx.Input(0), 0, ctx.Output(0), 0, ctx.Output(0).size());
+    int64_t largest = 0, widest = 0;
+    for (const Pass& pass : passes) {
+      if (&pass != &passes.back()) largest = std::max(largest, pass.output_size());
+      widest = std::max(widest, pass.width);
+    }
+    ThreadPool& pool = ctx.pool();
+    ScratchLayout scratch;
+    const auto between = scratch.Reserve(largest, std::min<int64_t>(std::ssize(passes) - 1, 2));
+    const auto rows = scratch.Reserve<const float*>(widest, pool.threads());
+    scratch.Allocate(ctx);
+    const float* x = ctx.Input(0).data<float>();
+    for (const Pass& pass : passes) {
+      float* y = &pass == &passes.back() ? ctx.Output(0).data<float>()
+                                         : scratch.Get(between, (&pass - passes.data()) % 2);
+      const int64_t count = pass.from.outer * pass.length,
+                    step = DivideUp(1 << 14, pass.from.inner);
+      pool.For(DivideUp(count, step), [&](int64_t task, int thread) {
+        RunPass(pass, x, y, scratch.Get(rows, thread), task * step,
+                std::min((task + 1) * step, count));
+      });
+      x = y;
+    }
+  }
+  std::string_view name() const override { return "separable resize"; }
+
+ private:
+  // The last one is kept, as the next run usually has the same sizes.
+  std::shared_ptr<const Schedule> ScheduleFor(KernelContext& ctx) const {
+    static const Tensor none;
+    const Tensor* scales = ctx.OptionalInput(op_.scales_input);
+    const Tensor* sizes = ctx.OptionalInput(op_.sizes_input);
+    const Tensor& request = sizes && sizes->size() > 0 ? *sizes : scales ? *scales : none;
+    const Shape& input = ctx.Input(0).shape();
+    const std::lock_guard lock(mutex_);
+    if (last_ && last_->input == input && Identical(last_->request, request)) return last_;
+
+    Schedule schedule = {input, request.Clone()};
+    const std::vector<ops::Resize::Axis> axes = op_.Resolve(input, nullptr, scales, sizes);
+    Shape shape = input;
+    // Axes that shrink go first, so that no step is larger than both ends. Of those that grow, the
+    // inner ones go first, which leaves the most output to the passes with the longest rows.
+    for (const bool shrinking : {true, false}) {
+      for (int axis = shape.rank() - 1; axis >= 0; --axis) {
+        if ((axes[axis].output < axes[axis].input) != shrinking) continue;
+        ops::Resize::Taps taps = op_.TapsAlong(axes[axis]);
+        if (taps.is_identity) continue;
+        schedule.passes.push_back({AxisSplit(shape, axis),
+                                   axes[axis].output,
+                                   taps.width,
+                                   std::move(taps.indices),
+                                   {taps.weights.begin(), taps.weights.end()}});
+        shape[axis] = axes[axis].output;
+      }
+    }
+    return last_ = std::make_shared<const Schedule>(std::move(schedule));
+  }
+
+  const ops::Resize& op_;
+  mutable std::mutex mutex_;
+  mutable std::shared_ptr<const Schedule> last_;
+};
+
+std::unique_ptr<Kernel> MakeResize(const Request& request) {
+  const bool crops =
+      request.op.As<ops::Resize>()->coordinates == ops::Resize::Coordinates::kCropAndResize;
+  return TakesFloat32(request) && !crops ? std::make_unique<ResizeKernel>(request) : nullptr;
+}
+SARD_TUNED_KERNEL(ops::Resize, MakeResize);
+
+}  // namespace
+}  // namespace sard::cpu

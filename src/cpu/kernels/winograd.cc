@@ -1,0 +1,167 @@
+// Transformed weights are four times as large, and streaming them from memory costs more than
+// transforming them again. So each run does that a panel at a time, in the cache. One packing then
+// serves both this and the direct method, and the choice can follow the image's size.
+#include "cpu/kernels/winograd.h"
+
+#include "base/machine.h"
+#include "cpu/kernels/tuned.h"
+#include "simd/winograd.h"
+
+namespace sard::cpu {
+namespace {
+
+constexpr int64_t kComponents = simd::kWinogradComponents;
+constexpr int64_t kChannelBlock = 128;
+
+// Components that lay a power of two apart would fight over the same cache sets.
+int64_t Staggered(int64_t size) { return RoundUp(size, 32) + 16; }
+
+class Winograd {
+ public:
+  Winograd(const ImageConvolution& conv, KernelContext& ctx)
+      : conv_(conv),
+        pool_(ctx.pool()),
+        across_(DivideUp(conv.window.x.output, 4)),
+        per_image_(across_ * DivideUp(conv.window.y.output, 4)),
+        tiles_(per_image_ * conv.batch) {
+    // Enough tiles to pay for transforming the weights, and few enough for their sums to stay
+    // cached.
+    const int64_t width = conv.weights.panel_width;
+    const int64_t limit =
+        std::clamp<int64_t>(Caches().l2 / 2 / (kComponents * width * sizeof(float)), 54, 114);
+    blocks_ = DivideUp(tiles_, limit);
+    if (blocks_ >= pool_.threads()) blocks_ = RoundUp(blocks_, pool_.threads());
+    shared_ = blocks_ < pool_.threads();
+    const int64_t block = DivideUp(tiles_, blocks_);
+    input_row_ = conv.channels % 256 == 0 ? conv.channels + 16 : conv.channels;
+    input_stride_ = Staggered(block * input_row_);
+    weight_stride_ = Staggered(std::min(conv.channels, kChannelBlock) * width);
+    sum_stride_ = Staggered(block * width);
+    inputs_ = scratch_.Reserve(kComponents * input_stride_, shared_ ? 1 : pool_.threads());
+    weights_ = scratch_.Reserve(kComponents * weight_stride_, pool_.threads());
+    sums_ = scratch_.Reserve(kComponents * sum_stride_, pool_.threads());
+    zeros_ = scratch_.Reserve(conv.channels);
+    scratch_.Allocate(ctx);
+    std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
+  }
+
+  // With many blocks of tiles, each thread takes whole ones. With few, the threads share each.
+  void Run() const {
+    const auto first_of = [&](int64_t block) { return tiles_ * block / blocks_; };
+    const int64_t panels = conv_.weights.panels();
+    if (!shared_) {
+      pool_.For(blocks_, [&](int64_t block, int thread) {
+        const int64_t first = first_of(block), count = first_of(block + 1) - first;
+        float* inputs = scratch_.Get(inputs_, thread);
+        for (int64_t i = 0; i < count; ++i) TransformTile(first + i, inputs + i * input_row_);
+        for (int64_t p = 0; p < panels; ++p) ComputePanel(p, first, count, inputs, thread);
+      });
+      return;
+    }
+    float* inputs = scratch_.Get(inputs_);
+    for (int64_t block = 0; block < blocks_; ++block) {
+      const int64_t first = first_of(block), count = first_of(block + 1) - first;
+      pool_.For(count, [&](int64_t i, int) { TransformTile(first + i, inputs + i * input_row_); });
+      pool_.For(panels,
+                [&](int64_t p, int thread) { ComputePanel(p, first, count, inputs, thread); });
+    }
+  }
+
+ private:
+  struct Place {
+    int64_t image, top, left;
+  };
+
+  Place PlaceOf(int64_t tile) const {
+    return {tile / per_image_, tile % per_image_ / across_ * 4, tile % across_ * 4};
+  }
+
+  void TransformTile(int64_t tile, float* components) const {
+    const auto [image, top, left] = PlaceOf(tile);
+    const auto& [down, along] = conv_.window;
+    const float* pixels[kComponents];
+    for (int i = 0; i < kComponents; ++i) {
+      const int64_t y = top + i / 6 - down.pad_begin, x = left + i % 6 - along.pad_begin;
+      const bool inside = y >= 0 && y < down.input && x >= 0 && x < along.input;
+      pixels[i] = inside ? conv_.x + ((image * down.input + y) * along.input + x) * conv_.channels
+                         : scratch_.Get(zeros_);
+    }
+    simd::WinogradInput(pixels, conv_.channels, components, input_stride_);
+  }
+
+  void ComputePanel(int64_t p, int64_t first, int64_t count, const float* inputs,
+                    int thread) const {
+    const Matrix& matrix = conv_.weights;
+    const int64_t channels = conv_.channels, width = matrix.Stride(p),
+                  tap_stride = channels * width;
+    float* weights = scratch_.Get(weights_, thread);
+    float* sums = scratch_.Get(sums_, thread);
+    for (int64_t c = 0; c < channels; c += kChannelBlock) {
+      const int64_t depth = std::min(kChannelBlock, channels - c);
+      const float* taps = matrix.Panel(p) + c * width;
+      simd::WinogradWeights(taps, tap_stride, depth * width, weights, weight_stride_);
+      const float* next_taps = c + depth < channels ? taps + depth * width : matrix.Panel(p + 1);
+      for (int64_t i = 0; i < kComponents; ++i) {
+        // Four products in turn fetch each of the next block's 9 taps.
+        const int64_t quarter = depth * width / 4;
+        float* sum = sums + i * sum_stride_;
+        simd::MultiplyPanel({inputs + i * input_stride_ + c, input_row_, depth},
+                            weights + i * weight_stride_, width,
+                            {.addend = c > 0 ? sum : nullptr, .addend_stride = width},
+                            {sum, width, count, width},
+                            {next_taps + i / 4 * tap_stride + i % 4 * quarter, quarter});
+      }
+    }
+    const auto& [down, along] = conv_.window;
+    const simd::Epilogue& epilogue = conv_.epilogue;
+    const int64_t column = p * matrix.panel_width;
+    for (int64_t i = 0; i < count; ++i) {
+      const auto [image, top, left] = PlaceOf(first + i);
+      const int64_t at =
+          ((image * down.output + top) * along.output + left) * matrix.columns + column;
+      simd::WinogradOutput(sums + i * width, sum_stride_, width, epilogue.bias + column,
+                           epilogue.activation,
+                           {.data = conv_.y + at,
+                            .addend = epilogue.addend ? epilogue.addend + at : nullptr,
+                            .rows = std::min<int64_t>(4, down.output - top),
+                            .row_stride = along.output * matrix.columns,
+                            .columns = std::min<int64_t>(4, along.output - left),
+                            .column_stride = matrix.columns});
+    }
+  }
+
+  const ImageConvolution& conv_;
+  ThreadPool& pool_;
+  int64_t across_, per_image_, tiles_;
+  int64_t blocks_;
+  bool shared_;
+  int64_t input_row_, input_stride_, weight_stride_, sum_stride_;
+  ScratchLayout scratch_;
+  ScratchLayout::Part<float> inputs_, weights_, sums_, zeros_;
+};
+
+}  // namespace
+
+bool SuitsWinograd(const ImageConvolution& conv) {
+  const auto plain = [](const WindowAxis& axis) {
+    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
+  };
+  const auto& [down, along] = conv.window;
+  const int64_t channels = conv.channels, maps = conv.weights.columns;
+  if (!plain(down) || !plain(along) || channels % simd::Lanes() != 0 || maps % simd::Lanes() != 0)
+    return false;
+  // In multiplications for each pair of channels. A transform costs about as much as these many.
+  constexpr double kWeightTransform = 150, kTileTransform = 400;
+  const auto tiles =
+      static_cast<double>(conv.batch * DivideUp(down.output, 4) * DivideUp(along.output, 4));
+  const double per_tile = kComponents + kTileTransform / static_cast<double>(channels) +
+                          kTileTransform / static_cast<double>(maps);
+  return kWeightTransform + tiles * per_tile <
+         9.0 * static_cast<double>(conv.batch * down.output * along.output);
+}
+
+void ConvolveByWinograd(const ImageConvolution& conv, KernelContext& ctx) {
+  Winograd(conv, ctx).Run();
+}
+
+}  // namespace sard::cpu

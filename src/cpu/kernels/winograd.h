@@ -1,0 +1,24 @@
+#pragma once
+
+#include "cpu/kernels/image.h"
+#include "cpu/matrix.h"
+#include "sard/kernel_context.h"
+
+namespace sard::cpu {
+
+// An ungrouped, channels-last convolution. The weights are packed as for a direct one.
+struct ImageConvolution {
+  const float* x;
+  int64_t batch;
+  int64_t channels;
+  Window2D window;
+  Matrix weights;
+  simd::Epilogue epilogue;
+  float* y;
+};
+
+// Whether Winograd's method applies, and would be faster.
+bool SuitsWinograd(const ImageConvolution& conv);
+void ConvolveByWinograd(const ImageConvolution& conv, KernelContext& ctx);
+
+}  // namespace sard::cpu

@@ -1,0 +1,128 @@
+#include "cpu/multiply.h"
+
+#include "base/machine.h"
+
+namespace sard::cpu {
+namespace {
+
+// The longest run of the depth that is summed in registers. It is the same on every machine, so
+// that results are.
+constexpr int64_t kDepthBlock = 512;
+
+// The size of the pieces, if `total` is cut evenly into the fewest that are at most `limit`.
+int64_t EvenPiece(int64_t total, int64_t limit, int64_t multiple) {
+  return RoundUp(DivideUp(total, DivideUp(total, std::max(limit, multiple))), multiple);
+}
+
+simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t row, int64_t column) {
+  if (epilogue.bias) epilogue.bias += column;
+  if (epilogue.addend) epilogue.addend += row * epilogue.addend_stride + column;
+  return epilogue;
+}
+
+// Each panel passes over a block of A's rows, which stays in the L2 cache.
+void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows,
+                   int64_t first_panel, int64_t last_panel) {
+  const Matrix& b = product.b;
+  const int64_t taps = std::ssize(product.a.taps), depth = product.a.depth;
+  const int64_t depth_step = depth == 0 ? 1 : EvenPiece(depth, kDepthBlock, 16);
+  const int64_t tap_step =
+      depth > depth_step ? 1 : EvenPiece(taps, kDepthBlock / std::max<int64_t>(depth, 1), 1);
+  float* c = product.c + first_row * product.c_stride;
+  for (int64_t tap = 0; tap < taps; tap += tap_step) {
+    for (int64_t k = 0; k == 0 || k < depth; k += depth_step) {
+      simd::Rows a = product.a;
+      a.taps = a.taps.subspan(tap, std::min(tap_step, taps - tap));
+      a.depth = std::min(depth_step, depth - k);
+      a.data += k + (a.offsets ? 0 : first_row * a.stride);
+      if (a.offsets) a.offsets += first_row;
+      const int64_t done = tap * depth + k, span = a.depth * std::ssize(a.taps);
+      const bool is_last = done + span == b.depth;
+      simd::Epilogue epilogue = Shifted(product.epilogue, first_row, 0);
+      if (done > 0) epilogue = {nullptr, c, product.c_stride, epilogue.activation};
+      if (!is_last) epilogue.activation = {};
+      for (int64_t p = first_panel; p < last_panel; ++p) {
+        const bool wraps = p + 1 == last_panel && !is_last;
+        const int64_t next = wraps ? first_panel : p + 1;
+        const int64_t next_done = wraps ? done + span : p + 1 == last_panel ? 0 : done;
+        simd::Upcoming upcoming;
+        if (next < b.panels())
+          upcoming = {b.Panel(next) + next_done * b.Stride(next), span * b.Stride(next)};
+        simd::MultiplyPanel(a, b.Panel(p) + done * b.Stride(p), b.Stride(p),
+                            Shifted(epilogue, 0, p * b.panel_width),
+                            {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)},
+                            upcoming);
+      }
+    }
+  }
+}
+
+int64_t RowsInCache(const MatrixProduct& product) {
+  const int64_t row_bytes = std::clamp<int64_t>(product.b.depth, 64, kDepthBlock) * sizeof(float);
+  return Caches().l2 * 5 / 8 / row_bytes;
+}
+
+}  // namespace
+
+void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_row,
+                  int64_t first_panel, int64_t last_panel) {
+  const Matrix& b = product.b;
+  if (product.rows == 1 && product.a.taps.size() == 1 && !product.a.offsets) {
+    const int64_t whole = std::clamp(b.columns / b.panel_width, first_panel, last_panel);
+    const int64_t column = first_panel * b.panel_width;
+    simd::MultiplyRow(product.a.data + product.a.taps[0], b.depth, b.Panel(first_panel),
+                      b.depth * b.panel_width, Shifted(product.epilogue, 0, column),
+                      product.c + column, whole - first_panel);
+    first_panel = whole;
+  }
+  if (first_panel == last_panel || first_row == last_row) return;
+  const int64_t step = EvenPiece(last_row - first_row, RowsInCache(product), simd::kTileRows);
+  for (int64_t row = first_row; row < last_row; row += step) {
+    MultiplyBlock(product, row, std::min(step, last_row - row), first_panel, last_panel);
+  }
+}
+
+void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t)> product) {
+  const MatrixProduct first = product(0);
+  const int64_t rows = first.rows, panels = first.b.panels();
+  // A task should take a few microseconds. One row is bound by reading B, not by arithmetic.
+  constexpr double kProductsForATask = 1 << 17;
+  const double work =
+      static_cast<double>(std::max<int64_t>(rows, 4)) * static_cast<double>(first.b.size() * count);
+  const auto wanted =
+      static_cast<int64_t>(std::min(work / kProductsForATask, 4.0 * pool.threads()));
+  if (wanted <= 1 || pool.threads() == 1) {
+    for (int64_t item = 0; item < count; ++item) MultiplyHere(item == 0 ? first : product(item));
+    return;
+  }
+  // Each thread reads all of the operand that is not cut, so the larger one is.
+  const int64_t parts = DivideUp(RoundUp(wanted, pool.threads()), count);
+  const int64_t tiles = DivideUp(rows, simd::kTileRows);
+  const int64_t panel_unit = rows == 1 ? 4 : 1, panel_groups = DivideUp(panels, panel_unit);
+  int64_t row_parts = 1, panel_parts = 1;
+  if (rows >= first.b.columns) {
+    // Short blocks would stream B too often, so those get just one part for each thread.
+    constexpr int64_t kLeastTiles = 8;
+    row_parts =
+        std::min({parts, tiles,
+                  std::max<int64_t>(tiles / kLeastTiles / pool.threads(), 1) * pool.threads()});
+  } else {
+    panel_parts = std::min(parts, panel_groups);
+    if (panel_parts * count < pool.threads())
+      row_parts = std::min(tiles, DivideUp(pool.threads(), panel_parts * count));
+  }
+  pool.For(count * row_parts * panel_parts, [&](int64_t task, int) {
+    const int64_t item = task / (row_parts * panel_parts), r = task / panel_parts % row_parts,
+                  p = task % panel_parts;
+    const auto row_at = [&](int64_t part) {
+      return std::min(tiles * part / row_parts * simd::kTileRows, rows);
+    };
+    const auto panel_at = [&](int64_t part) {
+      return std::min(panel_groups * part / panel_parts * panel_unit, panels);
+    };
+    MultiplyPart(item == 0 ? first : product(item), row_at(r), row_at(r + 1), panel_at(p),
+                 panel_at(p + 1));
+  });
+}
+
+}  // namespace sard::cpu

@@ -1,0 +1,228 @@
+// Finds attention by its meaning: a product, scaled and masked in any way that exporters spell it,
+// then Softmax, then another product. Transposes and the sharing of heads become ways of reading.
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/rules/rules.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+#include "ops/reshape.h"
+#include "ops/softmax.h"
+
+namespace sard::cpu {
+namespace {
+
+using Fn = ops::Binary::Fn;
+using Operand = FusedAttention::Operand;
+
+// If the value is another times a constant number, steps back to that one.
+bool PeelScale(const GraphView& graph, std::string& value, double& scale) {
+  const auto binary = graph.SoleProducerAs<ops::Binary>(value);
+  if (!binary || (binary->fn != Fn::kMul && binary->fn != Fn::kDiv)) return false;
+  for (int side = binary->fn == Fn::kMul ? 0 : 1; side < 2; ++side) {
+    const std::optional<double> factor = graph.Scalar(binary.input(side));
+    if (!factor || !std::isnormal(*factor) ||
+        !passes::SameDims(graph.Type(value), graph.Type(binary.input(1 - side))))
+      continue;
+    scale *= binary->fn == Fn::kMul ? *factor : 1 / *factor;
+    value = binary.input(1 - side);
+    return true;
+  }
+  return false;
+}
+
+bool PeelTranspose(const GraphView& graph, std::string& value, Operand& operand) {
+  const auto transpose = graph.ProducerAs<ops::Transpose>(value);
+  if (!transpose) return false;
+  const int rank = graph.Type(value).rank();
+  for (int& axis : operand.axes) axis = axis < 0 ? axis : transpose->SourceAxis(axis, rank);
+  if (operand.stack_axis >= 0) operand.stack_axis = transpose->SourceAxis(operand.stack_axis, rank);
+  value = transpose.input(0);
+  return true;
+}
+
+// The axis of size 1 that `longer` has and `shorter` lacks, if that is all that differs.
+std::optional<int> ExtraAxis(const Dims& longer, const Dims& shorter, int only = -1) {
+  for (int axis = 0; longer.size() == shorter.size() + 1 && axis < std::ssize(longer); ++axis) {
+    if ((only < 0 || axis == only) && longer[axis].Is(1) &&
+        std::equal(longer.begin(), longer.begin() + axis, shorter.begin()) &&
+        std::equal(longer.begin() + axis + 1, longer.end(), shorter.begin() + axis)) {
+      return axis;
+    }
+  }
+  return std::nullopt;
+}
+
+// Q, K and V that one product made together are taken apart by Split and Squeeze, or by Gather.
+bool PeelStack(const GraphView& graph, std::string& value, Operand& operand) {
+  const Node* node = graph.Producer(value);
+  if (!node || operand.stack_axis >= 0 || !graph.OperatorOf(*node) || !node->HasInput(0))
+    return false;
+  std::string source = node->inputs[0];
+  const int rank = graph.Type(source).rank();
+  if (rank != graph.Type(value).rank() + 1) return false;
+  if (const auto gather = graph.Match<ops::Gather>(node)) {
+    const std::optional<double> index = graph.Scalar(gather.input(1));
+    if (!index || *index < 0) return false;
+    operand.stack_axis = NormalizeAxis(gather->axis, rank);
+    operand.stack_index = static_cast<int64_t>(*index);
+  } else if (const auto split = graph.ProducerAs<ops::Split>(source);
+             split && graph.OperatorOf(*node)->IsView()) {
+    const int axis = NormalizeAxis(split->axis, rank);
+    const std::vector<std::string>& parts = split.node->outputs;
+    const auto is_thin = [&](const std::string& part) {
+      return ExtraAxis(graph.Type(part).dims(), graph.Type(value).dims(), axis);
+    };
+    if (!std::all_of(parts.begin(), parts.end(), is_thin)) return false;
+    operand.stack_axis = axis;
+    operand.stack_index = std::find(parts.begin(), parts.end(), source) - parts.begin();
+    source = split.input(0);
+  } else {
+    return false;
+  }
+  for (int& axis : operand.axes) axis += axis >= operand.stack_axis;
+  value = source;
+  return true;
+}
+
+// Grouped queries: [batch, heads, 1, ...] is expanded along its third axis, which then joins the
+// second.
+bool PeelRepeats(const GraphView& graph, std::string& value, Operand& operand) {
+  const auto reshape = graph.ProducerAs<ops::Reshape>(value);
+  const auto expand =
+      reshape ? graph.ProducerAs<ops::Expand>(reshape.input(0)) : passes::Matched<ops::Expand>();
+  const int heads = operand.axes[1];
+  if (!expand || heads < 0 || operand.stack_axis >= 0 || operand.repeats != 1) return false;
+  const Dims& wide = graph.Type(expand.output()).dims();
+  Dims narrow = wide, joined = wide;
+  if (wide.size() != graph.Type(value).dims().size() + 1 || !wide[heads + 1].is_number() ||
+      wide[heads + 1].Is(0))
+    return false;
+  narrow[heads + 1] = 1;
+  joined[heads] = wide[heads] * wide[heads + 1];
+  joined.erase(joined.begin() + heads + 1);
+  if (graph.Type(expand.input(0)).dims() != narrow || graph.Type(value).dims() != joined)
+    return false;
+  operand.repeats = wide[heads + 1].number();
+  for (int& axis : operand.axes) axis += axis > heads;
+  value = expand.input(0);
+  return true;
+}
+
+// Follows an operand back as far as the kernel can read it in place, which needs its features to
+// be the last axis. With `scale`, it also takes in constant factors.
+bool Trace(const GraphView& graph, std::string& value, Operand& operand, double* scale) {
+  std::string at = value;
+  Operand reading = operand;
+  double factor = scale ? *scale : 1;
+  bool found = false;
+  do {
+    if (!graph.Type(at).has_rank()) break;
+    if (reading.axes[3] != graph.Type(at).rank() - 1) continue;
+    found = true;
+    value = at;
+    operand = reading;
+    if (scale) *scale = factor;
+  } while ((scale && PeelScale(graph, at, factor)) || PeelTranspose(graph, at, reading) ||
+           PeelStack(graph, at, reading) || PeelRepeats(graph, at, reading));
+  return found;
+}
+
+// Steps back from the scores to the product Q K', through masks and then factors.
+const Node* FindScores(const GraphView& graph, std::string value, std::vector<std::string>& masks,
+                       double& scale) {
+  const int rank = graph.Type(value).rank();
+  const auto add = passes::AsBinary(graph, passes::SoleProducer(graph, value), Fn::kAdd);
+  if (add && masks.size() < FusedAttention::kNumInputs - FusedAttention::kFirstMask) {
+    for (int side = 0; side < 2; ++side) {
+      if (!graph.Type(add.input(1 - side)).has_rank() || graph.Type(add.input(side)).rank() != rank)
+        continue;
+      masks.push_back(add.input(1 - side));
+      if (const Node* product = FindScores(graph, add.input(side), masks, scale)) return product;
+      masks.pop_back();
+    }
+  }
+  scale = 1;
+  while (PeelScale(graph, value, scale)) {
+  }
+  return graph.SoleProducerAs<ops::MatMul>(value).node;
+}
+
+// PyTorch guards against rows that are masked whole with Where(IsNaN(p), 0, p).
+bool PeelNanGuard(const GraphView& graph, std::string& value) {
+  const auto where = graph.SoleProducerAs<ops::Where>(value);
+  if (!where || graph.Scalar(where.input(1)) != 0) return false;
+  const auto test =
+      passes::AsUnary(graph, passes::SoleProducer(graph, where.input(0)), ops::Unary::Fn::kIsNaN);
+  if (!test || test.input(0) != where.input(2) || graph.Readers(test.input(0)).size() != 2 ||
+      graph.IsOutput(test.input(0))) {
+    return false;
+  }
+  value = test.input(0);
+  return true;
+}
+
+std::optional<Patch> FuseAttention(const GraphView& graph, const Node& root) {
+  if (!graph.Match<ops::MatMul>(&root) || !IsFloat32(graph, root.inputs[0])) return std::nullopt;
+  FusedAttention attention;
+  std::string weights = root.inputs[0];
+  attention.zeroes_nan = PeelNanGuard(graph, weights);
+  const auto softmax = attention.zeroes_nan ? graph.ProducerAs<ops::Softmax>(weights)
+                                            : graph.SoleProducerAs<ops::Softmax>(weights);
+  const int rank = graph.Type(root.outputs[0]).rank();
+  if (!softmax || softmax->kind != ops::Softmax::Kind::kSoftmax || rank < 2 || rank > 4 ||
+      graph.Type(weights).rank() != rank || NormalizeAxis(softmax->axis, rank) != rank - 1) {
+    return std::nullopt;
+  }
+  std::vector<std::string> masks;
+  double scale = 1;
+  const Node* scores = FindScores(graph, softmax.input(0), masks, scale);
+  if (!scores) return std::nullopt;
+
+  Patch patch("fuse attention");
+  std::vector<std::string> inputs = {scores->inputs[0], scores->inputs[1], root.inputs[1]};
+  for (int i = 0; i < 3; ++i) {
+    const int own_rank = graph.Type(inputs[i]).rank();
+    if (own_rank < 2) return std::nullopt;
+    Operand& operand = attention.operands[i];
+    for (int axis = 0; axis < 4; ++axis) operand.axes[axis] = std::max(axis + own_rank - 4, -1);
+    Operand reading = operand;
+    if (i == FusedAttention::kK) std::swap(reading.axes[2], reading.axes[3]);
+    if (Trace(graph, inputs[i], reading, i == FusedAttention::kV ? nullptr : &scale)) {
+      operand = reading;
+    } else {  // The keys were made with their positions last.
+      std::vector<int64_t> perm(reading.axes.end() - own_rank, reading.axes.end());
+      inputs[i] = Emit(patch, "Transpose", ops::Transpose{std::move(perm)}, {inputs[i]});
+    }
+  }
+  inputs.insert(inputs.end(), masks.begin(), masks.end());
+  attention.scale = static_cast<float>(scale);
+  for (int axis = 4 - rank; axis < 4; ++axis) attention.output_axes.push_back(axis);
+  patch.Replace(root.outputs[0], Emit(patch, "Attention", std::move(attention), std::move(inputs)));
+  return patch;
+}
+
+std::optional<Patch> FuseOutputTranspose(const GraphView& graph, const Node& root) {
+  const auto transpose = graph.Match<ops::Transpose>(&root);
+  const auto attention = transpose ? graph.SoleProducerAs<FusedAttention>(root.inputs[0])
+                                   : passes::Matched<FusedAttention>();
+  if (!attention) return std::nullopt;
+  FusedAttention fused = *attention.op;
+  const int rank = static_cast<int>(fused.output_axes.size());
+  for (int axis = 0; axis < rank; ++axis)
+    fused.output_axes[axis] = attention->output_axes[transpose->SourceAxis(axis, rank)];
+  if (fused.output_axes.back() != 3) return std::nullopt;
+  Patch patch("write attention transposed");
+  patch.Replace(root.outputs[0],
+                Emit(patch, "Attention", std::move(fused), attention.node->inputs));
+  return patch;
+}
+
+}  // namespace
+
+void AddAttentionRules(passes::Rules& rules) {
+  rules.insert(rules.end(), {FuseAttention, FuseOutputTranspose});
+}
+
+}  // namespace sard::cpu

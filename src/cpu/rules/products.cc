@@ -1,0 +1,133 @@
+// Matrix products with constant weights, and what can be done to a product on its way out.
+
+#include "cpu/rules/rules.h"
+#include "ops/matmul.h"
+#include "ops/movement.h"
+
+namespace sard::cpu {
+namespace {
+
+std::string Transposed(Patch& patch, const std::string& matrix) {
+  return Emit(patch, "Transpose", ops::Transpose{{1, 0}}, {matrix});
+}
+
+bool IsWeightMatrix(const GraphView& graph, const std::string& value) {
+  return Weights(graph, value) && graph.Type(value).rank() == 2;
+}
+
+std::optional<Patch> LowerMatMul(const GraphView& graph, const Node& root) {
+  if (!graph.Match<ops::MatMul>(&root)) return std::nullopt;
+  // Tied weights come through a Transpose, which packing does for nothing.
+  const auto transpose = graph.ProducerAs<ops::Transpose>(root.inputs[1]);
+  const std::string& weights = transpose ? transpose.input(0) : root.inputs[1];
+  if (!IsWeightMatrix(graph, weights)) return std::nullopt;
+  const FusedGemm gemm = {.transposed = transpose && transpose->SourceAxis(0, 2) == 1};
+  Patch patch("pack the weights of MatMul");
+  patch.Replace(root.outputs[0], Emit(patch, "Gemm", gemm, {root.inputs[0], weights}));
+  return patch;
+}
+
+// The parts are spelled out, and the rules below take back what they can.
+std::optional<Patch> LowerGemm(const GraphView& graph, const Node& root) {
+  const auto gemm = graph.Match<ops::Gemm>(&root);
+  if (!gemm || !IsFloat32(graph, root.inputs[0]) || !graph.Type(root.inputs[0]).has_rank()) {
+    return std::nullopt;
+  }
+  Patch patch("pack the weights of Gemm");
+  const auto scaled = [&](const std::string& value, float factor) {
+    return factor == 1 ? value : AddNewest(patch, "Mul", {value, patch.Scalar(factor, kFloat32)});
+  };
+  const std::string a = gemm->transpose_a ? Transposed(patch, root.inputs[0]) : root.inputs[0];
+  const std::string& b = root.inputs[1];
+  std::string y =
+      IsWeightMatrix(graph, b)
+          ? Emit(patch, "Gemm", FusedGemm{.transposed = gemm->transpose_b}, {a, b})
+          : AddNewest(patch, "MatMul", {a, gemm->transpose_b ? Transposed(patch, b) : b});
+  y = scaled(y, gemm->alpha);
+  if (root.HasInput(2) && gemm->beta != 0)
+    y = AddNewest(patch, "Add", {y, scaled(root.inputs[2], gemm->beta)});
+  patch.Replace(root.outputs[0], y);
+  return patch;
+}
+
+// Whether adding the constant adds one number to each column, and changes no shape.
+bool IsBiasFor(const GraphView& graph, const std::string& value, const ValueType& product) {
+  const ValueType& type = graph.Type(value);
+  return Weights(graph, value) && type.rank() >= 1 && type.rank() <= product.rank() &&
+         type.dim(-1) == product.dim(-1) && Product(type.dims()) == type.dim(-1);
+}
+
+bool TakesAddend(const FusedGemm&) { return true; }
+bool TakesAddend(const FusedConv& conv) { return !conv.depthwise; }
+
+template <class Op>
+std::optional<Patch> FuseEpilogue(const GraphView& graph, const Node& root) {
+  const std::optional<simd::Activation> activation = AsActivation(graph, root);
+  if (!activation && !passes::AsBinary(graph, &root, ops::Binary::Fn::kAdd)) return std::nullopt;
+  for (int side = 0; side < (activation ? 1 : 2); ++side) {
+    const auto product = graph.SoleProducerAs<Op>(root.inputs[side]);
+    if (!product || product->activation.kind != simd::Activation::kIdentity) continue;
+    Op fused = *product.op;
+    std::vector<std::string> inputs = product.node->inputs;
+    inputs.resize(Op::kNumInputs);
+    const ValueType& type = graph.Type(product.output());
+    if (activation) {
+      fused.activation = *activation;
+    } else if (const std::string& other = root.inputs[1 - side]; inputs[Op::kBias].empty() &&
+                                                                 std::is_same_v<Op, FusedGemm> &&
+                                                                 IsBiasFor(graph, other, type)) {
+      inputs[Op::kBias] = other;
+    } else if (inputs[Op::kAddend].empty() && TakesAddend(fused) &&
+               passes::SameDims(type, graph.Type(other))) {
+      inputs[Op::kAddend] = other;
+    } else {
+      continue;
+    }
+    Patch patch("fuse into the epilogue of a product");
+    patch.Replace(root.outputs[0],
+                  Emit(patch, product.node->op_type, std::move(fused), std::move(inputs)));
+    return patch;
+  }
+  return std::nullopt;
+}
+
+std::optional<Patch> FuseExpansion(const GraphView& graph, const Node& root) {
+  const auto depthwise = graph.Match<FusedConv>(&root);
+  if (!depthwise || !depthwise->depthwise || depthwise->expansion) return std::nullopt;
+  const auto expand = graph.SoleProducerAs<FusedConv>(root.inputs[0]);
+  if (!expand || expand->depthwise || expand->conv.group != 1 ||
+      expand.node->HasInput(FusedConv::kAddend)) {
+    return std::nullopt;
+  }
+  const ValueType& weights = graph.Type(expand.input(FusedConv::kWeights));
+  const ops::Window& window = expand->conv.window;
+  for (int axis = 0; axis < weights.rank() - 2; ++axis) {
+    if (!weights.dim(axis + 2).Is(1) || window.stride(axis) != 1 || window.pad_begin(axis) != 0 ||
+        window.pad_end(axis) != 0) {
+      return std::nullopt;
+    }
+  }
+  FusedConv fused = *depthwise.op;
+  fused.expansion = expand->activation;
+  std::vector<std::string> inputs = root.inputs;
+  inputs.resize(FusedConv::kNumInputs);
+  inputs[FusedConv::kX] = expand.input(FusedConv::kX);
+  inputs[FusedConv::kExpansionWeights] = expand.input(FusedConv::kWeights);
+  if (expand.node->HasInput(FusedConv::kBias))
+    inputs[FusedConv::kExpansionBias] = expand.input(FusedConv::kBias);
+  Patch patch("fuse a 1x1 convolution into a depthwise one");
+  patch.Replace(root.outputs[0], Emit(patch, "Conv", std::move(fused), std::move(inputs)));
+  return patch;
+}
+
+}  // namespace
+
+void AddProductRules(passes::Rules& rules) { rules.insert(rules.end(), {LowerMatMul, LowerGemm}); }
+
+void AddEpilogueRules(passes::Rules& rules) {
+  rules.insert(rules.end(), {FuseEpilogue<FusedGemm>, FuseEpilogue<FusedConv>});
+}
+
+void AddExpansionRule(passes::Rules& rules) { rules.emplace_back(FuseExpansion); }
+
+}  // namespace sard::cpu

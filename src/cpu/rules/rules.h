@@ -1,0 +1,44 @@
+// The rewrites of the cpu back end, and what they share.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cpu/emit.h"
+#include "cpu/fused_ops.h"
+#include "passes/rules.h"
+
+namespace sard::cpu {
+
+using passes::GraphView;
+using passes::Patch;
+
+void AddAttentionRules(passes::Rules& rules);
+void AddProductRules(passes::Rules& rules);
+void AddLayoutRules(passes::Rules& rules);
+void AddEpilogueRules(passes::Rules& rules);
+void AddExpansionRule(passes::Rules& rules);
+void AddChainRules(passes::Rules& rules);
+
+inline bool IsFloat32(const GraphView& graph, std::string_view value) {
+  return graph.Type(value).is_tensor() && graph.Type(value).element_type() == kFloat32;
+}
+
+// A float constant that has elements.
+inline const StoredTensor* Weights(const GraphView& graph, std::string_view value) {
+  const StoredTensor* constant = graph.Constant(value);
+  return constant && constant->type == kFloat32 && !constant->data.empty() ? constant : nullptr;
+}
+
+// Adds a standard operator as its newest version spells it.
+inline std::string AddNewest(Patch& patch, std::string op_type, std::vector<std::string> inputs,
+                             std::vector<Attribute> attributes = {}) {
+  return patch.AddNode(Node(std::move(op_type), std::move(inputs), {}, std::move(attributes),
+                            std::string(ops::kNewestDomain)))[0];
+}
+
+// The node as a function of its input 0 alone, if there is a vector loop for it.
+std::optional<simd::Activation> AsActivation(const GraphView& graph, const Node& node);
+
+}  // namespace sard::cpu

@@ -1,0 +1,289 @@
+#include "simd/gemm.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/gemm.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+
+int Lanes() { return kLanes; }
+int PanelWidth() { return kPanel; }
+
+struct Tile {
+  const Rows* a;
+  int64_t first_row;
+  const float* b;
+  int64_t b_stride;
+  const float* bias;
+  const float* addend;
+  int64_t addend_stride;
+  float* c;
+  int64_t c_stride;
+  float low, high;
+  bool clamps;
+  const float* prefetch;
+};
+
+// Floats that a tile prefetches for every 4 steps of its depth, which is what one step reads.
+constexpr int kPrefetchStep = kPanel < 16 ? 16 : kPanel;
+
+template <int kRows, int kVectors>
+HWY_INLINE void Step(const float* const (&a)[kRows], int64_t k, const float* b,
+                     Vec (&sums)[kRows][kVectors]) {
+  Vec weights[kVectors];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) weights[j] = Load(b + j * kLanes);
+  SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+    const Vec factor = Splat(a[i][k]);
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      sums[i][j] = hn::MulAdd(factor, weights[j], sums[i][j]);
+    }
+  }
+}
+
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTile(const Tile& tile) {
+  const Rows& rows = *tile.a;
+  Vec sums[kRows][kVectors];
+  SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = Splat(0);
+  }
+  const float* b = tile.b;
+  const float* prefetch = tile.prefetch;
+  const int64_t b_stride = tile.b_stride, depth = rows.depth;
+  for (const int64_t tap : rows.taps) {
+    // The index counts up to 0 from the rows' ends, so one register steps all rows and the loop.
+    const float* a[kRows];
+    SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+      const int64_t row = tile.first_row + i;
+      a[i] = rows.data + (rows.offsets ? rows.offsets[row] : row * rows.stride) + tap + depth;
+    }
+    int64_t k = -depth;
+    for (; k & 3; ++k, b += b_stride) Step(a, k, b, sums);
+    for (; k != 0; k += 4, prefetch += kPrefetchStep) {
+      SARD_UNROLL for (int at = 0; at < kPrefetchStep; at += 16)
+          __builtin_prefetch(prefetch + at, 0, 2);
+      SARD_UNROLL for (int u = 0; u < 4; ++u, b += b_stride) Step(a, k + u, b, sums);
+    }
+  }
+
+  if (const float* addend = tile.addend) {
+    SARD_UNROLL for (int i = 0; i < kRows; ++i, addend += tile.addend_stride) {
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load(addend + j * kLanes);
+    }
+  }
+  if (tile.bias) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      const Vec bias = Load(tile.bias + j * kLanes);
+      SARD_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] += bias;
+    }
+  }
+  if (tile.clamps) {
+    const Vec low = Splat(tile.low), high = Splat(tile.high);
+    SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = Clamp(sums[i][j], low, high);
+    }
+  }
+  float* c = tile.c;
+  const int64_t c_stride = tile.c_stride;
+  SARD_UNROLL for (int i = 0; i < kRows; ++i, c += c_stride) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) Store(sums[i][j], c + j * kLanes);
+  }
+}
+
+using TileFunction = void (*)(const Tile&);
+
+template <int kVectors>
+constexpr TileFunction kTiles[kTileRows] = {&MultiplyTile<1, kVectors>, &MultiplyTile<2, kVectors>,
+                                            &MultiplyTile<3, kVectors>, &MultiplyTile<4, kVectors>,
+                                            &MultiplyTile<5, kVectors>, &MultiplyTile<6, kVectors>};
+
+constexpr const TileFunction* kTilesByWidth[] = {
+    kTiles<1>, kTiles<2>, kTiles<kPanelVectors == 4 ? 3 : 2>, kTiles<kPanelVectors>};
+
+// A tile whose last vector is cut short works in a buffer, so that it touches nothing past a row.
+void MultiplyRaggedTile(TileFunction multiply, Tile tile, int64_t rows, int64_t columns) {
+  float buffer[kTileRows][kPanel] = {};
+  const size_t bytes = columns * sizeof(float);
+  for (int64_t i = 0; tile.addend && i < rows; ++i) {
+    std::memcpy(buffer[i], tile.addend + i * tile.addend_stride, bytes);
+  }
+  float* c = std::exchange(tile.c, buffer[0]);
+  const int64_t c_stride = std::exchange(tile.c_stride, kPanel);
+  if (tile.addend) tile.addend = buffer[0];
+  tile.addend_stride = kPanel;
+  multiply(tile);
+  for (int64_t i = 0; i < rows; ++i) std::memcpy(c + i * c_stride, buffer[i], bytes);
+}
+
+void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                   const Block& c, Upcoming upcoming) {
+  const Activation& activation = epilogue.activation;
+  Tile tile = {.a = &a,
+               .b = b,
+               .b_stride = b_stride,
+               .bias = epilogue.bias,
+               .addend = epilogue.addend,
+               .addend_stride = epilogue.addend_stride,
+               .c = c.data,
+               .c_stride = c.stride,
+               .low = activation.low(),
+               .high = activation.high(),
+               .clamps = activation.kind == Activation::kClamp};
+  const bool ragged = c.columns % kLanes != 0;
+  float bias[kPanel];
+  if (ragged && tile.bias) {
+    std::fill(std::copy_n(tile.bias, c.columns, bias), bias + kPanel, 0.0F);
+    tile.bias = bias;
+  }
+  const TileFunction* tiles = kTilesByWidth[(c.columns - 1) / kLanes];
+  const int64_t prefetched_by_tile = a.depth / 4 * std::ssize(a.taps) * kPrefetchStep;
+  for (int64_t left = c.rows, prefetched = 0; left > 0; prefetched += prefetched_by_tile) {
+    // Fewer than 4 rows cannot keep the FMA units busy, so the last two tiles share what is left.
+    const int64_t rows = left <= kTileRows      ? left
+                         : left < kTileRows + 4 ? (left + 1) / 2
+                                                : kTileRows;
+    tile.prefetch = prefetched < upcoming.size ? upcoming.data + prefetched : b;
+    if (ragged) {
+      MultiplyRaggedTile(tiles[rows - 1], tile, rows, c.columns);
+    } else {
+      tiles[rows - 1](tile);
+    }
+    left -= rows;
+    tile.first_row += rows;
+    tile.c += rows * c.stride;
+    if (tile.addend) tile.addend += rows * tile.addend_stride;
+  }
+  if (!activation.IsClamp()) simd::Activate(activation, {c.data, c.stride}, c);
+}
+
+template <int kPanels>
+HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b, int64_t panel_stride,
+                              const Epilogue& epilogue, float* c, int64_t first_column) {
+  constexpr int kAhead = 256;  // The hardware's own prefetch stops at each page.
+  Vec sums[kPanels * kPanelVectors];
+  SARD_UNROLL for (Vec& sum : sums) sum = Splat(0);
+  for (int64_t k = 0; k < depth; ++k, b += kPanel) {
+    const Vec factor = Splat(a[k]);
+    SARD_UNROLL for (int j = 0; j < kPanels * kPanelVectors; ++j) {
+      const float* at = b + j / kPanelVectors * panel_stride + j % kPanelVectors * kLanes;
+      if (j % kPanelVectors * kLanes % 16 == 0) __builtin_prefetch(at + kAhead);
+      sums[j] = hn::MulAdd(factor, Load(at), sums[j]);
+    }
+  }
+  SARD_UNROLL for (int j = 0; j < kPanels * kPanelVectors; ++j) {
+    const int64_t column = first_column + j * kLanes;
+    if (epilogue.addend) sums[j] += Load(epilogue.addend + column);
+    if (epilogue.bias) sums[j] += Load(epilogue.bias + column);
+    Store(sums[j], c + column);
+  }
+}
+
+void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
+                 const Epilogue& epilogue, float* c, int64_t panels) {
+  constexpr int kGroup = 8 / kPanelVectors;
+  int64_t p = 0;
+  for (; p + kGroup <= panels; p += kGroup) {
+    MultiplyRowBy<kGroup>(a, depth, b + p * panel_stride, panel_stride, epilogue, c, p * kPanel);
+  }
+  for (; p + 2 <= panels; p += 2) {
+    MultiplyRowBy<2>(a, depth, b + p * panel_stride, panel_stride, epilogue, c, p * kPanel);
+  }
+  if (p < panels) MultiplyRowBy<1>(a, depth, b + p * panel_stride, 0, epilogue, c, p * kPanel);
+  if (epilogue.activation.kind != Activation::kIdentity) {
+    simd::Activate(epilogue.activation, {c}, {c, 0, 1, panels * kPanel});
+  }
+}
+
+void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
+                        const Block& c) {
+  const int64_t depth = a.depth;
+  for (int64_t j = 0; j < c.columns; ++j, b += b_stride) {
+    for (int64_t i = 0; i < c.rows; ++i) {
+      const float* row = a.data + i * a.stride;
+      Vec even = Splat(0), odd = even;
+      int64_t k = 0;
+      for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
+        even = hn::MulAdd(Load(row + k), Load(b + k), even);
+        odd = hn::MulAdd(Load(row + k + kLanes), Load(b + k + kLanes), odd);
+      }
+      for (; k < depth; k += kLanes) {
+        even = hn::MulAdd(LoadFirst(row + k, depth - k), LoadFirst(b + k, depth - k), even);
+      }
+      c.data[i * c.stride + j] = scale * Sum(even + odd);
+    }
+  }
+}
+
+void Transpose(const void* source, int64_t source_stride, const Block& target) {
+  const auto at = [&](int64_t row, int64_t column) {
+    return static_cast<const uint8_t*>(source) + (row * source_stride + column) * sizeof(float);
+  };
+  int64_t whole_rows = 0, whole_columns = 0;
+#if HWY_TARGET != HWY_SCALAR
+  whole_rows = target.rows / 4 * 4;
+  whole_columns = target.columns / 4 * 4;
+  const hn::Full128<float> d;
+  const hn::Full128<uint64_t> pairs;
+  constexpr int64_t kStrip = 16;  // A cache line of each target row is written at a time.
+  for (int64_t strip = 0; strip < whole_columns; strip += kStrip) {
+    for (int64_t i = 0; i < whole_rows; i += 4) {
+      for (int64_t j = strip; j < std::min(strip + kStrip, whole_columns); j += 4) {
+        hn::Vec<decltype(d)> in[4];
+        SARD_UNROLL for (int k = 0; k < 4; ++k) {
+          in[k] = hn::BitCast(d, hn::LoadU(hn::Full128<uint8_t>(), at(j + k, i)));
+        }
+        SARD_UNROLL for (int half = 0; half < 2; ++half) {
+          const auto top = hn::BitCast(pairs, half ? hn::InterleaveUpper(d, in[0], in[1])
+                                                   : hn::InterleaveLower(in[0], in[1]));
+          const auto bottom = hn::BitCast(pairs, half ? hn::InterleaveUpper(d, in[2], in[3])
+                                                      : hn::InterleaveLower(in[2], in[3]));
+          float* out = target.data + (i + 2 * half) * target.stride + j;
+          hn::StoreU(hn::BitCast(d, hn::InterleaveLower(top, bottom)), d, out);
+          hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, top, bottom)), d,
+                     out + target.stride);
+        }
+      }
+    }
+  }
+#endif
+  for (int64_t i = whole_columns == target.columns ? whole_rows : 0; i < target.rows; ++i) {
+    for (int64_t j = i < whole_rows ? whole_columns : 0; j < target.columns; ++j) {
+      std::memcpy(target.data + i * target.stride + j, at(j, i), sizeof(float));
+    }
+  }
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sard::simd {
+
+int Lanes() { return SARD_DISPATCH(Lanes)(); }
+int PanelWidth() { return SARD_DISPATCH(PanelWidth)(); }
+void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                   const Block& c, Upcoming upcoming) {
+  SARD_DISPATCH(MultiplyPanel)(a, b, b_stride, epilogue, c, upcoming);
+}
+void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
+                 const Epilogue& epilogue, float* c, int64_t panels) {
+  SARD_DISPATCH(MultiplyRow)(a, depth, b, panel_stride, epilogue, c, panels);
+}
+void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
+                        const Block& c) {
+  SARD_DISPATCH(MultiplyTransposed)(a, b, b_stride, scale, c);
+}
+void Transpose(const void* source, int64_t source_stride, const Block& target) {
+  SARD_DISPATCH(Transpose)(source, source_stride, target);
+}
+
+}  // namespace sard::simd
+#endif

@@ -1,0 +1,59 @@
+// The inner loops of matrix products. Strides and offsets count floats.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "simd/elementwise.h"
+
+namespace sard::simd {
+
+inline constexpr int kTileRows = 6;
+inline constexpr int64_t kOneTap[] = {0};
+
+// Floats in a vector, and in a row of a whole panel of B.
+int Lanes();
+int PanelWidth();
+
+// The rows of A. Each is the concatenation of `depth` floats at each tap, which is how a
+// convolution reads its window in place.
+struct Rows {
+  const float* data;
+  int64_t stride;
+  int64_t depth;
+  std::span<const int64_t> taps = kOneTap;
+  const int64_t* offsets = nullptr;  // If given, row i starts at offsets[i], not at i * stride.
+};
+
+// What happens to a sum on its way out: activation(sum + addend + bias).
+struct Epilogue {
+  const float* bias = nullptr;    // One for each column.
+  const float* addend = nullptr;  // It may be C itself.
+  int64_t addend_stride = 0;
+  Activation activation = {};
+};
+
+// Memory that will be read next, and is fetched during the arithmetic.
+struct Upcoming {
+  const float* data = nullptr;
+  int64_t size = 0;
+};
+
+// C = epilogue(A * B) for at most one panel of columns. Each row of B is readable up to a whole
+// number of vectors.
+void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                   const Block& c, Upcoming upcoming = {});
+
+// The same for one row of A, with one tap, and any number of whole panels, `panel_stride` apart.
+// One panel alone has too few sums to hide the latency of an FMA.
+void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
+                 const Epilogue& epilogue, float* c, int64_t panels);
+
+// c[i][j] = scale * dot(row i of a, row j of b), where it does not pay to pack B.
+void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
+                        const Block& c);
+
+// target[j][i] = source[i][j]. The source need not be aligned even to a float.
+void Transpose(const void* source, int64_t source_stride, const Block& target);
+
+}  // namespace sard::simd

@@ -1,0 +1,142 @@
+// Vector helpers and elementary functions. Highway includes this once for each target.
+#if defined(SARD_SIMD_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SARD_SIMD_VECTOR_INL_H
+#undef SARD_SIMD_VECTOR_INL_H
+#else
+#define SARD_SIMD_VECTOR_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+
+#define SARD_UNROLL _Pragma("GCC unroll 16")
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::ScalableTag<float>;
+using Vec = hn::Vec<Tag>;
+constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag()));
+// The width of a packed panel. With 16 registers, a GEMM tile of 6 rows by 2 vectors takes 12 for
+// sums, 2 for B and 1 for A. With 32 registers, it is 6 by 4.
+constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
+constexpr int kPanel = kPanelVectors * kLanes;
+
+HWY_INLINE Vec Splat(float value) { return hn::Set(Tag(), value); }
+HWY_INLINE Vec Load(const float* from) { return hn::LoadU(Tag(), from); }
+HWY_INLINE void Store(Vec value, float* to) { hn::StoreU(value, Tag(), to); }
+HWY_INLINE float Sum(Vec value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
+
+// A row's tail goes through a whole vector too, so an element's result does not depend on where
+// the row was cut.
+HWY_INLINE Vec LoadFirst(const float* from, int64_t count, float rest = 0) {
+  if (count >= kLanes) return Load(from);
+  float lanes[kLanes];
+  Store(Splat(rest), lanes);
+  std::memcpy(lanes, from, count * sizeof(float));
+  return Load(lanes);
+}
+HWY_INLINE void StoreFirst(Vec value, float* to, int64_t count) {
+  if (count >= kLanes) return Store(value, to);
+  float lanes[kLanes];
+  Store(value, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+}
+
+// These keep a NaN in `x`. On x86, min and max return their second operand if either is NaN.
+HWY_INLINE Vec AtLeast(Vec x, Vec low) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) return hn::Max(low, x);
+  return hn::IfThenElse(x < low, low, x);
+}
+HWY_INLINE Vec AtMost(Vec x, Vec high) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) return hn::Min(high, x);
+  return hn::IfThenElse(x > high, high, x);
+}
+HWY_INLINE Vec Clamp(Vec x, Vec low, Vec high) { return AtMost(AtLeast(x, low), high); }
+
+// The coefficients run from the highest power down. Those below are minimax fits.
+template <class... Floats>
+HWY_INLINE Vec Polynomial(Vec x, float first, Floats... rest) {
+  Vec sum = Splat(first);
+  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+  return sum;
+}
+
+// Adding this leaves a number, rounded to an integer and plus the exponent's bias, in the low bits.
+constexpr float kRounder = 0x1.8p23F + 127;
+constexpr float kLog2E = 1.44269504F;
+
+// 2^n from n + kRounder, for n from -126 to 127. It is 0 for -127, and infinite for 128.
+HWY_INLINE Vec PowerOfTwo(Vec rounded) {
+  return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
+}
+
+// For x from -127 to 128. The relative error is 2e-7, and results below 2^-126 become 0.
+HWY_INLINE Vec Exp2(Vec x) {
+  const Vec rounded = x + Splat(kRounder);
+  const Vec fraction = x - (rounded - Splat(kRounder));
+  return PowerOfTwo(rounded) * Polynomial(fraction, 0.00132646515F, 0.00967151899F, 0.0555073399F,
+                                          0.24022242F, 0.693146977F, 1.0F);
+}
+
+// Right to about an ulp over the whole range. ln 2 is split so that n times its head is exact, and
+// 2^n is applied in two halves so that it overflows and underflows only when the result does.
+HWY_INLINE Vec Exp(Vec x) {
+  x = Clamp(x, Splat(-104), Splat(89));
+  const Vec n = hn::MulAdd(x, Splat(kLog2E), Splat(kRounder)) - Splat(kRounder);
+  const Vec r = hn::MulAdd(n, Splat(2.12194440e-4F), hn::MulAdd(n, Splat(-0.693359375F), x));
+  const Vec half = hn::MulAdd(n, Splat(0.5F), Splat(kRounder));
+  const Vec other_half = n - (half - Splat(kRounder)) + Splat(kRounder);
+  return Polynomial(r, 0.0013814517F, 0.00836874163F, 0.0416683909F, 0.166665204F, 0.499999934F,
+                    1.0F, 1.0F) *
+         PowerOfTwo(half) * PowerOfTwo(other_half);
+}
+
+// numerator / (1 + e^-x)
+HWY_INLINE Vec TimesSigmoid(Vec numerator, Vec x) {
+  return numerator / (Splat(1) + Exp2(Clamp(x * Splat(-kLog2E), Splat(-127), Splat(128))));
+}
+HWY_INLINE Vec Sigmoid(Vec x) { return TimesSigmoid(Splat(1), x); }
+
+HWY_INLINE Vec Tanh(Vec x) {
+  // Near 0, subtracting from 1 would lose the leading digits.
+  const Vec square = x * x;
+  const Vec small = hn::MulAdd(x * square,
+                               Polynomial(square, -0.00628228395F, 0.0210776359F, -0.0538538311F,
+                                          0.133326015F, -0.33333318F),
+                               x);
+  const Vec large =
+      Splat(1) - Splat(2) / (Splat(1) + Exp2(AtMost(hn::Abs(x) * Splat(2 * kLog2E), Splat(64))));
+  return hn::IfThenElse(square < Splat(0.3F), small, hn::CopySignToAbs(large, x));
+}
+
+// The chance that a standard normal variable is above x, for x from 0 to 6. Its logarithm is
+// smooth.
+HWY_INLINE Vec NormalTail(Vec x) {
+  return Exp2(Polynomial(x, 5.24793939e-06F, -2.53934551e-05F, -0.000515440752F, 0.00753414332F,
+                         -0.0527958487F, -0.459122124F, -1.15111311F, -1.0F));
+}
+
+HWY_INLINE Vec Gelu(Vec x) {
+  const Vec size = AtMost(hn::Abs(x), Splat(6));
+  return hn::NegMulAdd(size, NormalTail(size), AtLeast(x, Splat(0)));
+}
+
+HWY_INLINE Vec Erf(Vec x) {
+  const Vec square = x * x;
+  const Vec small = x * Polynomial(square, 0.00471986976F, -0.0267581312F, 0.112828377F,
+                                   -0.376126093F, 1.12837917F);
+  const Vec tail = NormalTail(AtMost(hn::Abs(x) * Splat(1.41421356F), Splat(6)));
+  return hn::IfThenElse(square < Splat(0.25F), small,
+                        hn::CopySignToAbs(hn::NegMulAdd(Splat(2), tail, Splat(1)), x));
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
