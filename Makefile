@@ -1,0 +1,39 @@
+# The two commands of the README. Each installs what is missing, and builds.
+
+BUILD_PACKAGES = g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libfmt-dev \
+  libcli11-dev nlohmann-json3-dev libstb-dev libre2-dev libutf8proc-dev zlib1g-dev
+TEST_PACKAGES = libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
+
+VENV = build/venv
+JOBS = $(shell nproc)
+# With relative paths, the builds in different folders share their compiled objects.
+export CCACHE_BASEDIR = $(CURDIR)
+
+.PHONY: demo test test-build clean
+
+demo:
+	@scripts/install-packages $(BUILD_PACKAGES)
+	cmake --preset release
+	cmake --build --preset release -j $(JOBS)
+	build/release/bin/sard run examples/digits/digits.onnx -i examples/digits/digit.png \
+	  --labels examples/digits/labels.txt
+
+test: test-build
+	ctest --preset test -j $(JOBS)
+	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
+	  $(VENV)/bin/python -m pytest -q
+
+test-build: $(VENV)/ready
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	cmake --preset test $(CMAKE_OPTIONS)
+	cmake --build --preset test -j $(JOBS)
+
+$(VENV)/ready: pyproject.toml
+	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)
+	python3 -m venv $(VENV)
+	python3 scripts/requirements.py > $(VENV)/requirements.txt
+	$(VENV)/bin/pip install -q -r $(VENV)/requirements.txt
+	touch $@
+
+clean:
+	rm -rf build
