@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "ir/graph_walk.h"
 #include "passes/inline.h"
 
@@ -69,6 +70,25 @@ void FixShape(Graph& graph, const std::string& name, const Shape& shape) {
   input->type = *std::move(fixed);
 }
 
+// Kernels take only dense tensors. `budget` is the memory that is left for them.
+void MakeDense(Graph& graph, int64_t& budget) {
+  for (const SparseTensor& sparse : std::exchange(graph.sparse_initializers, {})) {
+    sparse.values.Validate();
+    const int64_t bytes = CheckedMul(Shape(sparse.dims).NumElements(),
+                                     static_cast<int64_t>(ElementSize(sparse.values.type)));
+    if (bytes > budget) {
+      Fail<LimitError>(
+          "sparse tensor {} takes {} bytes when dense, but {} are left. Raise max_memory.",
+          Quoted(sparse.values.name), bytes, budget);
+    }
+    budget -= bytes;
+    graph.initializers.emplace_back(sparse.ToDense(), sparse.values.name);
+  }
+  for (Node& node : graph.nodes) {
+    ir::ForEachSubgraph(node, [&](Graph& subgraph) { MakeDense(subgraph, budget); });
+  }
+}
+
 analysis::Environment EnvironmentFor(const Model& model, const ProgramOptions& options) {
   return {.model = &model,
           .registry = options.registry,
@@ -114,6 +134,8 @@ Model Prepare(Model model, const ProgramOptions& options) {
   if (!options.outputs.empty()) ChooseOutputs(graph, options.outputs);
   ir::SortNodes(graph.nodes);
   passes::InlineForEngine(model, options.registry, options.limits);
+  int64_t budget = options.limits.max_memory;
+  MakeDense(graph, budget);
   ir::ForEachNode(std::as_const(graph.nodes), [](const Node& node) {
     if (node.domain.starts_with("sard.")) {
       Fail<ModelError>("{}: the domain {} is sard's own. Use another name.", ir::DescribeNode(node),
