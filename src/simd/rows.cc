@@ -43,6 +43,8 @@ struct Reducer {
     const Vec total = Join(Join(totals[0], totals[1]), Join(totals[2], totals[3]));
     if (kNeutral == 0) return Sum(total);
     if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return NAN;
+    // Highway's portable MaxOfLanes would turn -infinity into the lowest finite float.
+    if (hn::AllTrue(Tag(), total == Splat(kNeutral))) return kNeutral;
     return hn::GetLane(kNeutral < 0 ? hn::MaxOfLanes(Tag(), total) : hn::MinOfLanes(Tag(), total));
   }
 

@@ -1,0 +1,86 @@
+#include <sched.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+
+#include "base/format.h"
+#include "base/machine.h"
+#include "base/thread_pool.h"
+#include "support/tensors.h"
+
+namespace sard::test {
+namespace {
+
+bool VisitsEachIndexOnce(ThreadPool& pool, int64_t count) {
+  std::vector<std::atomic<int>> visits(count);
+  pool.ForRanges(count, 1 << 20, [&](int64_t begin, int64_t end) {
+    pool.For(end - begin, [&](int64_t i, int) { ++visits[begin + i]; });
+  });
+  return std::all_of(visits.begin(), visits.end(), [](const auto& n) { return n == 1; });
+}
+
+TEST(ThreadPoolTest, VisitsEachIndexOnceEvenWhenNested) {
+  for (const int threads : {1, 2, 8}) {
+    ThreadPool pool(threads);
+    for (int64_t count = 0; count < 100; ++count) EXPECT_TRUE(VisitsEachIndexOnce(pool, count));
+  }
+}
+
+TEST(ThreadPoolTest, PassesOnAnErrorAndGoesOnWorking) {
+  ThreadPool pool(3);
+  const auto fail_at_70 = [](int64_t i, int) {
+    if (i == 70) Fail<RunError>("at {}", i);
+  };
+  EXPECT_EQ(MessageOf<RunError>([&] { pool.For(100, fail_at_70); }), "at 70");
+  EXPECT_TRUE(VisitsEachIndexOnce(pool, 100));
+}
+
+TEST(ThreadPoolTest, WorksInAForkedChild) {
+  auto pool = std::make_unique<ThreadPool>(2);
+  ASSERT_TRUE(VisitsEachIndexOnce(*pool, 100));
+  const pid_t child = fork();
+  if (child == 0) {
+    const bool right = VisitsEachIndexOnce(*pool, 100);
+    pool.reset();
+    _exit(right ? 0 : 1);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+}
+
+TEST(MachineTest, CoresFollowTheAffinityMask) {
+  cpu_set_t all, one;
+  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
+  CPU_ZERO(&one);
+  CPU_SET(sched_getcpu(), &one);
+  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
+  EXPECT_EQ(AvailableCores(), 1);
+  sched_setaffinity(0, sizeof(all), &all);
+}
+
+TEST(MachineTest, ReadsTheTightestQuotaOfEitherCgroupVersion) {
+  const std::filesystem::path mount = Format("{}cgroup{}", ::testing::TempDir(), getpid());
+  const auto write = [&](const std::string& name, const char* text) {
+    std::filesystem::create_directories((mount / name).parent_path());
+    std::ofstream(mount / name) << text << '\n';
+  };
+  write("free/cpu.max", "max 100000");
+  write("pod/cpu.max", "350000 100000");
+  write("pod/loose/cpu.max", "800000 100000");
+  write("pod/tight/cpu.max", "50000 100000");
+  write("cpu/old/cpu.cfs_quota_us", "200000");
+  write("cpu/old/cpu.cfs_period_us", "100000");
+  EXPECT_EQ(CgroupCores(mount, "/free"), std::nullopt);
+  EXPECT_EQ(CgroupCores(mount, "/pod/loose"), 3);
+  EXPECT_EQ(CgroupCores(mount, "/pod/tight"), 1);
+  EXPECT_EQ(CgroupCores(mount, "/old"), 2);
+  std::filesystem::remove_all(mount);
+}
+
+}  // namespace
+}  // namespace sard::test

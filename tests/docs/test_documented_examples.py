@@ -1,0 +1,37 @@
+"""Runs the `sh` and `python` examples of each page, in order, in a folder with digits.onnx."""
+
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+from sard_command import DIGITS, ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+
+def script_of(page):
+    """One Python program, so that later examples see the names and files of earlier ones."""
+    return "\n".join(
+        code
+        if language == "python"
+        else f"__import__('subprocess').run(['bash', '-ec', {code!r}], check=True)"
+        for language, code in EXAMPLE.findall(page.read_text())
+    )
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if script_of(p)], ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    for name in ("digits.onnx", "digit.png", "labels.txt"):
+        shutil.copy(DIGITS / name, tmp_path)
+    (tmp_path / "page.py").write_text(script_of(page))
+    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []

@@ -1,0 +1,67 @@
+#include "support/graph_case.h"
+
+#include "base/format.h"
+#include "sard/text.h"
+#include "simd/target.h"
+
+namespace sard::test {
+
+GraphCase::GraphCase(const std::string& nodes, const Shapes& input_shapes,
+                     const Shapes& weight_shapes)
+    : text(nodes),
+      model(ParseText<Model>("<ir_version: 11, opset_import: [\"\": 23]> test () => (y) {" + nodes +
+                             "}")) {
+  for (const auto& [name, shape] : input_shapes) {
+    model.graph.inputs.emplace_back(name, ValueType(kFloat32, ToDims(shape)));
+    inputs[name] = RandomFloats(shape);
+    text += Format(" {}{}", name, shape);
+  }
+  for (const auto& [name, shape] : weight_shapes) {
+    model.graph.initializers.emplace_back(RandomFloats(shape), name);
+    text += Format(" {}{}", name, shape);
+  }
+}
+
+std::vector<Value> GraphCase::Run(const ProgramOptions& options) const {
+  return Session(Program(model, options)).Run(inputs);
+}
+
+std::vector<std::string> GraphCase::Steps() const {
+  Session session(Program(model, {.threads = 1}));
+  for (const auto& [name, value] : inputs) session.SetInput(name, value);
+  std::vector<std::string> steps;
+  for (const StepProfile& step : session.Profile()) {
+    if (step.kernel != "view") steps.push_back(step.op_type + (step.tuned ? "" : "*"));
+  }
+  return steps;
+}
+
+void GraphCase::ExpectMatchesReference(double tolerance) const {
+  SCOPED_TRACE(text);
+  const std::vector<Value> want = Run({.backend = Backend::kReference, .threads = 1});
+  ForEachTarget([&] {
+    const std::vector<Value> alone = Run({.threads = 1}), shared = Run({.threads = 3});
+    for (size_t i = 0; i < want.size(); ++i) {
+      EXPECT_TRUE(Near(alone[i].tensor(), want[i].tensor(), tolerance));
+      EXPECT_TRUE(Identical(alone[i].tensor(), shared[i].tensor()));
+    }
+  });
+}
+
+void GraphCase::ExpectTunedMatchesReference(double tolerance) const {
+  ExpectMatchesReference(tolerance);
+  for (const std::string& step : Steps())
+    EXPECT_FALSE(step.ends_with('*')) << step << " in " << text;
+}
+
+void ForEachTarget(FunctionRef<void()> test) {
+  const simd::Target usual = simd::ActiveTarget();
+  for (const simd::Target target : simd::SupportedTargets()) {
+    SCOPED_TRACE(simd::ToString(target));
+    simd::SetActiveTarget(target);
+    test();
+  }
+  simd::SetActiveTarget(usual);
+}
+
+}  // namespace sard::test
