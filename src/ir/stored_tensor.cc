@@ -116,7 +116,7 @@ Tensor SparseTensor::ToDense() const {
   const Shape bounds = flat ? Shape{dense.size()} : shape;
   const Shape strides = bounds.Strides();
   for (int64_t i = 0; i < count; ++i) {
-    const Shape index(std::span(numbers).subspan(i * bounds.rank(), bounds.rank()));
+    const Shape index = Shape(std::span{numbers}.subspan(i * bounds.rank(), bounds.rank()));
     for (int axis = 0; axis < bounds.rank(); ++axis) {
       if (index[axis] < 0 || index[axis] >= bounds[axis]) {
         Fail<ModelError>("{}: the index {} is out of range for the shape {}.", place, index, shape);
