@@ -1,0 +1,87 @@
+"""Each rewrite fires, leaves a near miss alone, and keeps the reference result in both cases."""
+# ruff: noqa: E501
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+
+import sard
+
+WEIGHTS = {"w": (4, 4, 1), "c": (4,), "col": (4, 1), "row": (6,), "m": (6, 6)}
+INTS = {"i0": [0], "i1": [1], "i2": [2], "i9": [9], "back": [-1], "far": [-99], "rest": [4, 6]}
+INTS |= {"flat": [-1, 24], "wide": [0, 0, 1, 0, 0, 1], "many": [1000, 1000, 1, 1]}
+SCALARS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "eps": 1e-5}
+SCALARS |= {"root2": 2**0.5, "k": (2 / np.pi) ** 0.5, "cubic": 0.044715, "nearly": 1.00001}
+SCALARS |= {"rough": 1.4142}
+MEAN = "ReduceMean(%s, back)"
+CENTRED = (
+    f"u = {MEAN % 'x'} d = Sub(x, u) s = Mul(d, d) v = {MEAN % 's'} e = Add(v, eps) r = Sqrt(e)"
+)
+ROOT = f"s = Pow(x, two) v = {MEAN % 's'} e = Add(eps, v) r = Sqrt(e)"
+
+# The nodes from x to y, what remains of them, and the change that makes a near miss.
+CASES = [
+    ("a = Mul(one, x) y = Neg(a)", "Neg", ("one", "nearly")),
+    ("a = Sub(x, zero) y = Neg(a)", "Neg", ("x, zero", "zero, x")),
+    ("a = Cast<to=11>(x) b = Cast<to=1>(a) y = Neg(b)", "Neg", ("11", "10")),
+    ("a = Slice(x, i0, i9, i1) y = Neg(a)", "Neg", ("i0, i9, i1", "back, far, i1, back")),
+    ("a = Concat<axis=1>(x) y = Neg(a)", "Neg", ("(x)", "(x, x)")),
+    ("a = Exp(row) y = Mul(x, a)", "Mul", ("Exp(row)", "RandomUniformLike<seed=1.0>(row)")),
+    ("a = Expand(half, rest) b = ReduceMax(a) y = Mul(x, b)", "Mul", ("rest", "many")),
+    ("a = Elu(x) b = Elu<alpha=1.0>(x) y = Sub(a, b)", "Elu Sub", ("1.0", "2.0")),
+    ("a = Transpose<perm=[0,2,1]>(x) b = Transpose<perm=[0,2,1]>(a) y = Neg(b)", "Neg", ("[0,2,1]>(a)", "[1,0,2]>(a)")),
+    ("a = Unsqueeze(x, i1) y = Reshape(a, flat)", "Reshape", ("Unsqueeze(x, i1)", "Transpose(x)")),
+    ("a = Slice(x, i1, i9, i2) y = Slice(a, i1, i9, i2)", "Slice", ("a, i1", "a, back")),
+    ("s = Shape<end=1>(x) t = Concat<axis=0>(s, back) y = Reshape(x, t)", "Reshape", ("s = Shape<end=1>(x)", "p = ReduceMax<keepdims=0>(x) q = Cast<to=7>(p) s = Min(q, i2)")),
+    ("s = Shape<end=1>(x) t = Concat<axis=0>(s, i2, i1, i1) a = Unsqueeze(x, i1) y = Expand(a, t)", "Unsqueeze Expand", ("s, i2", "s, s")),
+    ("a = Conv(x, w) y = BatchNormalization(a, c, c, c, c)", "Conv", ("y =", "b = Neg(a) y = Add(z, b) z =")),
+    ("a = Conv(x, w, c) y = Mul(col, a)", "Conv", ("col", "row")),
+    ("a = Pad(x, wide) y = Conv(a, w)", "Conv", ("wide", "wide, one")),
+    ("f = ReduceSum<keepdims=0>(x, i1) a = MatMul(f, m) y = Add(row, a)", "ReduceSum Gemm", ("keepdims=0", "keepdims=1")),
+    ("a = Div(x, root2) b = Erf(a) d = Add(one, b) e = Mul(half, x) y = Mul(d, e)", "Gelu", ("root2", "rough")),
+    ("a = Pow(x, three) b = Mul(a, cubic) d = Add(x, b) e = Mul(k, d) f = Tanh(e) g = Add(f, one) h = Mul(x, g) y = Mul(h, half)", "Gelu", ("three", "two")),
+    ("a = Add(x, three) b = Clip(a, zero, six) d = Mul(x, b) y = Div(d, six)", "HardSwish", ("three", "two")),
+    ("a = Add(x, three) b = Relu(a) d = Min(b, six) y = Div(d, six)", "HardSigmoid", ("Div(d, six)", "Div(d, two)")),
+    ("a = Sigmoid(x) y = Mul(a, x)", "Swish", ("a, x", "a, a")),
+    ("p = ReduceMax(x, i1) d = Sub(x, p) e = Exp(d) s = ReduceSum(e, i1) y = Div(e, s)", "Softmax", ("ReduceSum", "ReduceMean")),
+    (f"{CENTRED} q = Div(d, r) g = Mul(q, row) y = Add(row, g)", "LayerNormalization", ("x, back", "x, i1")),
+    (f"{CENTRED} q = Reciprocal(r) g = Mul(q, row) a = Mul(x, g) b = Mul(u, g) o = Sub(row, b) y = Add(a, o)", "LayerNormalization", ("a = Mul(x", "a = Mul(d")),
+    (f"{ROOT} q = Div(one, r) g = Mul(x, q) y = Mul(row, g)", "RMSNormalization", ("Div(one", "Div(two")),
+    ("t = Less(one, two) y = If(t) <then_branch = a () => (float[n,4,6] p) { p = Neg(x) }, else_branch = b () => (float[n,4,6] q) { q = Abs(x) }>", "Neg", ("t = Less(one", "s = ReduceMax<keepdims=0>(x) t = Less(s")),
+]  # fmt: skip
+
+
+def build(body, opset=24):
+    model = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": {opset}]> g (float[n,4,6] x) => (y) {{ {body} }}'
+    )
+    rng = np.random.default_rng(0)
+    arrays = {name: rng.random(shape, np.float32) + 0.5 for name, shape in WEIGHTS.items()}
+    arrays |= {name: np.array(ints, np.int64) for name, ints in INTS.items()}
+    arrays |= {name: np.array(number, np.float32) for name, number in SCALARS.items()}
+    model.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in arrays.items())
+    return sard.load(model.SerializeToString())
+
+
+def optimized(model):
+    feeds = {"x": np.random.default_rng(1).standard_normal((3, 4, 6), np.float32) * 3}
+    want = sard.Session(model, backend="reference").run(None, feeds)[0]
+    model.optimize()
+    got = sard.Session(model, backend="reference").run(None, feeds)[0]
+    np.testing.assert_allclose(got, want, rtol=1e-5, atol=1e-5, strict=True)
+    return [node.op_type for node in model.graph.nodes]
+
+
+@pytest.mark.parametrize(("body", "remains", "miss"), CASES)
+def test_a_rewrite_fires_but_not_on_a_near_miss(body, remains, miss):
+    assert optimized(build(body)) == remains.split()
+    assert len(optimized(build(body.replace(*miss)))) > len(remains.split())
+
+
+def test_only_operators_of_the_models_opset_are_fused():
+    assert optimized(build("a = Sigmoid(x) y = Mul(a, x)", opset=23)) == ["Sigmoid", "Mul"]
+
+
+def test_an_output_that_is_an_input_keeps_one_identity():
+    assert optimized(build("a = Dropout(x) b = Identity(a) y = Mul(b, one)")) == ["Identity"]
