@@ -17,3 +17,5 @@ foreach(source IN LISTS tests)
   endif()
   target_sources(${folder}_test PRIVATE ${source})
 endforeach()
+
+add_subdirectory(compat)
