@@ -116,6 +116,11 @@ def test_near_misses_stay_one_node(opset, target, node):
     assert op_types(changed(source, "convert", target)) == op_types(source)
 
 
+def test_the_default_axes_of_mean_variance_normalization_are_spelled_out():
+    text = "(float[2,1,2,2] x) => (float[2,1,2,2] y) { y = MeanVarianceNormalization(x) }"
+    assert changed(parse(13, text), "convert", 21).graph.node[0].attribute[0].ints == [0, 2, 3]
+
+
 def test_only_what_became_unused_is_dropped():
     text = "(float[2] x) => (float[1,2] y) <int64[1] k = {0}, float spare = {1}>"
     model = changed(parse(13, text + "{ y = Unsqueeze(x, k) }"), "convert", 11)

@@ -131,7 +131,7 @@ Term LossOf(Emitter& e, const Term& log_probabilities) {
   const int reduction = e.node().Choice("reduction", {"mean", "sum", "none"});
   if (reduction == kNone) return loss;
   if (reduction == kMean && !weight && !ignored) return e.Reduce("ReduceMean", loss, {}, false);
-  const Term total = e.Reduce("ReduceSum", loss, {}, false);
+  Term total = e.Reduce("ReduceSum", loss, {}, false);
   if (reduction == kSum) return total;
   return total / e.Reduce("ReduceSum", masked(weight ? weight : e.Like(1, loss)), {}, false);
 }

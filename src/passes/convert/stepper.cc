@@ -201,6 +201,10 @@ class Stepper {
       source = ops::ResolveSchema(node, from_opsets_, facts.registry());
       target = facts.registry().Find(node.op_type, domain_, to_);
     }
+    // onnx's own checker rejects this operator unless its axes are spelled out.
+    if (source && source->name() == "MeanVarianceNormalization" && !node.FindAttribute("axes")) {
+      node.SetAttribute({"axes", OpNode(node, *source).Ints("axes")});
+    }
     if (!source || (target && target->since_version() == source->since_version())) {
       WalkSubgraphs(node, facts);
       placed.push_back(std::move(node));
