@@ -33,7 +33,7 @@ HWY_INLINE void Convolve(const Depthwise& task, const float* in, int64_t channel
         const Vec value = Load(in + at * kPanel);
         SARD_UNROLL for (int i = 0; i < kPixels; ++i) {
           const int x = at - i * kStride;
-          if (x >= 0 && x < kWidth) sums[i] = hn::MulAdd(value, taps[x], sums[i]);
+          if (x >= 0 && x < kWidth) AddProduct(sums[i], value, taps[x]);
         }
       }
     } else {

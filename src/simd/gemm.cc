@@ -18,8 +18,9 @@ int Lanes() { return kLanes; }
 int PanelWidth() { return kPanel; }
 
 struct Tile {
-  const Rows* a;
-  int64_t first_row;
+  const float* a[kTileRows];
+  std::span<const int64_t> taps;
+  int64_t depth;
   const float* b;
   int64_t b_stride;
   const float* bias;
@@ -42,36 +43,29 @@ HWY_INLINE void Step(const float* const (&a)[kRows], int64_t k, const float* b,
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) weights[j] = Load(b + j * kLanes);
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
     const Vec factor = Splat(a[i][k]);
-    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-      sums[i][j] = hn::MulAdd(factor, weights[j], sums[i][j]);
-    }
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) { AddProduct(sums[i][j], factor, weights[j]); }
   }
 }
 
 template <int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTile(const Tile& tile) {
-  const Rows& rows = *tile.a;
   Vec sums[kRows][kVectors];
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = Splat(0);
   }
   const float* b = tile.b;
   const float* prefetch = tile.prefetch;
-  const int64_t b_stride = tile.b_stride, depth = rows.depth;
-  for (const int64_t tap : rows.taps) {
-    // The index counts up to 0 from the rows' ends, so one register steps all rows and the loop.
-    const float* a[kRows];
-    SARD_UNROLL for (int i = 0; i < kRows; ++i) {
-      const int64_t row = tile.first_row + i;
-      a[i] = rows.data + (rows.offsets ? rows.offsets[row] : row * rows.stride) + tap + depth;
-    }
-    int64_t k = -depth;
-    for (; k & 3; ++k, b += b_stride) Step(a, k, b, sums);
-    for (; k != 0; k += 4, prefetch += kPrefetchStep) {
+  const int64_t b_stride = tile.b_stride;
+  const float* a[kRows];
+  SARD_UNROLL for (int i = 0; i < kRows; ++i) a[i] = tile.a[i];
+  for (int64_t k : tile.taps) {
+    for (const int64_t end = k + (tile.depth & ~3); k != end; k += 4, prefetch += kPrefetchStep) {
       SARD_UNROLL for (int at = 0; at < kPrefetchStep; at += 16)
           __builtin_prefetch(prefetch + at, 0, 2);
       SARD_UNROLL for (int u = 0; u < 4; ++u, b += b_stride) Step(a, k + u, b, sums);
     }
+    for (const int64_t end = k + (tile.depth & 3); k != end; ++k, b += b_stride)
+      Step(a, k, b, sums);
   }
 
   if (const float* addend = tile.addend) {
@@ -126,7 +120,8 @@ void MultiplyRaggedTile(TileFunction multiply, Tile tile, int64_t rows, int64_t 
 void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
                    const Block& c, Upcoming upcoming) {
   const Activation& activation = epilogue.activation;
-  Tile tile = {.a = &a,
+  Tile tile = {.taps = a.taps,
+               .depth = a.depth,
                .b = b,
                .b_stride = b_stride,
                .bias = epilogue.bias,
@@ -150,6 +145,9 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
     const int64_t rows = left <= kTileRows      ? left
                          : left < kTileRows + 4 ? (left + 1) / 2
                                                 : kTileRows;
+    for (int64_t i = 0, row = c.rows - left; i < rows; ++i, ++row) {
+      tile.a[i] = a.data + (a.offsets ? a.offsets[row] : row * a.stride);
+    }
     tile.prefetch = prefetched < upcoming.size ? upcoming.data + prefetched : b;
     if (ragged) {
       MultiplyRaggedTile(tiles[rows - 1], tile, rows, c.columns);
@@ -157,7 +155,6 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
       tiles[rows - 1](tile);
     }
     left -= rows;
-    tile.first_row += rows;
     tile.c += rows * c.stride;
     if (tile.addend) tile.addend += rows * tile.addend_stride;
   }

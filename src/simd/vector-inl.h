@@ -32,6 +32,16 @@ HWY_INLINE Vec Load(const float* from) { return hn::LoadU(Tag(), from); }
 HWY_INLINE void Store(Vec value, float* to) { hn::StoreU(value, Tag(), to); }
 HWY_INLINE float Sum(Vec value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
 
+// sum += a * b, for tiles that fill the registers. Left to itself, GCC reorders an unrolled loop
+// and moves the sums from register to register, until some spill.
+HWY_INLINE void AddProduct(Vec& sum, Vec a, Vec b) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#else
+  sum = hn::MulAdd(a, b, sum);
+#endif
+}
+
 // A row's tail goes through a whole vector too, so an element's result does not depend on where
 // the row was cut.
 HWY_INLINE Vec LoadFirst(const float* from, int64_t count, float rest = 0) {

@@ -12,9 +12,21 @@ namespace {
 
 // Resamples the middle axis of [outer, length, inner].
 struct Pass {
+  Pass(const AxisSplit& from, int64_t length, const ops::Resize::Taps& taps)
+      : from(from), length(length), widest(taps.width) {
+    for (int64_t k = 0; k < length * taps.width; ++k) {
+      if (k % taps.width == 0) starts.push_back(std::ssize(indices));
+      if (taps.weights[k] == 0) continue;  // It would turn an infinite neighbour into NaN.
+      indices.push_back(taps.indices[k]);
+      weights.push_back(static_cast<float>(taps.weights[k]));
+    }
+    starts.push_back(std::ssize(indices));
+  }
+
   AxisSplit from;
   int64_t length;
-  int64_t width;
+  int64_t widest;
+  std::vector<int64_t> starts;  // Where each output position's taps begin.
   std::vector<int64_t> indices;
   std::vector<float> weights;
 
@@ -30,15 +42,16 @@ struct Schedule {
 
 void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int64_t begin,
              int64_t end) {
-  const int64_t inner = pass.from.inner, width = pass.width;
+  const int64_t inner = pass.from.inner;
   int64_t position = begin % pass.length;
   const float* source = x + begin / pass.length * pass.from.length * inner;
   for (int64_t at = begin; at < end; ++at) {
-    const int64_t* indices = &pass.indices[position * width];
-    const float* weights = &pass.weights[position * width];
+    const int64_t start = pass.starts[position], width = pass.starts[position + 1] - start;
+    const int64_t* indices = pass.indices.data() + start;
+    const float* weights = pass.weights.data() + start;
     if (inner == 1) {
-      float sum = weights[0] * source[indices[0]];
-      for (int64_t k = 1; k < width; ++k) sum += weights[k] * source[indices[k]];
+      float sum = 0;
+      for (int64_t k = 0; k < width; ++k) sum += weights[k] * source[indices[k]];
       y[at] = sum;
     } else {
       for (int64_t k = 0; k < width; ++k) rows[k] = source + indices[k] * inner;
@@ -63,7 +76,7 @@ class ResizeKernel final : public Kernel {
     int64_t largest = 0, widest = 0;
     for (const Pass& pass : passes) {
       if (&pass != &passes.back()) largest = std::max(largest, pass.output_size());
-      widest = std::max(widest, pass.width);
+      widest = std::max(widest, pass.widest);
     }
     ThreadPool& pool = ctx.pool();
     ScratchLayout scratch;
@@ -104,13 +117,9 @@ class ResizeKernel final : public Kernel {
     for (const bool shrinking : {true, false}) {
       for (int axis = shape.rank() - 1; axis >= 0; --axis) {
         if ((axes[axis].output < axes[axis].input) != shrinking) continue;
-        ops::Resize::Taps taps = op_.TapsAlong(axes[axis]);
+        const ops::Resize::Taps taps = op_.TapsAlong(axes[axis]);
         if (taps.is_identity) continue;
-        schedule.passes.push_back({AxisSplit(shape, axis),
-                                   axes[axis].output,
-                                   taps.width,
-                                   std::move(taps.indices),
-                                   {taps.weights.begin(), taps.weights.end()}});
+        schedule.passes.emplace_back(AxisSplit(shape, axis), axes[axis].output, taps);
         shape[axis] = axes[axis].output;
       }
     }
