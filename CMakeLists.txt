@@ -4,6 +4,7 @@ project(sard VERSION 0.1.0 LANGUAGES C CXX
 
 option(SARD_TESTS "Build the tests and examples" OFF)
 option(SARD_PYTHON "Build the Python module" OFF)
+option(SARD_JAVA "Build the native library that the Java jar carries" OFF)
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
@@ -16,6 +17,9 @@ if(NOT SKBUILD)
 endif()
 if(SARD_PYTHON)
   add_subdirectory(bindings/python)
+endif()
+if(SARD_JAVA)
+  add_subdirectory(bindings/java)
 endif()
 if(SARD_TESTS)
   enable_testing()

@@ -1,0 +1,12 @@
+# FindJNI knows few of the places where a JDK can be, so it is given the one that has javac.
+find_package(Java 17 REQUIRED COMPONENTS Development)
+file(REAL_PATH ${Java_JAVAC_EXECUTABLE} javac)
+cmake_path(SET JAVA_HOME NORMALIZE ${javac}/../..)
+find_package(JNI REQUIRED COMPONENTS JVM)
+
+file(GLOB sources CONFIGURE_DEPENDS jni/*.cc)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
+add_library(sard_jni MODULE ${sources})
+target_link_libraries(sard_jni PRIVATE sard_objects JNI::JNI)
+target_link_options(sard_jni PRIVATE LINKER:--version-script=${exports})
+set_target_properties(sard_jni PROPERTIES LINK_DEPENDS ${exports})

@@ -1,0 +1,166 @@
+package sard;
+
+import java.nio.ByteBuffer;
+import java.nio.file.Path;
+import java.util.Collections;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeMap;
+
+/**
+ * A compiled model. Any number of threads may run it at once.
+ *
+ * <p>Closing frees its memory as soon as the runs under way have ended, and later runs throw an
+ * {@link IllegalStateException}. The garbage collector frees a session that was not closed.
+ */
+public final class Session implements AutoCloseable {
+  /** The kernels to use. */
+  public enum Backend {
+    /** Tuned kernels. */
+    CPU,
+    /** Plain kernels, on the graph as it is written. */
+    REFERENCE
+  }
+
+  /** The precision of arithmetic on floats. */
+  public enum Precision { FP32, BF16 }
+
+  /** How to compile. Each method changes this object and returns it. */
+  public static final class Options {
+    private Backend backend = Backend.CPU;
+    private Map<String, Long> dims = new TreeMap<>();
+    private Limits limits = Limits.defaults();
+    private List<String> outputs = List.of();
+    private Precision precision = Precision.FP32;
+    private Registry registry = Registry.global();
+    private long seed;
+    private int threads;
+
+    public Options() {}
+
+    public Options backend(Backend value) {
+      backend = value;
+      return this;
+    }
+
+    public Options precision(Precision value) {
+      precision = value;
+      return this;
+    }
+
+    /** The default, 0, means one for each core that the process may use. */
+    public Options threads(int count) {
+      threads = count;
+      return this;
+    }
+
+    /** Fixes the size of a named dimension. */
+    public Options dim(String name, long size) {
+      dims.put(name, size);
+      return this;
+    }
+
+    /** Computes these values, which may be intermediates, in place of the model's outputs. */
+    public Options outputs(String... names) {
+      outputs = List.of(names);
+      return this;
+    }
+
+    /** For random operators that have no seed attribute. */
+    public Options seed(long value) {
+      seed = value;
+      return this;
+    }
+
+    public Options limits(Limits value) {
+      limits = value;
+      return this;
+    }
+
+    public Options registry(Registry value) {
+      registry = value;
+      return this;
+    }
+  }
+
+  private final Handle handle;
+  private final Map<String, ValueType> inputs;
+  private final Map<String, ValueType> outputs;
+  private final List<String> outputOrder; // A model may list an output twice.
+
+  private Session(Decoder compiled) {
+    handle = compiled.get(Handle.class);
+    inputs = byName(compiled.list(ValueInfo.class));
+    List<ValueInfo> listed = compiled.list(ValueInfo.class);
+    outputs = byName(listed);
+    outputOrder = listed.stream().map(output -> output.name).toList();
+  }
+
+  public static Session open(Path model) {
+    return open(model, new Options());
+  }
+
+  public static Session open(Path model, Options options) {
+    return new Session(Native.call("openFile", model, options));
+  }
+
+  public static Session open(Model model) {
+    return open(model, new Options());
+  }
+
+  /** Later changes to the model do not reach the session, but direct weights are shared. */
+  public static Session open(Model model, Options options) {
+    return new Session(Native.call("openModel", model, options));
+  }
+
+  /** The inputs that every run needs, in the model's order. */
+  public Map<String, ValueType> inputs() {
+    return inputs;
+  }
+
+  public Map<String, ValueType> outputs() {
+    return outputs;
+  }
+
+  /** Runs the model, and returns new values for all outputs, in the model's order. */
+  public Map<String, Value> run(Map<String, ? extends Value> values) {
+    return run(values, Map.of());
+  }
+
+  /**
+   * Runs the model, and writes some outputs into your tensors, which the result then holds.
+   *
+   * @param values the inputs
+   * @param attached tensors on writable direct buffers, each of its output's type and shape
+   */
+  public Map<String, Value> run(Map<String, ? extends Value> values, Map<String, Tensor> attached) {
+    Map<String, Tensor> buffers = Map.copyOf(attached);
+    buffers.forEach(Session::checkWritable);
+    var fresh = Native.call("run", handle, values, buffers).list(Value.class).iterator();
+    Map<String, Value> results = new LinkedHashMap<>();
+    for (String name : outputOrder) {
+      results.put(name, buffers.containsKey(name) ? buffers.get(name) : fresh.next());
+    }
+    return results;
+  }
+
+  @Override
+  public void close() {
+    handle.close();
+  }
+
+  private static void checkWritable(String name, Tensor tensor) {
+    ByteBuffer buffer = tensor.buffer();
+    if (!buffer.isDirect() || buffer.isReadOnly()) {
+      throw SardException.input(
+          "the tensor for output \"%s\" has no writable direct buffer. Use Tensor.allocate.", name);
+    }
+  }
+
+  private static Map<String, ValueType> byName(List<ValueInfo> values) {
+    Map<String, ValueType> types = new LinkedHashMap<>();
+    values.forEach(value -> types.put(value.name, value.type));
+    return Collections.unmodifiableMap(types);
+  }
+}
