@@ -14,7 +14,10 @@ set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 if(SKBUILD)
   # A wheel's scripts are installed apart from its libraries, so the command stands alone.
-  target_link_libraries(sard_cli PRIVATE sard_objects)
+  # Unlike a library, a program can hold RE2's archive, which then displaces the shared RE2.
+  sard_find(re2_archive re2/re2.h libre2-dev re2)
+  target_link_libraries(sard_cli PRIVATE ${SARD_re2_archive_LIBRARY} sard_objects)
+  target_link_options(sard_cli PRIVATE LINKER:--as-needed)
   install(TARGETS sard_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
 else()
   target_link_libraries(sard_cli PRIVATE sard)

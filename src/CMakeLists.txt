@@ -19,3 +19,9 @@ target_include_directories(sard PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(sard PUBLIC cxx_std_20)
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+# Hidden visibility alone would still export the standard library's templates.
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+target_link_options(sard PRIVATE LINKER:--version-script=${exports})
+set_target_properties(sard PROPERTIES LINK_DEPENDS ${exports})
+set_source_files_properties(api/c_boundary.cc PROPERTIES
+                            COMPILE_DEFINITIONS SARD_VERSION="${PROJECT_VERSION}")

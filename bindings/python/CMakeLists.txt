@@ -11,7 +11,12 @@ set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)
 
 if(SKBUILD)
   target_link_libraries(sard_python PRIVATE sard_objects)  # The wheel stands alone.
+  set_target_properties(sard_python PROPERTIES INSTALL_RPATH $ORIGIN)
   install(TARGETS sard_python DESTINATION sard)
+  # RE2 cannot be linked into a module, so it lies beside it, under the name that the loader seeks.
+  file(REAL_PATH ${SARD_re2_LIBRARY} re2)
+  string(REGEX MATCH "libre2\\.so\\.[0-9]+" re2_name ${re2})
+  install(FILES ${re2} DESTINATION sard RENAME ${re2_name})
 else()
   # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
   set(package ${PROJECT_BINARY_DIR}/python/sard)

@@ -9,7 +9,7 @@
 
 namespace sard {
 
-struct Program::State {
+struct [[gnu::visibility("hidden")]] Program::State {
   State(Model source, ProgramOptions given);
 
   // Compiled when a run first needs it.
