@@ -10,3 +10,6 @@ add_library(sard_jni MODULE ${sources})
 target_link_libraries(sard_jni PRIVATE sard_objects JNI::JNI)
 target_link_options(sard_jni PRIVATE LINKER:--version-script=${exports})
 set_target_properties(sard_jni PROPERTIES LINK_DEPENDS ${exports})
+
+# RE2 cannot be linked into a shared library, so the jar carries it too.
+configure_file(${SARD_re2_LIBRARY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsard_re2.so COPYONLY)

@@ -32,6 +32,7 @@
         <directory>${sard.build}/lib</directory>
         <includes>
           <include>libsard_jni.so</include>
+          <include>libsard_re2.so</include>
         </includes>
         <targetPath>sard/${os.name}-${os.arch}</targetPath>
       </resource>

@@ -21,14 +21,21 @@ final class Native {
   private static final AtomicLong ADOPTED = new AtomicLong();
 
   static {
+    load("libsard_re2.so"); // The loader then finds it by the name that is recorded inside it.
+    load("libsard_jni.so");
+  }
+
+  private Native() {}
+
+  private static void load(String name) {
     String platform = System.getProperty("os.name") + "-" + System.getProperty("os.arch");
-    try (InputStream library = Native.class.getResourceAsStream(platform + "/libsard_jni.so")) {
+    try (InputStream library = Native.class.getResourceAsStream(platform + "/" + name)) {
       if (library == null) {
         throw new UnsatisfiedLinkError(
             "this sard jar has no native library for " + platform + ". Build it on this platform.");
       }
       Path folder = Files.createTempDirectory("sard").toAbsolutePath();
-      Path file = folder.resolve("libsard_jni.so");
+      Path file = folder.resolve(name);
       try {
         Files.copy(library, file);
         System.load(file.toString());
@@ -41,8 +48,6 @@ final class Native {
           "sard cannot unpack its native library. Set java.io.tmpdir to a writable folder.", e);
     }
   }
-
-  private Native() {}
 
   /** Runs the operation that the glue has registered under this name. */
   static Decoder call(String operation, Object... arguments) {
