@@ -1,12 +1,12 @@
 #include "sard/diff.h"
 
 #include <algorithm>
-#include <cmath>
 #include <deque>
 #include <map>
 #include <set>
 #include <unordered_map>
 
+#include "analysis/compare.h"
 #include "base/format.h"
 #include "base/string_map.h"
 #include "ir/graph_walk.h"
@@ -15,91 +15,11 @@ namespace sard {
 namespace {
 
 using Kind = Difference::Kind;
-using Table = std::map<std::string, std::string>;
-
-bool SameTensor(const StoredTensor& a, const StoredTensor& b) {
-  return a.type == b.type && a.dims == b.dims && a.strings == b.strings &&
-         a.data.view() == b.data.view();
-}
-
-std::string ElementText(const Tensor& tensor, int64_t index) {
-  if (tensor.type() == kString) return Quoted(tensor.At<std::string>(index));
-  if (tensor.type() == kUInt64) return Format("{}", tensor.At<uint64_t>(index));
-  if (!IsFloat(tensor.type())) return Format("{}", tensor.At<int64_t>(index));
-  return tensor.type() == kFloat64 ? Format("{}", tensor.At<double>(index))
-                                   : Format("{}", tensor.At<float>(index));
-}
-
-// A complex number is seen as its two parts.
-Tensor RealElements(const StoredTensor& stored) {
-  Tensor tensor = stored.ToTensor();
-  if (tensor.type() != kComplex64 && tensor.type() != kComplex128) return tensor;
-  return Tensor::View(tensor.type() == kComplex64 ? kFloat32 : kFloat64, {2 * tensor.size()},
-                      tensor.bytes(), tensor.owner());
-}
-
-void CompareTensors(const StoredTensor& a, const StoredTensor& b, Kind kind,
-                    const std::string& place, std::vector<Difference>& found) {
-  if (a.type != b.type || a.dims != b.dims) {
-    return found.push_back({kind, place, ToString(a.value_type()), ToString(b.value_type())});
-  }
-  a.Validate();  // Data that cannot be read must not pass for equal.
-  b.Validate();
-  if (SameTensor(a, b)) return;
-  const Tensor x = RealElements(a), y = RealElements(b);
-  const size_t width = ElementSize(x.type());
-  int64_t count = 0, worst = 0;
-  double largest = -1;
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const std::byte* bytes = x.bytes() + i * width;
-    if (x.type() == kString ? a.strings[i] == b.strings[i]
-                            : std::equal(bytes, bytes + width, y.bytes() + i * width)) {
-      continue;
-    }
-    ++count;
-    double gap = x.type() == kString ? 0 : std::abs(x.At<double>(i) - y.At<double>(i));
-    if (std::isnan(gap)) gap = INFINITY;
-    if (gap > largest) std::tie(largest, worst) = std::pair(gap, i);
-  }
-  if (count == 0) return;  // Only the padding of packed elements differs.
-  const std::string where =
-      x.size() == 1 ? "" : Format(", {} of {} elements, most at {}", count, x.size(), worst);
-  found.push_back({kind, place + where, ElementText(x, worst), ElementText(y, worst)});
-}
-
-// All of an attribute but the contents of its tensors and graphs.
-std::string AttributeText(const Attribute& attribute) {
-  if (!attribute.reference.empty()) return "@" + Quoted(attribute.reference);
-  std::vector<std::string> parts;
-  for (const int64_t number : attribute.ints) parts.push_back(Format("{}", number));
-  for (const float real : attribute.floats) parts.push_back(Format("{:#}", real));
-  for (const std::string& text : attribute.strings) parts.push_back(Quoted(text));
-  for (const ValueType& type : attribute.types) parts.push_back(ToString(type));
-  for (const StoredTensor& tensor : attribute.tensors) {
-    parts.push_back(ToString(tensor.value_type()));
-  }
-  for (const SparseTensor& tensor : attribute.sparse_tensors) {
-    parts.push_back("sparse" + ToString(tensor.dims));
-  }
-  parts.insert(parts.end(), attribute.graphs.size(), "a graph");
-  if (parts.empty() && attribute.type == AttributeType::kInt) return "0";
-  if (parts.empty() && attribute.type == AttributeType::kFloat) return "0.0";
-  const bool is_list = ToString(attribute.type).ends_with('s');
-  return is_list || parts.empty() ? "[" + Join(parts) + "]" : parts[0];
-}
-
-void CompareTables(const Table& a, const Table& b, Kind kind, const std::string& place,
-                   std::vector<Difference>& found) {
-  for (const auto& [key, text] : a) {
-    const auto other = b.find(key);
-    if (other == b.end() || other->second != text) {
-      found.push_back({kind, place + key, text, other == b.end() ? "" : other->second});
-    }
-  }
-  for (const auto& [key, text] : b) {
-    if (!a.contains(key)) found.push_back({kind, place + key, "", text});
-  }
-}
+using analysis::AttributeText;
+using analysis::CompareTables;
+using analysis::CompareTensors;
+using analysis::SameTensor;
+using analysis::Table;
 
 std::string OperatorName(const Node& node) {
   const std::string_view domain = CanonicalDomain(node.domain);

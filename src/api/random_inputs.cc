@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/arithmetic.h"
+#include "base/split_mix.h"
 #include "base/string_map.h"
 #include "ir/graph_walk.h"
 #include "tensor/convert.h"
@@ -24,12 +25,7 @@ class Generator {
   double Signed() { return std::ldexp(static_cast<double>(Next() >> 11), -52) - 1; }
 
  private:
-  uint64_t Next() {
-    uint64_t bits = state_ += 0x9E3779B97F4A7C15;
-    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-    return bits ^ bits >> 31;
-  }
+  uint64_t Next() { return NextRandomBits(state_); }
 
   uint64_t state_;
 };

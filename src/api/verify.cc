@@ -5,7 +5,7 @@
 
 #include "base/format.h"
 #include "ir/graph_walk.h"
-#include "passes/editing.h"
+#include "passes/edit/editing.h"
 #include "sard/random_inputs.h"
 
 namespace sard {

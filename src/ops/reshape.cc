@@ -95,15 +95,18 @@ Constant Constant::Parse(const OpNode& node) {
       if (given->sparse_tensors.empty()) {
         Fail<ModelError>("its attribute \"sparse_value\" is empty. Give it a sparse tensor.");
       }
-      return {given->sparse_tensors[0].ToDense()};
+      return {.value = {}, .sparse = given->sparse_tensors[0]};
     default: return {node.TensorAttr("value")};
   }
 }
 
 void Constant::Infer(ShapeContext& ctx) const {
   // The shape is known even if the data is in a file that is missing.
-  if (value.data_fault.empty()) value.Validate();
-  ctx.SetOutput(0, value.value_type());
+  const StoredTensor& stored = sparse ? sparse->values : value;
+  if (stored.data_fault.empty()) stored.Validate();
+  const Shape shape(sparse ? sparse->dims : value.dims);
+  shape.NumElements();  // Refuses negative sizes.
+  ctx.SetOutput(0, ValueType(stored.type, ToDims(shape)));
 }
 
 void SameElements::Propagate(ShapeContext& ctx) const {

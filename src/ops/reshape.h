@@ -1,6 +1,7 @@
 // Operators that move no data: constants, changes of shape, and questions about a shape.
 #pragma once
 
+#include <optional>
 #include <utility>
 
 #include "ops/int_lists.h"
@@ -9,7 +10,9 @@
 namespace sard::ops {
 
 struct Constant {
-  StoredTensor value;  // Whichever attribute gave it. A sparse one is made dense.
+  StoredTensor value;  // Whichever attribute gave it, unless that is a sparse one.
+  // A few bytes may stand for gigabytes, so only a run makes it dense.
+  std::optional<SparseTensor> sparse = {};
 
   static Schema Describe();
   static Constant Parse(const OpNode& node);

@@ -3,38 +3,10 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "passes/value_facts.h"
 
 namespace sard::passes {
 namespace {
-
-// Runs a node's shape rule to see which types it passes to its subgraphs.
-class SubgraphProbe final : public ShapeContext {
- public:
-  SubgraphProbe(const Node& node, const std::vector<Opset>& opsets, const Facts& facts)
-      : ShapeContext(node), opsets_(opsets), facts_(facts) {}
-
-  std::vector<ValueType> InferSubgraph(std::string_view attribute,
-                                       const std::vector<ValueType>& inputs) override {
-    const Graph& graph = node().FindAttribute(attribute)->graphs.at(0);
-    Facts inner(&facts_, graph, &inputs);
-    passed_[std::string(attribute)] = inputs;
-    for (const Node& step : graph.nodes) inner.Learn(step, opsets_);
-    std::vector<ValueType> outputs;
-    for (const ValueInfo& output : graph.outputs) outputs.push_back(inner.Of(output.name).type);
-    return outputs;
-  }
-  StringMap<std::vector<ValueType>>& passed() { return passed_; }
-
- private:
-  const ValueType& TypeOfInput(int index) const override {
-    return facts_.Of(node().inputs[index]).type;
-  }
-  const Tensor* ConstantOfInput(int /*index*/) override { return nullptr; }
-
-  const std::vector<Opset>& opsets_;
-  const Facts& facts_;
-  StringMap<std::vector<ValueType>> passed_;
-};
 
 Model FunctionsOf(const Model& source) {
   Model model;
@@ -95,16 +67,12 @@ std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
 void Facts::EnterSubgraphs(Node& node, const std::vector<Opset>& opsets,
                            const std::function<void(Graph&, Facts&)>& visit) const {
   if (!ir::HasSubgraphs(node)) return;
-  SubgraphProbe probe(node, opsets, *this);
-  try {
-    ops::Operator::Parse(node, ops::ResolveSchema(node, opsets, registry()))->Infer(probe);
-  } catch (const Error&) {
-    probe.passed().clear();
-  }
+  shared_->model.opsets = opsets;
+  const StringMap<std::vector<ValueType>> types = SubgraphInputTypes(node, scope_);
   for (Attribute& attribute : node.attributes) {
-    const auto passed = probe.passed().find(attribute.name);
+    const auto passed = types.find(attribute.name);
     for (Graph& graph : attribute.graphs) {
-      Facts inner(this, graph, passed == probe.passed().end() ? nullptr : &passed->second);
+      Facts inner(this, graph, passed == types.end() ? nullptr : &passed->second);
       visit(graph, inner);
     }
   }

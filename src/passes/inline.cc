@@ -6,6 +6,7 @@
 
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "passes/convert/ir_version.h"
 #include "passes/convert/stepper.h"
 #include "passes/facts.h"
 #include "passes/splice.h"
@@ -307,7 +308,7 @@ class Inliner {
   Registry registry_;
   Limits limits_;
   ir::FunctionTable functions_;
-  std::optional<NamePool> names_;
+  std::optional<ModelNames> names_;
   int64_t num_nodes_ = 0;
   bool has_expanded_ = false;
 };
@@ -338,6 +339,9 @@ void InlineForEngine(Model& model, const Registry& registry, const Limits& limit
     return ops::Operator::NeedsExpansion(schema) ? Choice::kExpand : Choice::kKeep;
   };
   Inliner(model, {.schema = verdict}, registry, limits).Run();
+  for (Node& node : model.graph.nodes) {
+    ir::ForEachSubgraph(node, [](Graph& subgraph) { KeepInitializersConstant(subgraph); });
+  }
 }
 
 }  // namespace passes

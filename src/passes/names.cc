@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/format.h"
 #include "ir/graph_walk.h"
 
 namespace sard::passes {
@@ -36,23 +37,55 @@ void RenameShadowing(Graph& graph, std::vector<const StringSet*>& outer, UniqueN
 }  // namespace
 
 void UniqueNames::ReserveValues(const Graph& graph) {
-  taken_.reserve(taken_.size() + graph.nodes.size());
   ir::ForEachDefinition(graph, [&](const std::string& name) { Reserve(name); });
   for (const ValueInfo& value : graph.outputs) Reserve(value.name);
   for (const ValueInfo& value : graph.value_info) Reserve(value.name);
-  for (const Node& node : graph.nodes) {
-    for (const std::string& input : node.inputs) Reserve(input);
-    ir::ForEachSubgraph(node, [&](const Graph& subgraph) { ReserveValues(subgraph); });
-  }
+  for (const Node& node : graph.nodes) ReserveValues(node);
+}
+
+void UniqueNames::ReserveValues(const Node& node) {
+  taken_.insert(node.inputs.begin(), node.inputs.end());
+  taken_.insert(node.outputs.begin(), node.outputs.end());
+  ir::ForEachSubgraph(node, [&](const Graph& subgraph) { ReserveValues(subgraph); });
 }
 
 std::string UniqueNames::Make(std::string_view wanted) {
   std::string name(wanted);
-  while (!taken_.insert(name).second) {
-    name.resize(wanted.size());
-    name += '_' + std::to_string(++last_number_);
-  }
+  if (taken_.insert(name).second) return name;
+  int64_t& number = last_numbers_[name];
+  do {
+    name = Format("{}_{}", wanted, ++number);
+  } while (!taken_.insert(name).second);
   return name;
+}
+
+ModelNames::ModelNames(const Model& model) {
+  const auto reserve_graph = [&](const Graph& graph) {
+    values.ReserveValues(graph);
+    ir::ForEachNode(graph.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
+  };
+  reserve_graph(model.graph);
+  for (const TrainingInfo& training : model.training_info) {
+    if (training.initialization) reserve_graph(*training.initialization);
+    if (training.algorithm) reserve_graph(*training.algorithm);
+  }
+  for (const Function& function : model.functions) {
+    for (const std::string& input : function.inputs) values.Reserve(input);
+    for (const Node& node : function.nodes) values.ReserveValues(node);
+    ir::ForEachNode(function.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
+  }
+}
+
+void ForEachListedName(Graph& graph, FunctionRef<void(std::string&)> visit) {
+  for (std::vector<ValueInfo>* values : {&graph.inputs, &graph.outputs, &graph.value_info}) {
+    for (ValueInfo& value : *values) visit(value.name);
+  }
+  for (StoredTensor& tensor : graph.initializers) visit(tensor.name);
+  for (SparseTensor& tensor : graph.sparse_initializers) visit(tensor.values.name);
+  for (QuantizationAnnotation& annotation : graph.quantization_annotations) {
+    visit(annotation.tensor_name);
+    for (auto& [role, name] : annotation.parameter_tensors) visit(name);
+  }
 }
 
 void RenameReads(Node& node, const Renames& renames) {
@@ -70,15 +103,7 @@ void RenameReads(Node& node, const Renames& renames) {
 }
 
 void RenameValues(Graph& graph, const Renames& renames) {
-  for (std::vector<ValueInfo>* values : {&graph.inputs, &graph.outputs, &graph.value_info}) {
-    for (ValueInfo& value : *values) Rename(value.name, renames);
-  }
-  for (StoredTensor& tensor : graph.initializers) Rename(tensor.name, renames);
-  for (SparseTensor& tensor : graph.sparse_initializers) Rename(tensor.values.name, renames);
-  for (QuantizationAnnotation& annotation : graph.quantization_annotations) {
-    Rename(annotation.tensor_name, renames);
-    for (auto& [role, name] : annotation.parameter_tensors) Rename(name, renames);
-  }
+  ForEachListedName(graph, [&](std::string& name) { Rename(name, renames); });
   for (Node& node : graph.nodes) {
     RenameReads(node, renames);
     for (std::string& output : node.outputs) Rename(output, renames);

@@ -10,11 +10,11 @@ namespace sard::passes {
 namespace {
 
 // The new names of one graph's values.
-struct Renames {
-  const Renames* outer = nullptr;
+struct NameScope {
+  const NameScope* outer = nullptr;
   // Whether a name that no scope defines belongs to the caller, rather than being a fault.
   bool sees_caller = false;
-  StringMap<std::string> names = {};
+  Renames names = {};
 
   void Apply(std::string& name) const {
     if (name.empty()) return;
@@ -34,7 +34,7 @@ struct Renames {
 class Splicer {
  public:
   // `function` is null for an operator's body.
-  Splicer(const Node& call, const Function* function, std::string_view prefix, NamePool& names)
+  Splicer(const Node& call, const Function* function, std::string_view prefix, ModelNames& names)
       : call_(call), prefix_(prefix), names_(names) {
     top_.sees_caller = !function;
     for (const Attribute& given : call.attributes) arguments_.emplace(given.name, &given);
@@ -47,7 +47,7 @@ class Splicer {
     }
   }
 
-  const Renames& renames() const { return top_; }
+  const NameScope& renames() const { return top_; }
 
   std::vector<Node> Splice(std::vector<Node> nodes, const std::vector<std::string>& results) {
     StringSet made;
@@ -80,14 +80,14 @@ class Splicer {
   }
 
  private:
-  void Define(const std::string& name, Renames& renames) {
+  void Define(const std::string& name, NameScope& renames) {
     if (name.empty() || renames.names.contains(name)) return;
-    renames.names.emplace(name, names_.Value(prefix_ + name));
+    renames.names.emplace(name, names_.values.Make(prefix_ + name));
   }
 
   // References in a graph that the caller passed are the caller's own, so `binds` is false there.
-  void Rename(Node& node, const Renames& renames, bool binds) {
-    if (!node.name.empty()) node.name = names_.NodeName(prefix_ + node.name);
+  void Rename(Node& node, const NameScope& renames, bool binds) {
+    if (!node.name.empty()) node.name = names_.nodes.Make(prefix_ + node.name);
     for (std::string& input : node.inputs) renames.Apply(input);
     for (std::string& output : node.outputs) renames.Apply(output);
     std::vector<Attribute> kept;
@@ -103,80 +103,30 @@ class Splicer {
       if (found == source.end()) continue;  // With no value, the attribute is left out.
       Attribute& bound = kept.emplace_back(*found->second);
       bound.name = attribute.name;
-      const Renames caller = {.sees_caller = true};
+      const NameScope caller = {.sees_caller = true};
       for (Graph& graph : bound.graphs) Rename(graph, is_given ? caller : top_, false);
     }
     node.attributes = std::move(kept);
   }
 
-  void Rename(Graph& graph, const Renames& outer, bool binds) {
-    Renames renames = {.outer = &outer};
+  void Rename(Graph& graph, const NameScope& outer, bool binds) {
+    NameScope renames = {.outer = &outer};
     ir::ForEachDefinition(graph, [&](const std::string& name) { Define(name, renames); });
     std::erase_if(graph.value_info,
                   [&](const ValueInfo& value) { return !renames.names.contains(value.name); });
-    for (auto* values : {&graph.inputs, &graph.outputs, &graph.value_info}) {
-      for (ValueInfo& value : *values) renames.Apply(value.name);
-    }
-    for (StoredTensor& tensor : graph.initializers) renames.Apply(tensor.name);
-    for (SparseTensor& tensor : graph.sparse_initializers) renames.Apply(tensor.values.name);
-    for (QuantizationAnnotation& annotation : graph.quantization_annotations) {
-      renames.Apply(annotation.tensor_name);
-      for (auto& [role, tensor] : annotation.parameter_tensors) renames.Apply(tensor);
-    }
+    ForEachListedName(graph, [&](std::string& name) { renames.Apply(name); });
     for (Node& node : graph.nodes) Rename(node, renames, binds);
   }
 
   const Node& call_;
   std::string prefix_;
-  NamePool& names_;
-  Renames top_;
+  ModelNames& names_;
+  NameScope top_;
   StringMap<const Attribute*> arguments_;
   StringMap<const Attribute*> defaults_;
 };
 
 }  // namespace
-
-NamePool::NamePool(const Model& model) {
-  Note(model.graph);
-  for (const TrainingInfo& training : model.training_info) {
-    if (training.initialization) Note(*training.initialization);
-    if (training.algorithm) Note(*training.algorithm);
-  }
-  for (const Function& function : model.functions) {
-    for (const std::string& input : function.inputs) values_.emplace(input, 0);
-    Note(function.nodes);
-  }
-}
-
-void NamePool::Note(const Graph& graph) {
-  for (const auto* values : {&graph.inputs, &graph.outputs, &graph.value_info}) {
-    for (const ValueInfo& value : *values) values_.emplace(value.name, 0);
-  }
-  for (const StoredTensor& tensor : graph.initializers) values_.emplace(tensor.name, 0);
-  for (const SparseTensor& tensor : graph.sparse_initializers) {
-    values_.emplace(tensor.values.name, 0);
-  }
-  Note(graph.nodes);
-}
-
-void NamePool::Note(const std::vector<Node>& nodes) {
-  for (const Node& node : nodes) {
-    nodes_.emplace(node.name, 0);
-    for (const std::string& input : node.inputs) values_.emplace(input, 0);
-    for (const std::string& output : node.outputs) values_.emplace(output, 0);
-    ir::ForEachSubgraph(node, [&](const Graph& graph) { Note(graph); });
-  }
-}
-
-std::string NamePool::Claim(StringMap<int64_t>& taken, std::string wanted) {
-  const auto [entry, is_new] = taken.emplace(wanted, 0);
-  if (is_new) return wanted;
-  int64_t& number = entry->second;
-  while (true) {
-    std::string name = Format("{}_{}", wanted, ++number);
-    if (taken.emplace(name, 0).second) return name;
-  }
-}
 
 bool HasReferences(const Node& node) {
   return std::any_of(node.attributes.begin(), node.attributes.end(),
@@ -191,7 +141,7 @@ std::string PrefixFor(const Node& node) {
 }
 
 std::vector<Node> Instantiate(const Function& function, const Node& call, std::string_view prefix,
-                              NamePool& names, std::vector<ValueInfo>& declared) {
+                              ModelNames& names, std::vector<ValueInfo>& declared) {
   ir::CheckArity(function, call);
   Splicer splicer(call, &function, prefix, names);
   std::vector<Node> nodes = splicer.Splice(function.nodes, function.outputs);
@@ -212,7 +162,7 @@ std::vector<Node> Instantiate(const Function& function, const Node& call, std::s
 
 std::vector<Node> Instantiate(const Schema::BodyFunction& body, const OpNode& call,
                               std::vector<ValueType> input_types, int64_t opset,
-                              std::string_view prefix, NamePool& names) {
+                              std::string_view prefix, ModelNames& names) {
   // The builder's names must differ from those that the body reads.
   std::string stem = "t";
   ir::ForEachRead(call.node(), [&](const std::string& name) {

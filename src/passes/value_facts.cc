@@ -59,6 +59,10 @@ StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
   } catch (const Error&) {
     return {};
   }
+  // A lenient scope collects its faults. One of the node itself may have cut its inference short.
+  for (const analysis::Fault& fault : probe.faults()) {
+    if (fault.path.size() == 1) return {};
+  }
   StringMap<std::vector<ValueType>> types;
   for (const Attribute& attribute : node.attributes) {
     const analysis::Scope* inner =
@@ -66,8 +70,9 @@ StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
     if (!inner) continue;
     std::vector<ValueType>& inputs = types[attribute.name];
     for (const ValueInfo& input : attribute.graphs[0].inputs) {
-      const analysis::Fact& fact = *inner->Find(input.name);
-      if (!fact.constant) inputs.push_back(fact.type);  // IR version 3 lists initializers last.
+      const analysis::Fact* fact = inner->Find(input.name);
+      // IR version 3 lists initializers last.
+      if (fact && !fact->constant) inputs.push_back(fact->type);
     }
   }
   return types;

@@ -1,4 +1,4 @@
-// What the rewriter needs to know of values, beyond what a Scope tells it.
+// What passes need to know of values, beyond what a Scope tells it.
 #pragma once
 
 #include <string>

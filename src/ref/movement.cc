@@ -1,13 +1,19 @@
 // The kernels of ops/reshape.h and ops/movement.h.
 #include "ops/movement.h"
 
+#include "base/arithmetic.h"
 #include "ops/reshape.h"
 #include "ref/copier.h"
 
 namespace sard::ref {
 namespace {
 
-void Run(const ops::Constant& op, KernelContext& ctx) { ctx.SetOutput(0, op.value.ToTensor()); }
+void Run(const ops::Constant& op, KernelContext& ctx) {
+  if (!op.sparse) return ctx.SetOutput(0, op.value.ToTensor());
+  const auto width = static_cast<int64_t>(ElementSize(op.sparse->values.type));
+  ctx.CheckMemory(CheckedMul(Shape(op.sparse->dims).NumElements(), width));
+  ctx.SetOutput(0, op.sparse->ToDense());
+}
 SARD_REFERENCE_KERNEL(Constant);
 
 void Run(const ops::Identity&, KernelContext& ctx) {

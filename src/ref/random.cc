@@ -3,6 +3,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "base/split_mix.h"
 #include "ref/chunks.h"
 #include "ref/reference.h"
 
@@ -27,12 +28,7 @@ class Generator {
   }
 
  private:
-  uint64_t Next() {
-    uint64_t z = state_ += 0x9E3779B97F4A7C15;
-    z = (z ^ z >> 30) * 0xBF58476D1CE4E5B9;
-    z = (z ^ z >> 27) * 0x94D049BB133111EB;
-    return z ^ z >> 31;
-  }
+  uint64_t Next() { return NextRandomBits(state_); }
 
   uint64_t state_;
 };

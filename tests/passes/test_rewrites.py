@@ -9,6 +9,7 @@ from onnx import numpy_helper
 import sard
 
 WEIGHTS = {"w": (4, 4, 1), "c": (4,), "col": (4, 1), "row": (6,), "m": (6, 6)}
+WEIGHTS |= {"grouped": (4, 2, 1)}
 INTS = {"i0": [0], "i1": [1], "i2": [2], "i9": [9], "back": [-1], "far": [-99], "rest": [4, 6]}
 INTS |= {"flat": [-1, 24], "wide": [0, 0, 1, 0, 0, 1], "many": [1000, 1000, 1, 1]}
 SCALARS = {"zero": 0, "half": 0.5, "one": 1, "two": 2, "three": 3, "six": 6, "eps": 1e-5}
@@ -37,6 +38,13 @@ CASES = [
     ("s = Shape<end=1>(x) t = Concat<axis=0>(s, i2, i1, i1) a = Unsqueeze(x, i1) y = Expand(a, t)", "Unsqueeze Expand", ("s, i2", "s, s")),
     ("a = Conv(x, w) y = BatchNormalization(a, c, c, c, c)", "Conv", ("y =", "b = Neg(a) y = Add(z, b) z =")),
     ("a = Conv(x, w, c) y = Mul(col, a)", "Conv", ("col", "row")),
+    ("a = ConvTranspose(x, w, c) y = BatchNormalization(a, c, c, c, c)", "ConvTranspose", ("y =", "b = Neg(a) y = Add(z, b) z =")),
+    ("a = ConvTranspose<group=2>(x, grouped, c) y = Div(a, col)", "ConvTranspose", ("a, col", "col, a")),
+    ("f = ReduceSum<keepdims=0>(x, i1) a = Transpose(f) y = Gemm<transA=1>(a, m)", "ReduceSum Gemm", ("y =", "y = MatMul(a, z) z =")),
+    ("f = ReduceSum<keepdims=0>(x, i1) a = Transpose(f) y = Gemm(f, a)", "ReduceSum Gemm", ("Gemm", "MatMul")),
+    ("t = Less(x, one) u = Not(t) y = Where(u, x, row)", "Less Where", ("y =", "b = Where(u, row, six) y = Add(z, b) z =")),
+    ("t = Less(one, two) a = Where(t, x, row) y = Neg(a)", "Neg", ("x, row", "row, x")),
+    ("a = Concat<axis=1>(x, x) y = Concat<axis=-2>(x, a)", "Concat", ("axis=-2>(x, a)", "axis=2>(a, a)")),
     ("a = Pad(x, wide) y = Conv(a, w)", "Conv", ("wide", "wide, one")),
     ("f = ReduceSum<keepdims=0>(x, i1) a = MatMul(f, m) y = Add(row, a)", "ReduceSum Gemm", ("keepdims=0", "keepdims=1")),
     ("a = Div(x, root2) b = Erf(a) d = Add(one, b) e = Mul(half, x) y = Mul(d, e)", "Gelu", ("root2", "rough")),
@@ -85,3 +93,24 @@ def test_only_operators_of_the_models_opset_are_fused():
 
 def test_an_output_that_is_an_input_keeps_one_identity():
     assert optimized(build("a = Dropout(x) b = Identity(a) y = Mul(b, one)")) == ["Identity"]
+
+
+def test_cast_like_becomes_cast_if_the_type_is_known():
+    model = build("a = ArgMax(x) y = CastLike(x, a)")
+    assert optimized(model) == ["Cast"]
+    model = sard.load(
+        b'<ir_version: 10, opset_import: ["": 24, "my": 1]> g (float[2] x) => (y) { a = my.Op(x) y = CastLike(x, a) }'
+    )
+    model.optimize()
+    assert [node.op_type for node in model.graph.nodes] == ["Op", "CastLike"]
+
+
+@pytest.mark.parametrize(("change", "weights"), [(0, 1), (1, 2)])
+def test_weights_merge_only_if_every_element_is_equal(change, weights):
+    model = build("a = MatMul(x, p) b = Neg(x) d = MatMul(b, q) y = Mul(a, d)")
+    first = np.random.default_rng(2).random((6, 100), np.float32)
+    second = first.copy()
+    second[3, 0] += change  # In the middle, which the hash does not sample.
+    model.graph.initializers.extend([sard.StoredTensor(first, "p"), sard.StoredTensor(second, "q")])
+    optimized(model)
+    assert len(model.graph.initializers) == weights

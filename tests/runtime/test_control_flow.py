@@ -331,3 +331,45 @@ def test_sparse_initializers_in_a_graph_and_a_branch():
         ({"c": YES, "x": X}, [np.float32([[5, 1, 2], [3, 11, 5]])]),
         ({"c": NO, "x": X}, [np.float32([[0, 6, 2], [3, 4, 12]])]),
     )
+
+
+def test_a_sparse_constant_is_dense_only_in_a_run_that_has_the_memory():
+    def model_with(dims):
+        model = parse("main (int64[1] i) => (float[1] y) { c = Constant() y = Gather(c, i) }")
+        values, indices = map(numpy_helper.from_array, (np.float32([5]), ints(3)))
+        sparse = helper.make_sparse_tensor(values, indices, dims)
+        model.graph.node[0].attribute.append(helper.make_attribute("sparse_value", sparse))
+        return model
+
+    huge = sard.load(model_with([2**50]).SerializeToString())
+    huge.check()
+    assert huge.infer()["c"].type.shape == (2**50,)
+    large = model_with([2**21])
+    check(large, ({"i": ints(3)}, [np.float32([5])]), ({"i": ints(4)}, [np.float32([0])]))
+    for backend in ("reference", "cpu"):
+        options = {"backend": backend, "limits": sard.Limits(max_memory=2**20)}
+        with pytest.raises(sard.LimitError, match="max_memory"):
+            sard.Session(large.SerializeToString(), **options).run(None, {"i": ints(3)})
+
+
+def test_subgraphs_of_ir_version_3_list_their_initializers_as_inputs():
+    model = parse(
+        """
+        main (int64 n, bool c, float[2, 3] x) => (float[2, 3] y) {
+            y = Loop(n, c, x) <body = turn (int64 i, bool go, float[2, 3] v, float two) => (
+                bool on, float[2, 3] next
+            ) <float two = {2}> {
+                on = Identity(go)
+                next = If(go) <
+                    then_branch = yes (float one) => (float[2, 3] a) <float one = {1}> {
+                        twice = Mul(v, two)
+                        a = Add(twice, one)
+                    },
+                    else_branch = no () => (float[2, 3] b) { b = Identity(v) }
+                >
+            }>
+        }""",
+        opset=8,
+    )
+    model.ir_version = 3
+    check(model, ({"n": count(2), "c": YES, "x": X}, [4 * X + 3]))

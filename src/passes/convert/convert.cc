@@ -121,7 +121,7 @@ class ModelConverter {
   Model model_;
   int64_t target_;
   std::string domain_;
-  NamePool names_;
+  ModelNames names_;
   Facts root_;
   std::vector<Refusal> refusals_;
 };

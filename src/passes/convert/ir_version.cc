@@ -85,8 +85,9 @@ class FeatureScan {
   int64_t version_ = 3;
 };
 
-// From version 4, an initializer that is also an input is a mere default.
-void KeepInitializersConstant(Graph& graph) {
+}  // namespace
+
+void passes::KeepInitializersConstant(Graph& graph) {
   StringSet names;
   for (const StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
   std::erase_if(graph.inputs, [&](const ValueInfo& input) { return names.contains(input.name); });
@@ -96,8 +97,6 @@ void KeepInitializersConstant(Graph& graph) {
     }
   }
 }
-
-}  // namespace
 
 std::span<const OnnxRelease> OnnxReleases() { return kReleases; }
 

@@ -120,7 +120,7 @@ void DeclareOutputRanks(Graph& body, const Facts& facts) {
 class Stepper {
  public:
   Stepper(const std::vector<Opset>& opsets, std::string domain, int64_t to, bool hoists,
-          NamePool& names, std::vector<Refusal>& refusals)
+          ModelNames& names, std::vector<Refusal>& refusals)
       : domain_(std::move(domain)),
         from_(FindOpset(opsets, domain_).value_or(to)),
         to_(to),
@@ -308,7 +308,7 @@ class Stepper {
   std::vector<Opset> from_opsets_;
   std::vector<Opset> to_opsets_;
   bool hoists_;
-  NamePool& names_;
+  ModelNames& names_;
   std::vector<Refusal>& refusals_;
 };
 
@@ -316,7 +316,7 @@ class Stepper {
 
 std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers,
                                   std::vector<Opset> opsets, const std::string& domain,
-                                  int64_t target, Facts& facts, NamePool& names) {
+                                  int64_t target, Facts& facts, ModelNames& names) {
   int64_t opset = FindOpset(opsets, domain).value_or(target);
   const int64_t newest = facts.registry().NewestOpset(domain).value_or(0);
   for (const int64_t end : {opset, target}) {

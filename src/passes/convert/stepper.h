@@ -20,7 +20,7 @@ struct Refusal {
 // those of the nodes' graph, or null in a function.
 std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers,
                                   std::vector<Opset> opsets, const std::string& domain,
-                                  int64_t target, Facts& facts, NamePool& names);
+                                  int64_t target, Facts& facts, ModelNames& names);
 
 // Replaces the domain's imports, or adds one.
 void SetOpset(std::vector<Opset>& opsets, const std::string& domain, int64_t version);

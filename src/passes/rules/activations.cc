@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "passes/formula.h"
+#include "passes/rules/formula.h"
 
 namespace sard::passes {
 namespace {

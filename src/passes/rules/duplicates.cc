@@ -5,16 +5,14 @@
 #include <memory>
 #include <unordered_map>
 
+#include "analysis/compare.h"
 #include "ir/graph_walk.h"
 #include "passes/rules.h"
 
 namespace sard::passes {
 namespace {
 
-bool SameTensor(const StoredTensor& a, const StoredTensor& b) {
-  return a.type == b.type && a.dims == b.dims && a.data_fault.empty() && b.data_fault.empty() &&
-         a.strings == b.strings && a.data.view() == b.data.view();
-}
+using analysis::SameTensor;
 
 class WeightMerger {
  public:

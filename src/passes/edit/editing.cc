@@ -1,4 +1,4 @@
-#include "passes/editing.h"
+#include "passes/edit/editing.h"
 
 #include <utility>
 

@@ -4,7 +4,7 @@
 #include "analysis/constants.h"
 #include "ir/graph_walk.h"
 #include "ops/reshape.h"
-#include "passes/editing.h"
+#include "passes/edit/editing.h"
 #include "sard/edit.h"
 
 namespace sard {

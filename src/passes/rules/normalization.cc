@@ -1,11 +1,12 @@
 // Recognising LayerNormalization, RMSNormalization and Softmax that an exporter has spelled out.
 // A normalisation is first fused with a scale of ones, and then takes in the Mul and Add after it.
+#include "ops/normalization.h"
+
 #include <algorithm>
 
-#include "ops/normalization.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
-#include "passes/formula.h"
+#include "passes/rules/formula.h"
 #include "tensor/index.h"
 
 namespace sard::passes {

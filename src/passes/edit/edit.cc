@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
-#include "passes/editing.h"
+#include "passes/edit/editing.h"
 
 namespace sard {
 namespace {

@@ -1,4 +1,4 @@
-#include "passes/formula.h"
+#include "passes/rules/formula.h"
 
 #include <cmath>
 

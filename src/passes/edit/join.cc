@@ -2,7 +2,7 @@
 #include <iterator>
 
 #include "ir/graph_walk.h"
-#include "passes/editing.h"
+#include "passes/edit/editing.h"
 #include "sard/edit.h"
 #include "sard/io.h"
 

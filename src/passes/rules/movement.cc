@@ -1,8 +1,9 @@
 // Merging nodes that only move data.
+#include "ops/movement.h"
+
 #include <algorithm>
 #include <numeric>
 
-#include "ops/movement.h"
 #include "ops/reshape.h"
 #include "passes/rules.h"
 
