@@ -1,5 +1,7 @@
 {-# LANGUAGE FlexibleContexts #-}
 {-# LANGUAGE FlexibleInstances #-}
+{-# LANGUAGE TypeFamilies #-}
+{-# LANGUAGE UndecidableInstances #-}
 
 -- | Runs ONNX models through Menoh's interface.
 --
@@ -214,10 +216,11 @@ addAttribute (ModelData graph) name value = named graph name $ \g n -> basicAddA
 class AddOutput a where
   addOutput :: MonadIO m => VariableProfileTableBuilder -> a -> m ()
 
-instance AddOutput String where
+instance {-# INCOHERENT #-} AddOutput String where
   addOutput = addOutputName
 
-instance AddOutput (String, DType) where
+-- | Where nothing fixes the type, as in an empty list, it is a pair.
+instance {-# INCOHERENT #-} (a ~ (String, DType)) => AddOutput a where
   addOutput = uncurry . addOutputProfile
 
 -- | Takes the inputs, whose dims replace those in the file, and the outputs, which may be any

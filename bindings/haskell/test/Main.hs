@@ -130,7 +130,9 @@ models =
         let name = "missing" ++ show number
         void . forkIO $ putMVar result =<< try (do
           model <- digitsModel =<< makeModelDataFromONNX digits
-          replicateM_ 50 $ readsZero model >> throws ErrorVariableNotFound name (getDims model name))
+          replicateM_ 50 $ do
+            readsZero model
+            throws ErrorVariableNotFound name $ getDims model name)
         pure result
       forM_ results $ takeMVar >=> either (throwIO :: SomeException -> IO ()) pure
   , "versions" ~: do
@@ -142,7 +144,8 @@ buffers :: [Test]
 buffers =
   [ "vectors are copied, in any dtype" ~: do
       model <- negation $ toEnum 6
-      writeBufferFromStorableVector model "x" $ Storable.drop 1 $ Storable.fromList [0 .. 4 :: Int64]
+      writeBufferFromStorableVector model "x" $
+        Storable.drop 1 $ Storable.fromList [0 .. 4 :: Int64]
       run model
       result <- readBufferToStorableVector model "y"
       writeBuffer model "x" [Boxed.fromList [5, 6], Boxed.fromList [7, 8 :: Int64]]
@@ -157,14 +160,16 @@ buffers =
       unsafeGetBuffer model "x" >>= (@?= input)
       pokeArray input [9]
       run model
-      withBuffer model "y" (\output -> collect >> peekArray 4 output) >>= (@?= [-9, -2, -3, -4 :: Float])
+      result <- withBuffer model "y" $ \output -> collect >> peekArray 4 output
+      result @?= [-9, -2, -3, -4 :: Float]
   , "a model keeps its vectors alive, and then lets go" ~: do
       freed <- newIORef False
       (table, graph) <- oneNode "Neg" DTypeFloat
       memory <- mallocArray 4 :: IO (Ptr Float)
       pokeArray memory [1, 2, 3, 4]
       owner <- Concurrent.newForeignPtr memory $ free memory >> writeIORef freed True
-      model <- makeModelWithBuffers table graph "mkldnn" [("x", Mutable.unsafeFromForeignPtr0 owner 4)]
+      model <- makeModelWithBuffers table graph "mkldnn"
+        [("x", Mutable.unsafeFromForeignPtr0 owner 4)]
       collect
       readIORef freed >>= (@?= False)
       run model
@@ -185,7 +190,7 @@ refusals =
       throws ErrorInvalidDType "99" $ oneNode "Neg" (DTypeUnknown 99)
       (table, graph) <- oneNode "Neg" DTypeFloat
       throws InputNotFoundError "nowhere" $
-        makeVariableProfileTable [("nowhere", DTypeFloat, [1])] ["y"] graph
+        makeVariableProfileTable [("nowhere", DTypeFloat, [1])] [] graph
       throws ErrorInvalidBackendName "cuda" $ makeModel table graph "cuda"
       throws InvalidBackendConfigError "syslog" $
         makeModelWithConfig table graph "composite_backend" $ Map.singleton "log_output" "syslog"

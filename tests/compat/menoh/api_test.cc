@@ -174,6 +174,25 @@ TEST(MenohTest, ABatchSizeInTheReshapeBeforeAGemmGivesWay) {
   }
 }
 
+TEST(MenohTest, OldOpsetsNeverTrainAndBroadcastTheBias) {
+  const model_data data = FromText(R"(
+      w = Constant<value = float[1, 1] {2}>()
+      b = Constant<value = float[1] {1}>()
+      d = Dropout<ratio = 0.9>(x)
+      y = Gemm(d, w, b))",
+                                   6);
+  EXPECT_EQ(Evaluate(data, {2, 1}, {1, 2}), Floats({3, 5}));
+}
+
+TEST(MenohTest, LocalFunctionsRun) {
+  const model_data data = FromBytes(R"(
+      <ir_version: 8, opset_import: ["": 17, "mine": 1]>
+      g (float[7] x) => (float[7] y) { y = mine.Twice(x) }
+      <domain: "mine", opset_import: ["": 17]>
+      Twice (a) => (b) { b = Add(a, a) })");
+  EXPECT_EQ(Evaluate(data, {2}, {1, 2}), Floats({2, 4}));
+}
+
 TEST(MenohTest, SoftmaxFlattensUnlessTheFileSaysOtherwise) {
   model_data data;
   AddNode(data, "Softmax", {"x"});
