@@ -1,5 +1,7 @@
 #include "ops/indexing.h"
 
+#include <cmath>
+
 #include "ref/copier.h"
 
 namespace sard::ref {
@@ -36,7 +38,7 @@ T Combine(ScatterReduction reduction, T old, T update) {
   if (reduction == ScatterReduction::kAdd) return old + update;
   if (reduction == ScatterReduction::kMul) return old * update;
   const bool wins = reduction == ScatterReduction::kMax ? update > old : update < old;
-  return wins || update != update ? update : old;  // NaN wins.
+  return wins || std::isnan(update) ? update : old;  // NaN wins.
 }
 
 // Writes runs of updates into the output, one after another.

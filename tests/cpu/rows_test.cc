@@ -86,8 +86,8 @@ TEST(PoolTest, WindowsAndChannels) {
        {"MaxPool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]>",
         "MaxPool<kernel_shape = [2, 3], dilations = [2, 1], strides = [3, 2], ceil_mode = 1>",
         "AveragePool<kernel_shape = [3, 2], pads = [2, 1, 0, 1]>",
-        "AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], "
-        "count_include_pad = 1, ceil_mode = 1>",
+        ("AveragePool<kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1], "
+         "count_include_pad = 1, ceil_mode = 1>"),
         "GlobalAveragePool", "GlobalMaxPool"}) {
     for (const int64_t channels : {1, 8, 19, 64, 70}) {
       GraphCase pool(Format("y = {}(x)", op), {{"x", {2, channels, 10, 9}}});
@@ -120,8 +120,8 @@ TEST(CopyTest, EveryKind) {
           "a, y = Split<axis = 2, num_outputs = 2>(x)",
           "i = Constant<value_ints = [-1, 0, 2, 0]>() y = Gather<axis = 1>(x, i)",
           "s = Constant<value_ints = [2, 1, 1, 1]>() y = Expand(x, s)",
-          "a = Constant<value_ints = [-1]>() b = Constant<value_ints = [0]>() y = Slice(x, a, b, "
-          "a, a)"}) {
+          ("a = Constant<value_ints = [-1]>() b = Constant<value_ints = [0]>() y = Slice(x, a, b, "
+           "a, a)")}) {
       GraphCase(nodes, {{"x", shape}}).ExpectTunedMatchesReference(0);
     }
   }

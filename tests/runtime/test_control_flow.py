@@ -99,8 +99,10 @@ def test_loop_finds_a_change_that_takes_several_iterations_to_arrive(length):
     shifts = " ".join(f"n{i} = Identity(v{i + 1})" for i in range(length - 1))
     model = parse(f"""
         main (int64 trips, float[1] x) => (y0) {{
-            {", ".join(f"y{i}" for i in range(length))} = Loop(trips, "", {", ".join("x" * length)}) <
-                body = step (i, c, {", ".join(values)}) => (c, {", ".join(values).replace("v", "n")}) {{
+            {", ".join(f"y{i}" for i in range(length))} =
+            Loop(trips, "", {", ".join("x" * length)}) <
+                body = step (i, c, {", ".join(values)})
+                => (c, {", ".join(values).replace("v", "n")}) {{
                     {shifts}
                     n{length - 1} = Concat<axis = 0>({values[-1]}, x)
                 }}

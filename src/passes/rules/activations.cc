@@ -26,8 +26,11 @@ std::optional<Clamp> BoundsOf(const GraphView& graph, const Node* node) {
   if (AsUnary(graph, node, Fn::kRelu)) return Clamp{node->inputs[0], 0};
   if (const auto clip = graph.Match<ops::Clip>(node)) {
     Clamp clamp{clip.input(0), clip->min, clip->max};
-    if (node->HasInput(1) && !(clamp.low = graph.Scalar(clip.input(1)))) return std::nullopt;
-    if (node->HasInput(2) && !(clamp.high = graph.Scalar(clip.input(2)))) return std::nullopt;
+    if (node->HasInput(1)) clamp.low = graph.Scalar(clip.input(1));
+    if (node->HasInput(2)) clamp.high = graph.Scalar(clip.input(2));
+    if ((node->HasInput(1) && !clamp.low) || (node->HasInput(2) && !clamp.high)) {
+      return std::nullopt;
+    }
     return clamp;
   }
   const auto pick = graph.Match<ops::Variadic>(node);
