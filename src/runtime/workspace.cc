@@ -41,12 +41,4 @@ std::byte* Workspace::Scratch(int64_t bytes) {
   return scratch_.data();
 }
 
-uint64_t Workspace::NextSeed() {
-  // One step of SplitMix64, so that neighbouring seeds give unrelated streams.
-  uint64_t bits = seed_ += 0x9E3779B97F4A7C15;
-  bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
-  bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
-  return bits ^ bits >> 31;
-}
-
 }  // namespace sard::runtime

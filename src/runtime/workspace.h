@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/split_mix.h"
 #include "base/thread_pool.h"
 #include "sard/limits.h"
 
@@ -42,7 +43,7 @@ class Workspace {
   int64_t bytes_left() const { return limits_.max_memory - held_; }
   void CheckMemory(int64_t bytes) const;
   std::byte* Scratch(int64_t bytes);
-  uint64_t NextSeed();
+  uint64_t NextSeed() { return NextRandomBits(seed_); }
 
  private:
   ThreadPool& pool_;
