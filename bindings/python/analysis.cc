@@ -90,10 +90,11 @@ void BindInference(nb::module_& module) {
              const auto held = std::make_shared<const Model>(std::move(model));
              return HeldInference{held, Inference(*held, options)};
            }))
-      .def("infer_shapes", Unlocked(+[](Model model, const InferOptions& options) {
-             InferenceSummary summary = InferShapes(model, options);
-             return std::pair(std::move(model), std::move(summary));
-           }))
+      // In place, as copying the model would take a third as long again.
+      .def("infer_shapes",
+           [](PackedModel& packed, nb::handle options) {
+             return ToPython(InferShapes(packed.model, FromPython<InferOptions>(options)));
+           })
       .def("infer_graph", Unlocked(+[](Graph graph, const std::vector<Opset>& opsets,
                                        const InferOptions& options) {
              InferenceSummary summary = InferShapes(graph, opsets, options);

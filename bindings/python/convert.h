@@ -36,6 +36,10 @@ template <class T>
 nb::object ToPython(const T& value) {
   return Converter<T>::To(value);
 }
+// A sard.Model stays in this form until Python first looks inside it. The GIL guards it.
+struct PackedModel {
+  Model model;
+};
 nb::object ToPython(Model&& model);
 template <class First, class Second>
 nb::object ToPython(std::pair<First, Second>&& pair) {

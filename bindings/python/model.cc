@@ -102,11 +102,6 @@ nb::object Converter<ValueType>::To(const ValueType& value) {
 
 namespace {
 
-// A sard.Model stays in this form until Python first looks inside it. It never changes.
-struct PackedModel {
-  Model model;
-};
-
 nb::handle ModelClass() {
   static const nb::handle type = Import("sard", "Model");
   return type;

@@ -19,7 +19,7 @@ constexpr int kStrip = 7;
 
 // One vector of channels for kPixels neighbours in a row. With the width and the stride known, each
 // input is loaded once for all the windows that it is in. A width of 0 stands for any window.
-template <int kPixels, int kWidth, int kStride>
+template <int kPixels, int kWidth, int kStride, int kDilation>
 HWY_INLINE void Convolve(const Depthwise& task, const float* in, int64_t channel, float* out) {
   Vec sums[kPixels];
   SARD_UNROLL for (Vec& sum : sums) sum = Load(task.bias + channel);
@@ -29,11 +29,15 @@ HWY_INLINE void Convolve(const Depthwise& task, const float* in, int64_t channel
     if constexpr (kWidth > 0) {
       Vec taps[kWidth];
       SARD_UNROLL for (int x = 0; x < kWidth; ++x, weights += kPanel) taps[x] = Load(weights);
-      _Pragma("GCC unroll 32") for (int at = 0; at < (kPixels - 1) * kStride + kWidth; ++at) {
+      _Pragma("GCC unroll 32") for (int at = 0;
+                                    at <= (kPixels - 1) * kStride + (kWidth - 1) * kDilation;
+                                    ++at) {
         const Vec value = Load(in + at * kPanel);
         SARD_UNROLL for (int i = 0; i < kPixels; ++i) {
           const int x = at - i * kStride;
-          if (x >= 0 && x < kWidth) AddProduct(sums[i], value, taps[x]);
+          if (x >= 0 && x % kDilation == 0 && x / kDilation < kWidth) {
+            AddProduct(sums[i], value, taps[x / kDilation]);
+          }
         }
       }
     } else {
@@ -59,7 +63,7 @@ HWY_INLINE void Convolve(const Depthwise& task, const float* in, int64_t channel
     std::memcpy(out + channel + i * stride, ragged[i], count * sizeof(float));
 }
 
-template <int kPixels, int kWidth, int kStride>
+template <int kPixels, int kWidth, int kStride, int kDilation = 1>
 HWY_NOINLINE void ConvolveRows(
     const Depthwise task) {  // NOLINT(performance-*): a copy cannot alias.
   for (int64_t y = 0; y < task.height; ++y) {
@@ -69,8 +73,8 @@ HWY_NOINLINE void ConvolveRows(
       const int64_t x =
           std::min(next, task.width - kPixels);  // The last strip overlaps the one before.
       for (int64_t channel = 0; channel < task.channels; channel += kLanes) {
-        Convolve<kPixels, kWidth, kStride>(task, in + x * task.stride_x * kPanel, channel,
-                                           out + x * task.output_pixel_stride);
+        Convolve<kPixels, kWidth, kStride, kDilation>(task, in + x * task.stride_x * kPanel,
+                                                      channel, out + x * task.output_pixel_stride);
       }
     }
     if (!task.activation.IsClamp()) {
@@ -82,14 +86,16 @@ HWY_NOINLINE void ConvolveRows(
 
 void ConvolveDepthwise(const Depthwise& task) {
   if (task.width < kStrip) return ConvolveRows<1, 0, 0>(task);
-  const auto is = [&](int64_t width, int64_t stride) {
-    return task.kernel_width == width && task.stride_x == stride && task.dilation_x == 1;
+  const auto is = [&](int64_t width, int64_t stride, int64_t dilation = 1) {
+    return task.kernel_width == width && task.stride_x == stride && task.dilation_x == dilation;
   };
   if (is(3, 1)) return ConvolveRows<kStrip, 3, 1>(task);
   if (is(3, 2)) return ConvolveRows<kStrip, 3, 2>(task);
   if (is(5, 1)) return ConvolveRows<kStrip, 5, 1>(task);
   if (is(5, 2)) return ConvolveRows<kStrip, 5, 2>(task);
   if (is(7, 1)) return ConvolveRows<kStrip, 7, 1>(task);
+  if (is(3, 1, 2)) return ConvolveRows<kStrip, 3, 1, 2>(task);
+  if (is(5, 1, 2)) return ConvolveRows<kStrip, 5, 1, 2>(task);
   ConvolveRows<kStrip, 0, 0>(task);
 }
 

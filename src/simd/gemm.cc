@@ -220,7 +220,7 @@ void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float s
 }
 
 void Transpose(const void* source, int64_t source_stride, const Block& target) {
-  const auto at = [&](int64_t row, int64_t column) {
+  const auto at = [=](int64_t row, int64_t column) {
     return static_cast<const uint8_t*>(source) + (row * source_stride + column) * sizeof(float);
   };
   int64_t whole_rows = 0, whole_columns = 0;
@@ -251,10 +251,15 @@ void Transpose(const void* source, int64_t source_stride, const Block& target) {
     }
   }
 #endif
-  for (int64_t i = whole_columns == target.columns ? whole_rows : 0; i < target.rows; ++i) {
-    for (int64_t j = i < whole_rows ? whole_columns : 0; j < target.columns; ++j) {
-      std::memcpy(target.data + i * target.stride + j, at(j, i), sizeof(float));
-    }
+  // What is left is two thin strips. Each is walked along its length.
+  float* const out = target.data;
+  const int64_t stride = target.stride, rows = target.rows, columns = target.columns;
+  for (int64_t j = whole_columns; j < columns; ++j) {
+    for (int64_t i = 0; i < rows; ++i) std::memcpy(out + i * stride + j, at(j, i), sizeof(float));
+  }
+  for (int64_t i = whole_rows; i < rows; ++i) {
+    for (int64_t j = 0; j < whole_columns; ++j)
+      std::memcpy(out + i * stride + j, at(j, i), sizeof(float));
   }
 }
 

@@ -93,7 +93,8 @@ TEST(ConvTest, WinogradAroundItsTilesAndBlocks) {
 TEST(DepthwiseTest, WidthsAroundTheStrip) {
   const struct {
     int64_t kernel, stride, dilation;
-  } windows[] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1}, {7, 1, 1}, {3, 1, 2}, {2, 3, 1}};
+  } windows[] = {{3, 1, 1}, {3, 2, 1}, {5, 1, 1}, {5, 2, 1},
+                 {7, 1, 1}, {3, 1, 2}, {5, 1, 2}, {2, 3, 1}};
   for (const auto& [kernel, stride, dilation] : windows) {
     for (const auto& [channels, width] :
          {std::pair<int64_t, int64_t>{3, 6}, {16, 7}, {21, 15}, {70, 22}}) {

@@ -218,7 +218,9 @@ class Model(_Packable):
     ) -> InferenceSummary:
         """Writes what `infer` finds into `value_info` and the outputs."""
         options = {"strict": strict, "dims": dims, "registry": registry, "limits": limits}
-        inferred, summary = _core.infer_shapes(self, options)
+        inferred = self if self._packed else self.copy()
+        assert inferred._packed
+        summary = _core.infer_shapes(inferred._packed, options)
         self._adopt(inferred)
         return summary
 

@@ -51,8 +51,7 @@ class DepthwiseKernel final : public Kernel {
     ScratchLayout scratch;
     const int64_t lines = (band - 1) * down.stride + down.span();
     const auto buffers = scratch.Reserve(CheckedMul(lines, line), ctx.pool().threads());
-    const auto expanded = scratch.Reserve(
-        op_.expansion ? (along.input + kExpandedPixels) * panel_ : 0, ctx.pool().threads());
+    const auto expanded = scratch.Reserve(kExpandedPixels * panel_, ctx.pool().threads());
     scratch.Allocate(ctx);
     ctx.pool().For(x.shape()[0] * bands * panels, [&](int64_t task, int thread) {
       const int64_t image = task / panels / bands, top = task / panels % bands * band,
@@ -93,7 +92,7 @@ class DepthwiseKernel final : public Kernel {
 
  private:
   // Narrow images are expanded several rows at a time, to make whole tiles.
-  static constexpr int64_t kExpandedPixels = 84;
+  static constexpr int64_t kWideRow = 22, kExpandedPixels = 84;
 
   // Rows of the input. Those above and below the image are padding.
   struct Band {
@@ -103,39 +102,44 @@ class DepthwiseKernel final : public Kernel {
     int64_t first_row, rows;
   };
 
+  // Computes the 1x1 convolution for some pixels, in whole vectors.
+  void Expand(const Band& band, const float* pixels, int64_t count,
+              const simd::Activation& activation, float* target, bool prefetches) const {
+    const Matrix& matrix = expansion_.matrix();
+    const int64_t p = band.first_channel / panel_;
+    simd::MultiplyPanel({pixels, band.pixel_stride, matrix.depth}, matrix.Panel(p),
+                        matrix.Stride(p),
+                        {.bias = &expansion_bias_[band.first_channel], .activation = activation},
+                        {target, panel_, count, matrix.Stride(p)},
+                        {matrix.Panel(p + 1), prefetches ? matrix.depth * panel_ : 0});
+  }
+
   void Fill(const Band& band, const Window2D& window, float* buffer, float* expanded) const {
     const int64_t width = window.x.input, before = window.x.pad_begin * panel_;
     const int64_t line = before + (width + window.x.pad_end) * panel_;
     const int64_t top = std::clamp<int64_t>(-band.first_row, 0, band.rows);
     const int64_t bottom =
         width == 0 ? top : std::clamp(window.y.input - band.first_row, top, band.rows);
-    const int64_t step = op_.expansion
-                             ? std::max<int64_t>(kExpandedPixels / std::max<int64_t>(width, 1), 1)
-                             : band.rows;
+    const int64_t whole_vectors = RoundUp(band.channels, simd::Lanes());
+    // The lanes past the last channel are computed too, and stale bits could be slow denormals.
+    const bool ragged = !op_.expansion && whole_vectors != band.channels;
     float* zeros_from = buffer;
-    for (int64_t first = top; first < bottom; first += step) {
-      const int64_t count = std::min(step, bottom - first);
-      const float* pixels = band.image + (band.first_row + first) * width * band.pixel_stride;
-      simd::Operand source = {pixels + band.first_channel, band.pixel_stride};
-      int64_t columns = band.channels;
-      if (op_.expansion) {
-        const Matrix& matrix = expansion_.matrix();
-        const int64_t p = band.first_channel / panel_;
-        columns = matrix.Stride(p);
-        simd::MultiplyPanel({pixels, band.pixel_stride, matrix.depth}, matrix.Panel(p), columns,
-                            {.bias = &expansion_bias_[band.first_channel]},
-                            {expanded, panel_, count * width, columns},
-                            {matrix.Panel(p + 1), first == top ? matrix.depth * panel_ : 0});
-        source = {expanded, panel_};
-      }
-      for (int64_t row = first; row < first + count; ++row, source.data += width * source.stride) {
-        float* target = buffer + row * line + before;
-        // The lanes past the last channel are computed too, and stale bits could be slow denormals.
-        std::fill(zeros_from, columns % simd::Lanes() == 0 ? target : target + width * panel_,
-                  0.0F);
-        simd::Activate(op_.expansion.value_or(simd::Activation()), source,
-                       {target, panel_, width, columns});
-        zeros_from = target + width * panel_;
+    for (int64_t row = top; row < bottom; ++row) {
+      const float* pixels = band.image + (band.first_row + row) * width * band.pixel_stride;
+      float* target = buffer + row * line + before;
+      std::fill(zeros_from, ragged ? target + width * panel_ : target, 0.0F);
+      zeros_from = target + width * panel_;
+      if (!op_.expansion) {
+        simd::Activate({}, {pixels + band.first_channel, band.pixel_stride},
+                       {target, panel_, width, band.channels});
+      } else if (width >= kWideRow) {
+        Expand(band, pixels, width, *op_.expansion, target, row == top);
+      } else {
+        const int64_t step = kExpandedPixels / width, place = (row - top) % step;
+        if (place == 0)
+          Expand(band, pixels, std::min(step, bottom - row) * width, {}, expanded, row == top);
+        simd::Activate(*op_.expansion, {expanded + place * width * panel_, panel_},
+                       {target, panel_, width, whole_vectors});
       }
     }
     std::fill(zeros_from, buffer + band.rows * line, 0.0F);
