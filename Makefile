@@ -14,7 +14,7 @@ export CCACHE_BASEDIR = $(CURDIR)
 demo:
 	@scripts/install-packages $(BUILD_PACKAGES)
 	cmake --preset release
-	cmake --build --preset release -j $(JOBS)
+	cmake --build --preset release -j $(JOBS) --target sard_cli
 	build/release/bin/sard run examples/digits/digits.onnx -i examples/digits/digit.png \
 	  --labels examples/digits/labels.txt
 
