@@ -10,7 +10,8 @@
 
 namespace sard {
 
-enum class ErrorKind {
+// Exported because the classes below have the visibility of their template argument.
+enum class SARD_API ErrorKind {
   kFile,         // A file cannot be opened, read or written.
   kFormat,       // Bytes or text are not in the format that was expected.
   kModel,        // The model breaks a rule of ONNX.
@@ -19,6 +20,7 @@ enum class ErrorKind {
   kInput,        // The caller passed a wrong name, option or value.
   kLimit,        // One of the `Limits` would be exceeded.
   kRun,          // The data made a run fail, as with an index out of range.
+  kCancelled,    // The caller cancelled the work, or its deadline passed.
 };
 
 // The name of the kind's class, such as "ShapeError".
@@ -54,6 +56,7 @@ using UnsupportedError = ErrorOf<ErrorKind::kUnsupported>;
 using InputError = ErrorOf<ErrorKind::kInput>;
 using LimitError = ErrorOf<ErrorKind::kLimit>;
 using RunError = ErrorOf<ErrorKind::kRun>;
+using CancelledError = ErrorOf<ErrorKind::kCancelled>;
 
 // Throws the class that belongs to `kind`.
 [[noreturn]] SARD_API void Throw(ErrorKind kind, std::string message);

@@ -5,7 +5,7 @@ namespace sard {
 std::string_view ToString(ErrorKind kind) {
   constexpr std::string_view kNames[] = {"FileError",  "FormatError",      "ModelError",
                                          "ShapeError", "UnsupportedError", "InputError",
-                                         "LimitError", "RunError"};
+                                         "LimitError", "RunError",         "CancelledError"};
   return kNames[static_cast<int>(kind)];
 }
 
@@ -22,6 +22,7 @@ void Throw(ErrorKind kind, std::string message) {
     case ErrorKind::kUnsupported: throw UnsupportedError(std::move(message));
     case ErrorKind::kInput: throw InputError(std::move(message));
     case ErrorKind::kLimit: throw LimitError(std::move(message));
+    case ErrorKind::kCancelled: throw CancelledError(std::move(message));
     case ErrorKind::kRun: break;
   }
   throw RunError(std::move(message));
