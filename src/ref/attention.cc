@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/thread_pool.h"
+#include "ops/group_query_attention.h"
 #include "ref/dense.h"
 
 namespace sard::ref {
@@ -213,6 +214,17 @@ std::vector<int64_t> CacheRows(const KernelContext& ctx, const HeadLayout& x) {
   return rows;
 }
 
+void Turn(double* vector, const double* cosines, const double* sines, int64_t pairs,
+          bool interleaved) {
+  for (int64_t i = 0; i < pairs; ++i) {
+    double& real = vector[interleaved ? 2 * i : i];
+    double& imaginary = vector[interleaved ? 2 * i + 1 : i + pairs];
+    const double turned = cosines[i] * real - sines[i] * imaginary;
+    imaginary = sines[i] * real + cosines[i] * imaginary;
+    real = turned;
+  }
+}
+
 void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
   Heads x(ctx.Input(0), op.num_heads);
   const Doubles cosines = ctx.Input(1).ToVector<double>();
@@ -222,17 +234,116 @@ void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
   ForEachRow(ctx, x.layout, x.layout.size, [&](const Row& row) {
     double* vector = &x.values[x.layout.At(row.sample, row.head, row.position)];
     const int64_t first = cache_rows[row.sample * x.layout.length + row.position] * pairs;
-    for (int64_t i = 0; i < pairs; ++i) {
-      double& real = vector[op.interleaved ? 2 * i : i];
-      double& imaginary = vector[op.interleaved ? 2 * i + 1 : i + pairs];
-      const double turned = cosines[first + i] * real - sines[first + i] * imaginary;
-      imaginary = sines[first + i] * real + cosines[first + i] * imaginary;
-      real = turned;
-    }
+    Turn(vector, cosines.data() + first, sines.data() + first, pairs, op.interleaved);
   });
   ctx.Output(0).Assign(x.values);
 }
 SARD_REFERENCE_KERNEL(RotaryEmbedding);
+
+// The query, key or value of a GroupQueryAttention, unpacked and turned.
+class NewVectors {
+ public:
+  using Op = ops::GroupQueryAttention;
+
+  NewVectors(const Op& op, const KernelContext& ctx, Op::Inputs input)
+      : op_(op),
+        ctx_(ctx),
+        turns_(op.rotary && input != Op::kValue),
+        source_(ctx.Input(ctx.HasInput(input) ? input : Op::kQuery)) {
+    const int64_t all_heads = op.query_heads + (ctx.HasInput(Op::kKey) ? 0 : 2 * op.key_heads);
+    size_ = ctx.Input(Op::kQuery).shape()[2] / all_heads;
+    if (!ctx.HasInput(input)) first_head_ = op.query_heads + (input - Op::kKey) * op.key_heads;
+  }
+
+  Doubles At(int64_t sample, int64_t head, int64_t token) const {
+    const Shape& shape = source_.shape();
+    Doubles vector =
+        Read(source_, (sample * shape[1] + token) * shape[2] + (first_head_ + head) * size_, size_);
+    if (!turns_) return vector;
+    const int64_t pairs = ctx_.Input(Op::kCosines).shape()[1];
+    const int64_t first = pairs * Op::PositionOf(ctx_, sample, Op::TokensOf(ctx_, sample), token);
+    Turn(vector.data(), Read(ctx_.Input(Op::kCosines), first, pairs).data(),
+         Read(ctx_.Input(Op::kSines), first, pairs).data(), pairs, op_.interleaved);
+    return vector;
+  }
+
+  // A sample's past, its new vectors and zeros, as [batch, heads, capacity, size].
+  Tensor AppendedTo(const Tensor* past, int64_t capacity) const {
+    const Shape shape = {source_.shape()[0], op_.key_heads, capacity, size_};
+    CheckRoom(ctx_, {shape[0], shape[1], capacity, size_});
+    Tensor cache(source_.type(), shape);
+    for (int64_t plane = 0; plane * capacity * size_ < cache.size(); ++plane) {
+      const int64_t sample = plane / op_.key_heads;
+      const int64_t before = Op::TokensOf(ctx_, sample).past;
+      const int64_t first = plane * capacity * size_;
+      if (before > 0)
+        CopyElements(*past, plane * past->shape()[2] * size_, cache, first, before * size_);
+      for (int64_t token = 0; token < source_.shape()[1]; ++token) {
+        const Tensor vector =
+            Tensor::Of({size_}, At(sample, plane % op_.key_heads, token), cache.type());
+        CopyElements(vector, 0, cache, first + (before + token) * size_, size_);
+      }
+    }
+    return cache;
+  }
+
+ private:
+  // The tables may be far larger than what a run reads of them.
+  static Doubles Read(const Tensor& tensor, int64_t first, int64_t count) {
+    Tensor part(tensor.type(), {count});
+    CopyElements(tensor, first, part, 0, count);
+    return part.ToVector<double>();
+  }
+
+  const Op& op_;
+  const KernelContext& ctx_;
+  bool turns_;
+  const Tensor& source_;
+  int64_t size_ = 0;
+  int64_t first_head_ = 0;
+};
+
+void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
+  using Op = ops::GroupQueryAttention;
+  const Tensor* past_key = ctx.OptionalInput(Op::kPastKey);
+  const int64_t capacity = std::max<int64_t>(ctx.Input(Op::kTotalLength).data<int32_t>()[0],
+                                             past_key != nullptr ? past_key->shape()[2] : 0);
+  const NewVectors query(op, ctx, Op::kQuery);
+  const Heads key(NewVectors(op, ctx, Op::kKey).AppendedTo(past_key, capacity), 0);
+  const Heads value(
+      NewVectors(op, ctx, Op::kValue).AppendedTo(ctx.OptionalInput(Op::kPastValue), capacity), 0);
+  const HeadLayout output(ctx.Output(Op::kY).shape(), op.query_heads);
+  const Doubles bias = ValuesOr(ctx, Op::kBias, 1);
+  const Shape strides =
+      BroadcastStrides(ctx.HasInput(Op::kBias) ? ctx.Input(Op::kBias).shape() : Shape(), 4);
+  const Doubles sinks =
+      ValuesOr(ctx, Op::kSinks, ctx.HasInput(Op::kSinks) ? 0 : 1, op.smooth ? 0 : -INFINITY);
+  const double scale = ops::ScoreScale(op.scale, output.size);
+  Doubles y(CheckRoom(ctx, {ctx.Output(Op::kY).size()}));
+  const auto attend = [&](const Row& row) {
+    const Op::Tokens tokens = Op::TokensOf(ctx, row.sample);
+    const int64_t first = op.FirstKey(tokens, row.position);
+    const int64_t end = op.EndKey(tokens, row.position);
+    const int64_t head = row.head / (op.query_heads / op.key_heads);
+    const Doubles vector = query.At(row.sample, row.head, row.position);
+    Doubles scores;
+    for (int64_t j = first; j < end; ++j) {
+      double score = scale * Dot(vector.data(), key.At(row.sample, head, j), output.size);
+      if (op.softcap > 0) score = op.softcap * std::tanh(score / op.softcap);
+      scores.push_back(score + bias[Offset({row.sample, row.head, row.position, j}, strides)]);
+    }
+    scores.push_back(sinks[row.head % sinks.size()]);
+    Softmax(scores.data(), std::ssize(scores));
+    MultiplyAdd(scores.data(), value.At(row.sample, head, first),
+                &y[output.At(row.sample, row.head, row.position)], 1, end - first, output.size,
+                output.size);
+  };
+  if (!y.empty()) ForEachRow(ctx, output, capacity * output.size, attend);
+  ctx.Output(Op::kY).Assign(y);
+  AssignIfWanted(ctx, Op::kPresentKey, key.values);
+  AssignIfWanted(ctx, Op::kPresentValue, value.values);
+}
+SARD_REFERENCE_KERNEL(GroupQueryAttention);
 
 void Run(const ops::LinearAttention& op, KernelContext& ctx) {
   using enum ops::LinearAttention::Inputs;

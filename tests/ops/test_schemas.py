@@ -86,7 +86,7 @@ def differences(ours, theirs):
             yield f"{key} is {got!r}, but in onnx {want!r}"
 
 
-NOT_IN_ONNX = {("Tokenizer", "com.microsoft")}
+NOT_IN_ONNX = {key for key in OURS if key[1] == "com.microsoft"}
 
 
 @pytest.mark.parametrize(
