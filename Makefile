@@ -2,7 +2,8 @@
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libfmt-dev \
   libcli11-dev nlohmann-json3-dev libstb-dev libre2-dev libutf8proc-dev zlib1g-dev
-TEST_PACKAGES = dpkg-dev file libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
+TEST_PACKAGES = chromium graphviz \
+  dpkg-dev file libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
 
 VENV = build/venv
 JOBS = $(shell nproc)

@@ -74,6 +74,13 @@ std::string Arguments::Text(std::string_view name, std::string_view otherwise) c
   return Has(name) ? Texts(name).back() : std::string(otherwise);
 }
 
+std::string Arguments::OutputPath(std::string_view name, std::string_view suffix) const {
+  std::string path = Text(name);
+  const std::string ending = path.substr(path.size() - std::min(path.size(), suffix.size()));
+  if (!Has(name) || strcasecmp(ending.c_str(), std::string(suffix).c_str()) == 0) return path;
+  throw UsageError(Format("{} takes a file that ends in {}, not {}.", name, suffix, Quoted(path)));
+}
+
 std::vector<std::string> Arguments::List(std::string_view name) const {
   std::vector<std::string> items;
   for (const std::string& text : Texts(name)) {

@@ -42,6 +42,8 @@ class Arguments {
   bool Has(std::string_view name) const { return !Texts(name).empty(); }
   const std::vector<std::string>& Texts(std::string_view name) const;
   std::string Text(std::string_view name, std::string_view otherwise = "") const;
+  // A file to write, or nothing. It must end in `suffix`, so that a slip cannot replace a model.
+  std::string OutputPath(std::string_view name, std::string_view suffix) const;
   // The values of a repeated option, each of which may be a list with commas.
   std::vector<std::string> List(std::string_view name) const;
   int64_t Int(std::string_view name, int64_t otherwise, int64_t least = 0,

@@ -13,6 +13,11 @@ set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES COMPILE_OPTIONS -O2)
 
+include(${PROJECT_SOURCE_DIR}/cmake/ReportPage.cmake)
+sard_embed_report_page(${CMAKE_CURRENT_BINARY_DIR}/generated)
+set_source_files_properties(report/page.cc PROPERTIES
+                            INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 add_library(sard SHARED)
 add_library(sard::sard ALIAS sard)
 target_link_libraries(sard PRIVATE sard_objects)

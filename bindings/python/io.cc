@@ -3,6 +3,7 @@
 
 #include "bindings.h"
 #include "sard/random_inputs.h"
+#include "sard/report.h"
 #include "sard/serialize.h"
 #include "sard/tensor_io.h"
 #include "sard/text.h"
@@ -94,6 +95,7 @@ void BindIo(nb::module_& module) {
              return LoadModel(bytes, options);
            }))
       .def("save_model", Unlocked(SaveModel))
+      .def("to_html", Unlocked(+[](const Model& model) { return ToHtml(model); }))
       .def("value_to_bytes", Converting(+[](const nb::object& value, const ValueType& type) {
              std::vector<nb::object> sources;
              return Bytes(SerializeValue(ViewOfPython(value, type, sources)));

@@ -1,90 +1,21 @@
 // bench and profile, which share their way of repeating runs.
 #include <algorithm>
-#include <chrono>
 #include <cmath>
-#include <functional>
 #include <numeric>
 
-#include "cli/common_options.h"
-#include "cli/inputs.h"
 #include "cli/terminal.h"
+#include "cli/trial.h"
+#include "sard/report.h"
 
 namespace sard::cli {
 namespace {
 
-constexpr int64_t kMostRuns = 10'000'000;
-
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+void PrintConditions(const Trial& trial) {
+  Table table;
+  for (const auto& [name, value] : trial.Conditions()) table.Add({name, value});
+  table.Print();
+  PrintLine();
 }
-
-Options RepeatFlags() {
-  return {{"--runs", "N", "The number of timed runs (as many as fit in --seconds)"},
-          {"--seconds", "X", "How long to keep running (1)"},
-          {"--warmup", "N", "Untimed runs after the first (2)"}};
-}
-
-// A session that has its inputs, and has run once.
-class Trial {
- public:
-  explicit Trial(const Arguments& arguments)
-      : runs_(arguments.Int("--runs", 0, 1, kMostRuns)),
-        warmup_(arguments.Int("--warmup", 2)),
-        seconds_(arguments.Number("--seconds", 1)),
-        options_(ReadProgramOptions(arguments)),
-        start_(Now()),
-        session_(Program(ReadModel(arguments), options_)),
-        load_seconds_(Now() - start_),
-        inputs_(ReadInputs(arguments, session_.program().model(), true)) {
-    for (const auto& [name, value] : inputs_) session_.SetInput(name, value);
-    const double before = Now();
-    session_.Run();
-    first_run_seconds_ = Now() - before;
-  }
-
-  void Repeat(const std::function<void(Session&)>& run) {
-    for (int64_t i = 0; i < warmup_; ++i) session_.Run();
-    const double end = Now() + seconds_;
-    int64_t done = 0;
-    do {
-      run(session_);
-    } while (++done < (runs_ > 0 ? runs_ : kMostRuns) && (runs_ > 0 || Now() < end));
-  }
-
-  Json Describe() const {
-    Json inputs = Json::Array();
-    for (const auto& [name, value] : inputs_)
-      inputs.Add(ToJson(ValueInfo(name, ValueType::Of(value))));
-    return Json::Object({{"inputs", inputs},
-                         {"threads", session_.program().threads()},
-                         {"instruction_set", Program::InstructionSet()},
-                         {"load_seconds", load_seconds_},
-                         {"first_run_seconds", first_run_seconds_}});
-  }
-
-  void PrintDescription() const {
-    Table table;
-    for (const auto& [name, value] : inputs_)
-      table.Add({"input", Format("{}: {}", name, ToString(ValueType::Of(value)))});
-    table.Add(
-        {"threads", Format("{} ({})", session_.program().threads(), Program::InstructionSet())});
-    table.Add({"load", SecondsText(load_seconds_)});
-    table.Add({"first run", SecondsText(first_run_seconds_)});
-    table.Print();
-    PrintLine();
-  }
-
- private:
-  int64_t runs_;  // 0 to go by the time.
-  int64_t warmup_;
-  double seconds_;
-  ProgramOptions options_;
-  double start_;
-  Session session_;
-  double load_seconds_;
-  Inputs inputs_;
-  double first_run_seconds_ = 0;
-};
 
 int Bench(const Arguments& arguments) {
   Trial trial(arguments);
@@ -117,28 +48,11 @@ int Bench(const Arguments& arguments) {
     report.Print();
     return kSuccess;
   }
-  trial.PrintDescription();
+  PrintConditions(trial);
   Table table(headings);
   table.Add(row);
   table.Print();
   return kSuccess;
-}
-
-// Each step at its best, which leaves out what else the machine was doing.
-std::vector<StepProfile> ProfileSteps(Trial& trial) {
-  std::vector<StepProfile> best;
-  trial.Repeat([&](Session& session) {
-    std::vector<StepProfile> steps = session.Profile();
-    for (size_t i = 0; i < steps.size() && steps.size() == best.size(); ++i) {
-      steps[i].seconds = std::min(steps[i].seconds, best[i].seconds);
-    }
-    best = std::move(steps);
-  });
-  // Each operator has its own reference kernel, so they are summed apart.
-  for (StepProfile& step : best) {
-    if (!step.tuned) step.kernel = step.op_type;
-  }
-  return best;
 }
 
 struct KernelTotal {
@@ -213,13 +127,17 @@ Json ProfileJson(const Trial& trial, const std::vector<StepProfile>& steps) {
 
 int Profile(const Arguments& arguments) {
   const auto top = static_cast<size_t>(arguments.Int("--top", 20));
+  const std::string trace = arguments.OutputPath("--trace", ".json");
   Trial trial(arguments);
-  std::vector<StepProfile> steps = ProfileSteps(trial);
+  auto [steps, quickest_run] = trial.Profile();
+  if (!trace.empty()) SaveTrace(quickest_run, trace);
   double seconds = 0;
   double reference_seconds = 0;
-  for (const StepProfile& step : steps) {
+  for (StepProfile& step : steps) {
     seconds += step.seconds;
-    if (!step.tuned) reference_seconds += step.seconds;
+    if (step.tuned) continue;
+    reference_seconds += step.seconds;
+    step.kernel = step.op_type;  // Each operator has its own reference kernel.
   }
   if (arguments.Has("--json")) {
     Json report = ProfileJson(trial, steps);
@@ -241,7 +159,7 @@ int Profile(const Arguments& arguments) {
   Table table({">time", ">share", ">GFLOP/s", ">GB/s", "kind", "kernel", "output", "step"});
   for (const StepProfile& step : steps)
     table.Add(CostRow(step, seconds, {ToString(step.output_type), step.name}));
-  trial.PrintDescription();
+  PrintConditions(trial);
   table.Print();
   if (steps.size() < num_steps)
     PrintLine(Format("... and {} quicker steps, which --all shows", num_steps - steps.size()));
@@ -265,10 +183,12 @@ const Registration kBench({
 const Registration kProfile({
     .name = "profile",
     .summary = "Shows where a run's time goes, by step and by kernel",
-    .example = "sard profile model.onnx --dim batch=8 --top 10",
+    .example = "sard profile model.onnx --dim batch=8 --top 10\n"
+               "sard profile model.onnx --trace trace.json",
     .options = {ModelArgument(),
                 {{"--top", "N", "The number of slowest steps to show (20)"},
-                 {"--all", "", "Shows every step, in the order of the run"}},
+                 {"--all", "", "Shows every step, in the order of the run"},
+                 {"--trace", "FILE", "Writes the quickest run to a .json file, for Perfetto"}},
                 RepeatFlags(),
                 DimFlag(),
                 ProgramFlags(),

@@ -26,10 +26,14 @@ def on_a_terminal(*arguments):
 
 
 def test_every_command_has_help_with_an_example():
-    commands = re.findall(r"^  (\w+)  ", sard("--help").split("Commands:")[1], re.MULTILINE)
-    assert {"run", "info", "bench", "profile", "print", "ops"} <= set(commands)
+    commands = re.findall(r"^  ([\w-]+)  ", sard("--help").split("Commands:")[1], re.MULTILINE)
+    assert {"run", "info", "bench", "profile", "print", "ops", "report"} <= set(commands)
     for command in commands:
-        assert f"Example:\n  sard {command}" in sard(command, "--help")
+        options, examples = sard(command, "--help").split("Example:\n")
+        assert examples.startswith(f"  sard {command}")
+        for line in examples.splitlines():
+            flags = re.findall(r" (--?[a-z][\w-]*)", line.split("|")[0])
+            assert set(flags) <= set(re.findall(r"--?[\w-]+", options)), line
 
 
 @pytest.mark.parametrize(

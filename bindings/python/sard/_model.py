@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -139,6 +140,13 @@ class Model(_Packable):
     def __repr__(self) -> str:
         opsets = {opset.domain: opset.version for opset in self.opsets}
         return f"<Model of {self.graph!r}, opsets {opsets}>"
+
+    def _repr_html_(self) -> str:
+        """Jupyter shows the page of `sard report`, in a frame that cannot reach the notebook."""
+        return (
+            '<iframe title="Model" sandbox="allow-scripts" style="width:100%;height:640px;border:0"'
+            f' srcdoc="{html.escape(_core.to_html(self))}"></iframe>'
+        )
 
     def copy(self) -> Model:
         """A deep copy. It shares the bytes of the weights, which never change."""

@@ -1,0 +1,58 @@
+#include "sard/report.h"
+
+#include "cli/terminal.h"
+#include "cli/trial.h"
+
+namespace sard::cli {
+namespace {
+
+// A model that cannot run is the one that most needs its page, so this only says why.
+bool AddProfile(const Arguments& arguments, ReportOptions& options) {
+  try {
+    Trial trial(arguments);
+    options.profile = trial.Profile().best_steps;
+    options.profile_conditions = trial.Conditions();
+    options.roof_threads = trial.threads();
+    return true;
+  } catch (const Error& error) {
+    PrintError(ToString(error.kind()), Format("the report has no profile: {}", error.what()));
+    return false;
+  }
+}
+
+int Report(const Arguments& arguments) {
+  const std::string path = arguments.OutputPath("--output", ".html");
+  const std::string source = arguments.Text("MODEL");
+  ReportOptions options = {
+      .title = source.substr(source.rfind('/') + 1),
+      .dims = ReadDims(arguments),
+      .layout_seconds = static_cast<double>(arguments.Int("--layout-seconds", 30, 1)),
+      .limits = ReadLimits(arguments)};
+  const Model model = ReadModel(arguments);
+  const bool is_complete = !arguments.Has("--profile") || AddProfile(arguments, options);
+  const std::string fault = SaveReport(model, path, options);
+  if (!fault.empty()) PrintWarning(fault);
+  PrintLine(Format("Wrote {}. Open it in a browser.", path));
+  return is_complete ? kSuccess : kRefused;
+}
+
+const Registration kReport({
+    .name = "report",
+    .summary = "Writes a web page with a model's graph, shapes, faults and costs",
+    .example = "sard report model.onnx -o report.html\n"
+               "sard report model.onnx -o report.html --profile --dim batch=8",
+    .options = {ModelArgument(),
+                {{"-o,--output", "FILE", "Where to write the page, a .html file",
+                  Option::kRequired},
+                 {"--layout-seconds", "N", "How long Graphviz may take (30)"},
+                 {"--profile", "", "Runs the model, and shows where the time goes"}},
+                DimFlag(),
+                RepeatFlags(),
+                ProgramFlags(),
+                InputFlags(),
+                LimitFlags()},
+    .run = Report,
+});
+
+}  // namespace
+}  // namespace sard::cli
