@@ -19,9 +19,11 @@ Program::State::State(Model source, ProgramOptions given)
     : options(std::move(given)),
       model(runtime::Prepare(std::move(source), options)),
       pool(ThreadCount(options)) {
-  if (options.precision == Precision::kBf16) {
-    Fail<UnsupportedError>("there are no bf16 kernels for {}. Use the precision fp32.",
-                           InstructionSet());
+  if (options.precision == Precision::kBf16 && !cpu::HasBf16()) {
+    Fail<UnsupportedError>(
+        "the precision bf16 needs a processor with AVX512_BF16, but the instruction set in use is "
+        "{}, without it. Use the precision fp32.",
+        InstructionSet());
   }
   usual = runtime::Compile(model, options, runtime::Trust::kAsDeclared, pool);
 

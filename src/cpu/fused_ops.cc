@@ -114,7 +114,8 @@ Dim FusedConv::Flops(const ShapeContext& ctx) const {
 
 void FusedGemm::Infer(ShapeContext& ctx) const {
   if (!ctx.HasRank(kX)) return;
-  const ValueType& weights = ctx.Input(kWeights);
+  const ValueType weights =
+      coding ? ValueType(kFloat32, {coding->rows, coding->columns}) : ctx.Input(kWeights);
   ctx.Unify(ctx.Input(kX).dim(-1), weights.dim(transposed ? 1 : 0), "the inner sizes");
   Dims dims = ctx.Input(kX).dims();
   dims.back() = weights.dim(transposed ? 0 : 1);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
+#include "cpu/coding.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "simd/elementwise.h"
@@ -49,6 +50,7 @@ struct FusedConv {
   // If set, x first goes through a 1x1 convolution with this activation, as in an inverted residual
   // block. That result, the block's largest, is never stored whole.
   std::optional<simd::Activation> expansion = {};
+  bool may_round = false;  // Whether x and the weights may be rounded to bfloat16.
 
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
@@ -56,10 +58,14 @@ struct FusedConv {
 
 // activation(x * weights + bias + addend), for x of [..., depth] and a constant matrix.
 struct FusedGemm {
-  enum Inputs { kX, kWeights, kBias, kAddend, kNumInputs };
+  enum Inputs { kX, kWeights, kBias, kAddend, kScales, kZeroPoints, kNumInputs };
 
   bool transposed = false;  // Whether the weights are [columns, depth].
   simd::Activation activation = {};
+  std::optional<Coding> coding = {};  // Set if the weights are narrower than float.
+  // Whether x may be rounded: to int8 if the weights are codes, and otherwise, as may the weights,
+  // to bfloat16.
+  bool may_round = false;
 
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;

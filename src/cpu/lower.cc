@@ -1,15 +1,17 @@
 #include "cpu/lower.h"
 
 #include "cpu/emit.h"
+#include "cpu/rules/narrow.h"
 #include "cpu/rules/rules.h"
 #include "simd/target.h"
 
 namespace sard::cpu {
 
-Origins Lower(Model& model, analysis::Environment& environment) {
+Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16) {
   AddOwnDomain(model, environment.registry);
   const passes::SimplifyOptions options = {.for_engine = true};
-  std::vector<passes::Rules> stages = passes::SimplifyStages(options);
+  std::vector<passes::Rules> stages = WideningStages(model, options);
+  for (passes::Rules& stage : passes::SimplifyStages(options)) stages.push_back(std::move(stage));
   // Each stage needs the one before to have ended. An activation must be in the right layout
   // before it can join a convolution, and may join a chain only if it has found no better place.
   AddAttentionRules(stages.emplace_back());
@@ -19,13 +21,15 @@ Origins Lower(Model& model, analysis::Environment& environment) {
   AddEpilogueRules(stages.emplace_back());
   AddExpansionRule(stages.emplace_back());
   AddChainRules(stages.back());
+  if (in_bf16) AddRoundingRule(stages.emplace_back());
 
   Origins origins;
   const auto record = [&](const passes::Patch& patch, const std::vector<std::string>& removed) {
     // What a patch removes is put down to the last of its new nodes that does real work.
     const Node* heir = nullptr;
     for (const Node& node : patch.nodes()) {
-      const bool auxiliary = node.op_type == "Transpose" || node.op_type == "ChannelsFirst";
+      const bool auxiliary =
+          node.op_type == "Transpose" || node.op_type == "ChannelsFirst" || node.op_type == "Cast";
       if (node.op_type != "Constant" && (!heir || !auxiliary)) heir = &node;
     }
     std::vector<std::string> covered;
@@ -49,5 +53,6 @@ Origins Lower(Model& model, analysis::Environment& environment) {
 }
 
 std::string InstructionSet() { return std::string(simd::ToString(simd::ActiveTarget())); }
+bool HasBf16() { return simd::HasBf16(); }
 
 }  // namespace sard::cpu

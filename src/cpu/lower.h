@@ -12,9 +12,11 @@ using Origins = StringMap<std::vector<std::string>>;
 
 // Rewrites the model for the tuned kernels: folds, fuses and chooses layouts. The result has
 // operators of the back end's own, which this adds to the environment.
-Origins Lower(Model& model, analysis::Environment& environment);
+Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16);
 
 // The vector instructions that the tuned kernels use on this machine.
 std::string InstructionSet();
+// Whether there are instructions for the precision bf16.
+bool HasBf16();
 
 }  // namespace sard::cpu

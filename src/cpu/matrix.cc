@@ -61,14 +61,14 @@ void Matrix::PackTransposed(const void* source, int64_t stride, int64_t panel) c
                   {Panel(panel), Stride(panel), depth, Columns(panel)});
 }
 
-PackedWeights::PackedWeights(int64_t items, int64_t depth, int64_t columns)
-    : matrix_(depth, columns), memory_(AllocateWeights(items * matrix_.size() * sizeof(float))) {
+PackedWeights::PackedWeights(int64_t items, const Matrix& shape)
+    : matrix_(shape), memory_(AllocateWeights(items * matrix_.size() * sizeof(float))) {
   matrix_.data = reinterpret_cast<float*>(memory_.get());
 }
 
 PackedWeights PackedWeights::FromRows(const Bytes& source, int64_t depth, int64_t columns,
                                       ThreadPool& pool) {
-  PackedWeights packed(1, depth, columns);
+  PackedWeights packed(1, {depth, columns});
   const int64_t rows = RoundUp(DivideUp(kPieceBytes / sizeof(float), columns), 16);
   pool.For(DivideUp(depth, rows), [&](int64_t piece, int) {
     const int64_t first = piece * rows, last = std::min(first + rows, depth);
@@ -81,7 +81,7 @@ PackedWeights PackedWeights::FromRows(const Bytes& source, int64_t depth, int64_
 PackedWeights PackedWeights::FromColumns(const Bytes& source, int64_t items, int64_t columns,
                                          int64_t channels, int64_t taps, ThreadPool& pool) {
   const int64_t depth = channels * taps;
-  PackedWeights packed(items, depth, columns);
+  PackedWeights packed(items, {depth, columns});
   const int64_t panels = packed.matrix_.panels(), width = packed.matrix_.panel_width;
   const int64_t group = DivideUp(kPieceBytes / sizeof(float), depth * width);
   const int64_t pieces = DivideUp(panels, group);

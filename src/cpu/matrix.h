@@ -9,9 +9,11 @@
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
 #include "sard/stored_tensor.h"
-#include "simd/gemm.h"
+#include "simd/narrow.h"
 
 namespace sard::cpu {
+
+class CodedMatrix;
 
 // A [depth, columns] matrix, cut into panels of columns. Each panel is row-major, so that a product
 // reads it straight through. The last is padded with zeros to a whole number of vectors.
@@ -23,8 +25,20 @@ struct Matrix {
         columns(columns),
         panel_width(simd::PanelWidth()),
         padded_columns(RoundUp(columns, simd::Lanes())) {}
+  // Here the panels are strips, and `data` holds their words.
+  Matrix(int64_t depth, int64_t columns, const simd::NarrowLayout& narrow)
+      : depth(depth),
+        columns(columns),
+        panel_width(narrow.width),
+        padded_columns(RoundUp(columns, narrow.width)),
+        narrow(narrow) {}
 
-  int64_t size() const { return depth * padded_columns; }
+  bool is_narrow() const { return narrow.format != simd::Narrow::kNone; }
+  float* Strip(int64_t p) const { return data + p * narrow.Offset(narrow.depth); }
+
+  int64_t size() const {
+    return is_narrow() ? panels() * narrow.Offset(narrow.depth) : depth * padded_columns;
+  }
   int64_t panels() const { return DivideUp(columns, panel_width); }
   float* Panel(int64_t p) const { return data + p * panel_width * depth; }
   int64_t Columns(int64_t p) const { return std::min(panel_width, columns - p * panel_width); }
@@ -48,6 +62,15 @@ struct Matrix {
   int64_t columns = 0;
   int64_t panel_width = 0;
   int64_t padded_columns = 0;
+  simd::NarrowLayout narrow;
+};
+
+struct NarrowOptions {
+  bool transposed;  // Whether the source's rows are the columns.
+  bool may_round;
+  // A transposed source may be [items, columns, channels, taps], as for FromColumns.
+  int64_t items = 1;
+  int64_t taps = 1;
 };
 
 // Packed weights, with their memory. Packing gives back the mapped pages that it has read, so a
@@ -63,11 +86,14 @@ class PackedWeights {
   // item becomes a matrix whose depth runs over the taps, and within each over the channels.
   static PackedWeights FromColumns(const Bytes& source, int64_t items, int64_t columns,
                                    int64_t channels, int64_t taps, ThreadPool& pool);
+  // The result is as narrow as the source, or bfloat16 if that is float.
+  static PackedWeights FromCodes(const CodedMatrix& source, const NarrowOptions& options,
+                                 ThreadPool& pool);
 
   const Matrix& matrix() const { return matrix_; }
 
  private:
-  PackedWeights(int64_t items, int64_t depth, int64_t columns);
+  PackedWeights(int64_t items, const Matrix& shape);
 
   Matrix matrix_;
   std::shared_ptr<std::byte> memory_;

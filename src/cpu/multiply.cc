@@ -1,6 +1,7 @@
 #include "cpu/multiply.h"
 
 #include "base/machine.h"
+#include "base/memory.h"
 
 namespace sard::cpu {
 namespace {
@@ -17,6 +18,17 @@ int64_t EvenPiece(int64_t total, int64_t limit, int64_t multiple) {
 simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t row, int64_t column) {
   if (epilogue.bias) epilogue.bias += column;
   if (epilogue.addend) epilogue.addend += row * epilogue.addend_stride + column;
+  return epilogue;
+}
+
+// The part of the epilogue that belongs to these steps of the depth. Earlier ones are summed in C.
+simd::Epilogue EpilogueOfSteps(const MatrixProduct& product, int64_t row, int64_t first,
+                               int64_t last) {
+  simd::Epilogue epilogue = Shifted(product.epilogue, row, 0);
+  if (first > 0) {
+    epilogue = {nullptr, product.c + row * product.c_stride, product.c_stride, epilogue.activation};
+  }
+  if (last < product.b.depth) epilogue.activation = {};
   return epilogue;
 }
 
@@ -38,9 +50,7 @@ void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows
       if (a.offsets) a.offsets += first_row;
       const int64_t done = tap * depth + k, span = a.depth * std::ssize(a.taps);
       const bool is_last = done + span == b.depth;
-      simd::Epilogue epilogue = Shifted(product.epilogue, first_row, 0);
-      if (done > 0) epilogue = {nullptr, c, product.c_stride, epilogue.activation};
-      if (!is_last) epilogue.activation = {};
+      const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, done, done + span);
       for (int64_t p = first_panel; p < last_panel; ++p) {
         const bool wraps = p + 1 == last_panel && !is_last;
         const int64_t next = wraps ? first_panel : p + 1;
@@ -57,6 +67,72 @@ void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows
   }
 }
 
+// The same for narrow weights, and an A of plain rows. Each panel is decoded into the L1 cache.
+void MultiplyDecodedBlock(const MatrixProduct& product, int64_t first_row, int64_t rows,
+                          int64_t first_strip, int64_t last_strip) {
+  constexpr int64_t kSteps = 2 * simd::NarrowLayout::kLargestBlock, kWidestPanel = 64;
+  alignas(kAlignment) float panel[kSteps * kWidestPanel];
+  const Matrix& b = product.b;
+  const int64_t width = simd::PanelWidth();
+  float* c = product.c + first_row * product.c_stride;
+  for (int64_t k = 0; k < b.depth; k += kSteps) {
+    const int64_t end = std::min(k + kSteps, b.depth);
+    const simd::Rows a = {product.a.data + first_row * product.a.stride + k, product.a.stride,
+                          end - k};
+    const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, k, end);
+    const int64_t start = b.narrow.Offset(k), size = b.narrow.Offset(end) - start;
+    for (int64_t p = first_strip; p < last_strip; ++p) {
+      const float* next =
+          p + 1 < last_strip ? b.Strip(p + 1) + start : b.Strip(first_strip) + start + size;
+      for (int64_t at = 0; at < b.Columns(p); at += width) {
+        const int64_t column = p * b.panel_width + at;
+        simd::DecodePanel(b.narrow, b.Strip(p), at, k, end, panel);
+        simd::MultiplyPanel(
+            a, panel, width, Shifted(epilogue, 0, column),
+            {c + column, product.c_stride, rows, std::min(width, b.columns - column)},
+            {next, size});
+      }
+    }
+  }
+}
+
+// Rounds these steps of a row of A, whatever taps they lie in, and pads them to whole words.
+void RoundSteps(const simd::Rows& a, int64_t row, int64_t first, int64_t last, float* words) {
+  const float* start = a.data + (a.offsets ? a.offsets[row] : row * a.stride);
+  auto* halves = reinterpret_cast<uint16_t*>(words);
+  words[(last - first - 1) / 2] = 0;
+  for (int64_t tap = first / a.depth, k = first; k < last; ++tap) {
+    const int64_t skipped = k - tap * a.depth, count = std::min(a.depth - skipped, last - k);
+    simd::RoundToHalves(simd::Narrow::kBFloat16, start + a.taps[tap] + skipped, halves + k - first,
+                        count);
+    k += count;
+  }
+}
+
+constexpr int64_t kBf16Rows = 8 * simd::kTileRows;
+
+// The same for bfloat16 by bfloat16, and at most kBf16Rows.
+void MultiplyBf16Block(const MatrixProduct& product, int64_t first_row, int64_t rows,
+                       int64_t first_strip, int64_t last_strip) {
+  constexpr int64_t kStride = kDepthBlock / 2 + 16;  // So that rows do not share cache sets.
+  alignas(kAlignment) float words[kBf16Rows * kStride];
+  const Matrix& b = product.b;
+  const int64_t step = EvenPiece(b.depth, kDepthBlock, 16);
+  float* c = product.c + first_row * product.c_stride;
+  for (int64_t k = 0; k < b.depth; k += step) {
+    const int64_t end = std::min(k + step, b.depth);
+    for (int64_t i = 0; i < rows; ++i) {
+      RoundSteps(product.a, first_row + i, k, end, words + i * kStride);
+    }
+    const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, k, end);
+    for (int64_t p = first_strip; p < last_strip; ++p) {
+      simd::MultiplyBf16({words, kStride, DivideUp(end - k, 2)}, b.Strip(p) + b.narrow.Offset(k),
+                         Shifted(epilogue, 0, p * b.panel_width),
+                         {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)});
+    }
+  }
+}
+
 int64_t RowsInCache(const MatrixProduct& product) {
   const int64_t row_bytes = std::clamp<int64_t>(product.b.depth, 64, kDepthBlock) * sizeof(float);
   return Caches().l2 * 5 / 8 / row_bytes;
@@ -67,7 +143,7 @@ int64_t RowsInCache(const MatrixProduct& product) {
 void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_row,
                   int64_t first_panel, int64_t last_panel) {
   const Matrix& b = product.b;
-  if (product.rows == 1 && product.a.taps.size() == 1 && !product.a.offsets) {
+  if (product.rows == 1 && product.a.taps.size() == 1 && !product.a.offsets && !b.is_narrow()) {
     const int64_t whole = std::clamp(b.columns / b.panel_width, first_panel, last_panel);
     const int64_t column = first_panel * b.panel_width;
     simd::MultiplyRow(product.a.data + product.a.taps[0], b.depth, b.Panel(first_panel),
@@ -76,9 +152,14 @@ void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_
     first_panel = whole;
   }
   if (first_panel == last_panel || first_row == last_row) return;
-  const int64_t step = EvenPiece(last_row - first_row, RowsInCache(product), simd::kTileRows);
+  const bool in_bf16 = b.narrow.format == simd::Narrow::kBFloat16 && b.narrow.may_round;
+  const auto multiply = in_bf16         ? MultiplyBf16Block
+                        : b.is_narrow() ? MultiplyDecodedBlock
+                                        : MultiplyBlock;
+  const int64_t step =
+      EvenPiece(last_row - first_row, in_bf16 ? kBf16Rows : RowsInCache(product), simd::kTileRows);
   for (int64_t row = first_row; row < last_row; row += step) {
-    MultiplyBlock(product, row, std::min(step, last_row - row), first_panel, last_panel);
+    multiply(product, row, std::min(step, last_row - row), first_panel, last_panel);
   }
 }
 
@@ -87,8 +168,8 @@ void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t
   const int64_t rows = first.rows, panels = first.b.panels();
   // A task should take a few microseconds. One row is bound by reading B, not by arithmetic.
   constexpr double kProductsForATask = 1 << 17;
-  const double work =
-      static_cast<double>(std::max<int64_t>(rows, 4)) * static_cast<double>(first.b.size() * count);
+  const double work = static_cast<double>(std::max<int64_t>(rows, 4)) *
+                      static_cast<double>(first.b.depth * first.b.padded_columns * count);
   const auto wanted =
       static_cast<int64_t>(std::min(work / kProductsForATask, 4.0 * pool.threads()));
   if (wanted <= 1 || pool.threads() == 1) {
@@ -123,6 +204,38 @@ void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t
     MultiplyPart(item == 0 ? first : product(item), row_at(r), row_at(r + 1), panel_at(p),
                  panel_at(p + 1));
   });
+}
+
+void MultiplyRowByRow(ThreadPool& pool, const MatrixProduct& product, float* scratch) {
+  const Matrix& b = product.b;
+  const int64_t size = simd::PreparedRowSize(b.narrow), strips = b.panels();
+  pool.ForRanges(product.rows, 2 * b.depth, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      simd::PrepareRow(b.narrow, product.a.data + row * product.a.stride, b.depth,
+                       scratch + row * size);
+    }
+  });
+  // A strip stays in the cache while a group of rows passes over it.
+  const int64_t group = EvenPiece(product.rows, 64, 1);
+  const auto multiply = [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t first = task / strips * group, rows = std::min(group, product.rows - first);
+      const int64_t p = task % strips, column = p * b.panel_width;
+      const simd::Block c = {product.c + first * product.c_stride + column, product.c_stride, rows,
+                             b.Columns(p)};
+      const float* strip = b.Strip(p);
+      for (int64_t i = 0; i < rows; ++i) {
+        simd::MultiplyStrip(b.narrow, scratch + (first + i) * size, strip,
+                            Shifted(product.epilogue, first + i, column), c.data + i * c.stride,
+                            c.columns);
+      }
+      if (product.epilogue.activation.kind != simd::Activation::kIdentity) {
+        simd::Activate(product.epilogue.activation, {c.data, c.stride}, c);
+      }
+    }
+  };
+  pool.ForRanges(DivideUp(product.rows, group) * strips, group * b.depth * b.panel_width / 4,
+                 multiply);
 }
 
 }  // namespace sard::cpu

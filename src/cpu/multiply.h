@@ -31,4 +31,12 @@ inline void Multiply(ThreadPool& pool, const MatrixProduct& product) {
   Multiply(pool, 1, [&](int64_t) { return product; });
 }
 
+// Whether it is quicker to decode the weights again for each row than to store them as floats.
+inline bool SuitsRowByRow(const MatrixProduct& product) {
+  constexpr int kFewRows = 4;
+  return product.b.is_narrow() && (product.rows <= kFewRows || RoundsToBytes(product.b.narrow));
+}
+// For such a product, with one tap and no offsets. `scratch` has PreparedRowSize for each row.
+void MultiplyRowByRow(ThreadPool& pool, const MatrixProduct& product, float* scratch);
+
 }  // namespace sard::cpu

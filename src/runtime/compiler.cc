@@ -151,7 +151,8 @@ Compiled Compile(Model model, const ProgramOptions& options, Trust trust, Thread
   const bool tuned = options.backend == Backend::kCpu;
   Compiled compiled;
   ir::RemoveUnused(model.graph);
-  if (tuned) compiled.origins = cpu::Lower(model, environment);
+  if (tuned)
+    compiled.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16);
   compiled.plan = BuildPlan(std::move(model.graph), environment, tuned, pool);
   return compiled;
 }

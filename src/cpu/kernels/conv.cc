@@ -49,9 +49,15 @@ class ConvKernel final : public Kernel {
   explicit ConvKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
     const StoredTensor& weights = *request.constants[FusedConv::kWeights];
     kernel_ = ops::SpatialSizes(weights.dims);
-    weights_ =
-        PackedWeights::FromColumns(weights.data, op_.conv.group, weights.dims[0] / op_.conv.group,
-                                   weights.dims[1], kernel_.NumElements(), request.pool);
+    const int64_t maps = weights.dims[0], channels = weights.dims[1], taps = kernel_.NumElements();
+    const int64_t groups = op_.conv.group;
+    weights_ = op_.may_round
+                   ? PackedWeights::FromCodes(
+                         {{32, maps, channels * taps}, weights},
+                         {.transposed = true, .may_round = true, .items = groups, .taps = taps},
+                         request.pool)
+                   : PackedWeights::FromColumns(weights.data, groups, maps / groups, channels, taps,
+                                                request.pool);
     bias_ = PackBias(ConstantInput(request, FusedConv::kBias), weights.dims[0]);
   }
 
@@ -62,7 +68,7 @@ class ConvKernel final : public Kernel {
     const int64_t maps = y.shape().back();
     const simd::Epilogue epilogue = {bias_.data(), FloatsOrNull(ctx, FusedConv::kAddend), maps,
                                      op_.activation};
-    if (geometry.rank() == 2 && op_.conv.group == 1) {
+    if (geometry.rank() == 2 && op_.conv.group == 1 && !op_.may_round) {
       const ImageConvolution conv = {x.data<float>(),    x.shape()[0],      x.shape().back(),
                                      Window2D(geometry), weights_.matrix(), epilogue,
                                      y.data<float>()};

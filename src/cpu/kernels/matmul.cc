@@ -7,14 +7,23 @@
 namespace sard::cpu {
 namespace {
 
+PackedWeights PackGemm(const FusedGemm& op, const Request& request) {
+  const StoredTensor& weights = *request.constants[FusedGemm::kWeights];
+  if (op.coding || op.may_round) {
+    const CodedMatrix source(op.coding ? *op.coding : Coding{32, weights.dims[0], weights.dims[1]},
+                             weights, ConstantInput(request, FusedGemm::kScales),
+                             ConstantInput(request, FusedGemm::kZeroPoints));
+    return PackedWeights::FromCodes(source, {op.transposed, op.may_round}, request.pool);
+  }
+  const int64_t rows = weights.dims[0], columns = weights.dims[1];
+  return op.transposed ? PackedWeights::FromColumns(weights.data, 1, rows, columns, 1, request.pool)
+                       : PackedWeights::FromRows(weights.data, rows, columns, request.pool);
+}
+
 class GemmKernel final : public Kernel {
  public:
-  explicit GemmKernel(const Request& request) : op_(*request.op.As<FusedGemm>()) {
-    const StoredTensor& weights = *request.constants[FusedGemm::kWeights];
-    const int64_t rows = weights.dims[0], columns = weights.dims[1];
-    weights_ = op_.transposed
-                   ? PackedWeights::FromColumns(weights.data, 1, rows, columns, 1, request.pool)
-                   : PackedWeights::FromRows(weights.data, rows, columns, request.pool);
+  explicit GemmKernel(const Request& request)
+      : op_(*request.op.As<FusedGemm>()), weights_(PackGemm(op_, request)) {
     if (const StoredTensor* bias = ConstantInput(request, FusedGemm::kBias)) {
       bias_ = PackBias(bias, weights_.matrix().columns);
     }
@@ -23,18 +32,26 @@ class GemmKernel final : public Kernel {
   void Run(KernelContext& ctx) const override {
     const Matrix& b = weights_.matrix();
     Tensor& y = ctx.Output(0);
-    Multiply(ctx.pool(),
-             {.a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-              .rows = y.size() / b.columns,
-              .b = b,
-              .epilogue = {bias_.empty() ? nullptr : bias_.data(),
-                           FloatsOrNull(ctx, FusedGemm::kAddend), b.columns, op_.activation},
-              .c = y.data<float>(),
-              .c_stride = b.columns});
+    const MatrixProduct product = {
+        .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
+        .rows = y.size() / b.columns,
+        .b = b,
+        .epilogue = {bias_.empty() ? nullptr : bias_.data(), FloatsOrNull(ctx, FusedGemm::kAddend),
+                     b.columns, op_.activation},
+        .c = y.data<float>(),
+        .c_stride = b.columns};
+    if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
+    std::byte* scratch =
+        ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
+    MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
   }
-  std::string_view name() const override { return "packed gemm"; }
+  std::string_view name() const override {
+    constexpr std::string_view kNames[] = {"packed gemm", "4-bit gemm", "8-bit gemm",
+                                           "float16 gemm", "bfloat16 gemm"};
+    return kNames[static_cast<int>(weights_.matrix().narrow.format)];
+  }
   bool Consumes(int input) const override {
-    return input == FusedGemm::kWeights || input == FusedGemm::kBias;
+    return input != FusedGemm::kX && input != FusedGemm::kAddend;
   }
   bool MayOverwrite(int input) const override { return input == FusedGemm::kAddend; }
 

@@ -1,6 +1,6 @@
 // Matrix products with constant weights, and what can be done to a product on its way out.
 
-#include "cpu/rules/rules.h"
+#include "cpu/rules/narrow.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
 
@@ -15,15 +15,27 @@ bool IsWeightMatrix(const GraphView& graph, const std::string& value) {
   return Weights(graph, value) && graph.Type(value).rank() == 2;
 }
 
+// Adds x * b, or x * b' if `transposed`, provided that b can be packed.
+std::optional<std::string> EmitProduct(Patch& patch, const GraphView& graph, const std::string& x,
+                                       const std::string& b, bool transposed) {
+  if (const std::optional<CodedWeights> weights = FindCodedWeights(graph, b)) {
+    return EmitCodedProduct(patch, x, *weights, transposed);
+  }
+  // Tied weights come through a Transpose, which packing does for nothing.
+  const auto transpose = graph.ProducerAs<ops::Transpose>(b);
+  const std::string& weights = transpose ? transpose.input(0) : b;
+  if (!IsWeightMatrix(graph, weights)) return std::nullopt;
+  transposed ^= transpose && transpose->SourceAxis(0, 2) == 1;
+  return Emit(patch, "Gemm", FusedGemm{.transposed = transposed}, {x, weights});
+}
+
 std::optional<Patch> LowerMatMul(const GraphView& graph, const Node& root) {
   if (!graph.Match<ops::MatMul>(&root)) return std::nullopt;
-  // Tied weights come through a Transpose, which packing does for nothing.
-  const auto transpose = graph.ProducerAs<ops::Transpose>(root.inputs[1]);
-  const std::string& weights = transpose ? transpose.input(0) : root.inputs[1];
-  if (!IsWeightMatrix(graph, weights)) return std::nullopt;
-  const FusedGemm gemm = {.transposed = transpose && transpose->SourceAxis(0, 2) == 1};
   Patch patch("pack the weights of MatMul");
-  patch.Replace(root.outputs[0], Emit(patch, "Gemm", gemm, {root.inputs[0], weights}));
+  const std::optional<std::string> y =
+      EmitProduct(patch, graph, root.inputs[0], root.inputs[1], false);
+  if (!y) return std::nullopt;
+  patch.Replace(root.outputs[0], *y);
   return patch;
 }
 
@@ -39,10 +51,10 @@ std::optional<Patch> LowerGemm(const GraphView& graph, const Node& root) {
   };
   const std::string a = gemm->transpose_a ? Transposed(patch, root.inputs[0]) : root.inputs[0];
   const std::string& b = root.inputs[1];
+  const std::optional<std::string> packed = EmitProduct(patch, graph, a, b, gemm->transpose_b);
   std::string y =
-      IsWeightMatrix(graph, b)
-          ? Emit(patch, "Gemm", FusedGemm{.transposed = gemm->transpose_b}, {a, b})
-          : AddNewest(patch, "MatMul", {a, gemm->transpose_b ? Transposed(patch, b) : b});
+      packed ? *packed
+             : AddNewest(patch, "MatMul", {a, gemm->transpose_b ? Transposed(patch, b) : b});
   y = scaled(y, gemm->alpha);
   if (root.HasInput(2) && gemm->beta != 0)
     y = AddNewest(patch, "Add", {y, scaled(root.inputs[2], gemm->beta)});
@@ -122,7 +134,10 @@ std::optional<Patch> FuseExpansion(const GraphView& graph, const Node& root) {
 
 }  // namespace
 
-void AddProductRules(passes::Rules& rules) { rules.insert(rules.end(), {LowerMatMul, LowerGemm}); }
+void AddProductRules(passes::Rules& rules) {
+  rules.insert(rules.end(), {LowerMatMul, LowerGemm});
+  AddCodedWeightRules(rules);
+}
 
 void AddEpilogueRules(passes::Rules& rules) {
   rules.insert(rules.end(), {FuseEpilogue<FusedGemm>, FuseEpilogue<FusedConv>});

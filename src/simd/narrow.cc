@@ -1,0 +1,499 @@
+#include "simd/narrow.h"
+
+#include <algorithm>
+
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/narrow.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+namespace {
+
+using WordTag = hn::RebindToSigned<Tag>;
+using Words = hn::Vec<WordTag>;
+using HalfTag = hn::Rebind<uint16_t, Tag>;
+using Halves = hn::Vec<HalfTag>;
+
+constexpr int kVectors = NarrowLayout::kStripVectors;
+constexpr int kStrip = kVectors * kLanes;
+constexpr int kUnit = NarrowLayout::kDepthUnit;
+
+HWY_INLINE Words Word(uint32_t bits) { return hn::Set(WordTag(), static_cast<int32_t>(bits)); }
+HWY_INLINE Words Bits(Vec value) { return hn::BitCast(WordTag(), value); }
+HWY_INLINE Vec FromBits(Words bits) { return hn::BitCast(Tag(), bits); }
+HWY_INLINE Vec Number(Words value) { return hn::ConvertTo(Tag(), value); }
+HWY_INLINE Words ShiftDown(Words bits, int count) {
+  return hn::BitCast(WordTag(),
+                     hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<Tag>(), bits), count));
+}
+HWY_INLINE Vec LowBf16(Vec pairs) { return FromBits(hn::ShiftLeft<16>(Bits(pairs))); }
+HWY_INLINE Vec HighBf16(Vec pairs) { return FromBits(Bits(pairs) & Word(0xFFFF0000)); }
+HWY_INLINE Words LoadHalves(const uint16_t* from) {
+  return hn::PromoteTo(WordTag(), hn::LoadU(HalfTag(), from));
+}
+
+#if HWY_ARCH_ARM_A64 || (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2)
+using Float16Tag = hn::Rebind<hwy::float16_t, Tag>;
+
+HWY_INLINE Vec LoadFloat16(const uint16_t* from) {
+  return hn::PromoteTo(Tag(), hn::BitCast(Float16Tag(), hn::LoadU(HalfTag(), from)));
+}
+HWY_INLINE Halves ToFloat16(Vec x) { return hn::BitCast(HalfTag(), hn::DemoteTo(Float16Tag(), x)); }
+#else
+// Highway's stand-ins for the instructions truncate, and know neither infinity nor NaN.
+constexpr uint32_t kBiasGap = (127 - 15) << 23;
+
+HWY_INLINE Vec LoadFloat16(const uint16_t* from) {
+  const Words half = LoadHalves(from), size = half & Word(0x7FFF);
+  Words bits = hn::ShiftLeft<13>(size) +
+               hn::IfThenElse(size > Word(0x7BFF), Word(2 * kBiasGap), Word(kBiasGap));
+  bits = hn::IfThenElse(size < Word(0x400), Bits(Number(size) * Splat(0x1p-24F)), bits);
+  return FromBits(bits | hn::ShiftLeft<16>(half ^ size));
+}
+
+HWY_INLINE Halves ToFloat16(Vec x) {
+  const Words given = Bits(hn::Abs(x)), size = hn::Min(given, Bits(Splat(65536)));
+  Words half = ShiftDown(size + Word(0xFFF - kBiasGap) + (ShiftDown(size, 13) & Word(1)), 13);
+  // The last place of 0.5 is that of a subnormal float16, so the addition does the rounding.
+  half = hn::IfThenElse(size < Bits(Splat(0x1p-14F)),
+                        Bits(FromBits(size) + Splat(0.5F)) - Bits(Splat(0.5F)), half);
+  half = hn::IfThenElse(given > Bits(Splat(INFINITY)), Word(0x7E00), half);
+  return hn::DemoteTo(HalfTag(), half | ShiftDown(Bits(x) ^ given, 16));
+}
+#endif
+
+HWY_INLINE Halves ToBFloat16(Vec x) {
+  const Words top = ShiftDown(Bits(x), 16);
+  const Words carry = ShiftDown((Bits(x) & Word(0xFFFF)) + Word(0x7FFF) + (top & Word(1)), 16);
+  const auto is_nan = Bits(hn::Abs(x)) > Bits(Splat(INFINITY));
+  return hn::DemoteTo(HalfTag(), hn::IfThenElse(is_nan, top | Word(0x40), top + carry));
+}
+
+// A code is masked where it lies, which saves a shift, and so comes out too large. This undoes
+// that. The last in a word needs a shift but no mask.
+constexpr float Shrink(Narrow format, int step) {
+  const int steps = NarrowLayout::StepsInWord(format), place = step % steps;
+  if (!NarrowLayout::HasCodes(format) || place == steps - 1) return 1;
+  return 1 / static_cast<float>(1 << (32 / steps * place));
+}
+
+// For each code of a word but the last. The compiler is kept from knowing them, as it would hold
+// them in registers that the sums need.
+template <Narrow kFormat>
+HWY_INLINE const uint32_t* Masks() {
+  static constexpr uint32_t kNibbles[] = {0xF, 0xF0, 0xF00, 0xF000, 0xF0000, 0xF00000, 0xF000000};
+  static constexpr uint32_t kBytes[] = {0xFF, 0xFF00, 0xFF0000};
+  const uint32_t* masks = kFormat == Narrow::kCodes4 ? kNibbles : kBytes;
+  if constexpr (kFormat == Narrow::kCodes4) asm volatile("" : "+r"(masks));
+  return masks;
+}
+
+// One step of one vector of a line.
+template <Narrow kFormat>
+HWY_INLINE Vec Field(const float* line, const uint32_t* masks, int vector, int step) {
+  if constexpr (kFormat == Narrow::kFloat16) {
+    return LoadFloat16(reinterpret_cast<const uint16_t*>(line) + step * kStrip + vector * kLanes);
+  }
+  const Vec words = Load(line + vector * kLanes);
+  if constexpr (kFormat == Narrow::kBFloat16) return step == 0 ? LowBf16(words) : HighBf16(words);
+  constexpr int kSteps = NarrowLayout::StepsInWord(kFormat), kBits = 32 / kSteps;
+  return Number(step == kSteps - 1 ? ShiftDown(Bits(words), 32 - kBits)
+                                   : Bits(words) & Word(masks[step]));
+}
+
+HWY_INLINE void LoadZeroPoints(const NarrowLayout& layout, const float* header,
+                               Vec (&zeros)[kVectors]) {
+  if (layout.zeros == NarrowLayout::Zeros::kShared) {
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) zeros[v] = Splat(layout.shared_zero);
+  } else if (layout.zeros == NarrowLayout::Zeros::kBytes) {
+    const Words bytes = Bits(Load(header + kStrip));
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      zeros[v] = Number(ShiftDown(bytes, 8 * v) & Word(0xFF));
+    }
+  } else {
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) zeros[v] = Load(header + kStrip + v * kLanes);
+  }
+}
+
+HWY_INLINE void PrefetchAfter(const float* line) {
+  constexpr int kAhead = 512;  // The hardware's own prefetch stops at each page.
+  SARD_UNROLL for (int at = 0; at < kStrip; at += 16) __builtin_prefetch(line + kAhead + at);
+}
+
+// The sums over `count` steps of a block. 8 codes take a mask, a conversion and an FMA, which go to
+// different units. Two sums for each vector hide the latency of the FMA.
+template <Narrow kFormat>
+HWY_INLINE void SumBlock(const float* a, const float* line, int64_t count, Vec (&sums)[kVectors]) {
+  constexpr int kSteps = NarrowLayout::StepsInWord(kFormat);
+  Vec odd[kVectors];
+  SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = odd[v] = Splat(0);
+  const float* const end = a + count;
+  do {
+    PrefetchAfter(line);
+    const uint32_t* masks = Masks<kFormat>();
+    SARD_UNROLL for (int step = 0; step < kSteps; ++step) {
+      const Vec factor = Splat(a[step]);
+      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        AddProduct(step % 2 ? odd[v] : sums[v], factor, Field<kFormat>(line, masks, v, step));
+      }
+    }
+    line += kStrip;
+  } while ((a += kSteps) != end);
+  SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] += odd[v];
+}
+
+// A prepared row is its steps, then these for each block.
+struct BlockNotes {
+  float sum;   // Of the steps, by which the zero point is taken out.
+  float unit;  // What 1 stands for, if the steps are integers.
+};
+
+#undef SARD_MULTIPLIES_BYTES
+#define SARD_MULTIPLIES_BYTES (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4)
+#if SARD_MULTIPLIES_BYTES
+// Steps that are rounded together. Half of them go to a lane of int16, which 16 * 15 * 127 fits.
+constexpr int kLongestRun = 32;
+
+using ShortTag = hn::Repartition<int16_t, Tag>;
+using Shorts = hn::Vec<ShortTag>;
+
+// Adds the products of unsigned and signed bytes, two to each lane.
+HWY_INLINE void AddByteProducts(Shorts& sum, Words codes, Words a) {
+#if HWY_TARGET == HWY_AVX3
+  sum += Shorts{_mm512_maddubs_epi16(codes.raw, a.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  sum += Shorts{_mm256_maddubs_epi16(codes.raw, a.raw)};
+#else
+  sum += Shorts{_mm_maddubs_epi16(codes.raw, a.raw)};
+#endif
+}
+
+// SumStrip for 4-bit codes and a row of int8, in 7 instructions for each vector of words rather
+// than 24. One mask picks the even steps, so `a` has a word of those, then one of the odd.
+HWY_NOINLINE void SumByteStrip(const NarrowLayout& given, const float* a, const float* line,
+                               float* result) {
+  const NarrowLayout layout = given;
+  const auto* notes = reinterpret_cast<const BlockNotes*>(a + layout.depth);
+  const int64_t header_size = layout.HeaderSize(), run = std::min(layout.block, kLongestRun);
+  const float* const last = a + layout.depth / 4;
+  const float* header = line;
+  Vec totals[kVectors];
+  SARD_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = Splat(0);
+  for (int64_t k = 0; a != last; k += run, ++notes) {
+    if ((k & (layout.block - 1)) == 0) {
+      PrefetchAfter(header = line);
+      line += header_size;
+    }
+    Shorts sums[kVectors];
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(ShortTag());
+    const float* const end = std::min(a + run / 4, last);
+    do {
+      PrefetchAfter(line);
+      const Words even = Bits(Splat(a[0])), odd = Bits(Splat(a[1]));
+      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        Words words = Bits(Load(line + v * kLanes));
+        asm("" : "+v"(words.raw));  // Or GCC loads them twice.
+        AddByteProducts(sums[v], words & Word(0x0F0F0F0F), even);
+        AddByteProducts(sums[v], ShiftDown(words, 4) & Word(0x0F0F0F0F), odd);
+      }
+      line += kStrip;
+    } while ((a += 2) != end);
+    Vec zeros[kVectors];
+    LoadZeroPoints(layout, header, zeros);
+    const Vec row_sum = Splat(notes->sum), unit = Splat(notes->unit);
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      Words none = Word(0);
+      const Vec sum = Number(
+          hn::ReorderWidenMulAccumulate(WordTag(), sums[v], hn::Set(ShortTag(), 1), none, none));
+      totals[v] = hn::MulAdd(hn::NegMulAdd(zeros[v], row_sum, sum),
+                             Load(header + v * kLanes) * unit, totals[v]);
+    }
+  }
+  SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(totals[v], result + v * kLanes);
+}
+
+// Scales a run to the range of int8.
+BlockNotes RoundToBytes(const float* a, int64_t count, float* words) {
+  Vec largest = Splat(0), sum = largest;
+  for (int64_t k = 0; k < count; k += kLanes) {
+    largest = hn::Max(largest, hn::Abs(LoadFirst(a + k, count - k)));
+  }
+  const float unit = std::max(hn::GetLane(hn::MaxOfLanes(Tag(), largest)) / 127, 0x1p-120F);
+  int8_t bytes[kLongestRun];
+  for (int64_t k = 0; k < count; k += kLanes) {
+    const Vec x = LoadFirst(a + k, count - k);
+    const Words whole = hn::NearestInt(x * Splat(1 / unit));
+    const hn::Rebind<int8_t, Tag> d;
+    hn::StoreU(hn::DemoteTo(d, whole), d, bytes + k);
+    sum += hn::MulAdd(x, Splat(0), Number(whole));  // A step that is not finite makes it NaN.
+  }
+  constexpr int8_t kEvenThenOdd[kUnit] = {0, 2, 4, 6, 1, 3, 5, 7};
+  const hn::Full64<int8_t> d;
+  for (int64_t k = 0; k < count; k += kUnit) {
+    hn::StoreU(hn::TableLookupBytes(hn::LoadU(d, bytes + k), hn::LoadU(d, kEvenThenOdd)), d,
+               reinterpret_cast<int8_t*>(words) + k);
+  }
+  return {Sum(sum), unit};
+}
+#endif
+
+template <Narrow kFormat>
+HWY_NOINLINE void SumStrip(const NarrowLayout& given, const float* a, const float* header,
+                           float* totals) {
+  const NarrowLayout layout = given;
+  const auto* notes = reinterpret_cast<const BlockNotes*>(a + layout.depth);
+  const int64_t header_size = layout.HeaderSize(), block_size = layout.Offset(layout.block);
+  SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(Splat(0), totals + v * kLanes);
+  for (int64_t k = 0; k < layout.depth; k += layout.block, header += block_size, ++notes) {
+    const int64_t count = std::min<int64_t>(layout.block, layout.depth - k);
+    Vec sums[kVectors];
+    if constexpr (NarrowLayout::HasCodes(kFormat)) PrefetchAfter(header);
+    SumBlock<kFormat>(a + k, header + header_size, count, sums);
+    if constexpr (NarrowLayout::HasCodes(kFormat)) {
+      Vec zeros[kVectors];
+      LoadZeroPoints(layout, header, zeros);
+      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        sums[v] = hn::NegMulAdd(zeros[v], Splat(notes->sum), sums[v]) * Load(header + v * kLanes);
+      }
+    }
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      Store(sums[v] + Load(totals + v * kLanes), totals + v * kLanes);
+    }
+  }
+}
+
+// Adds the addend and the bias to a row of a strip, on its way to `c`.
+HWY_NOINLINE void Finish(const float* sums, const float* addend, const float* bias, float* c,
+                         int64_t columns) {
+  for (int64_t at = 0; at < columns; at += kLanes) {
+    Vec sum = Load(sums + at);
+    if (addend) sum += LoadFirst(addend + at, columns - at);
+    if (bias) sum += LoadFirst(bias + at, columns - at);
+    StoreFirst(sum, c + at, columns - at);
+  }
+}
+
+template <Narrow kFormat>
+BlockNotes ShrinkSteps(float* a, int64_t count) {
+  constexpr int kPeriod = std::max(kUnit, kLanes);
+  float factors[kPeriod];
+  SARD_UNROLL for (int i = 0; i < kPeriod; ++i) factors[i] = Shrink(kFormat, i);
+  Vec sum = Splat(0);
+  for (int64_t k = 0; k < count; k += kLanes) {
+    const Vec x = LoadFirst(a + k, count - k);
+    sum += x;
+    StoreFirst(x * Load(factors + k % kUnit), a + k, count - k);
+  }
+  return {Sum(sum), 1};
+}
+
+template <Narrow kFormat>
+HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* strip, int first_vector,
+                         int64_t first, int64_t last, float* panel) {
+  constexpr int kSteps = NarrowLayout::StepsInWord(kFormat);
+  constexpr bool kHasCodes = NarrowLayout::HasCodes(kFormat);
+  const int64_t block = layout.block, block_size = layout.Offset(block);
+  const int64_t header_size = layout.HeaderSize();
+  const uint32_t* masks = Masks<kFormat>();
+  const float* header = strip + layout.Offset(first);
+  for (int64_t k = first; k < last; k += block, header += block_size, panel += block * kPanel) {
+    Vec zeros[kVectors];
+    if constexpr (kHasCodes) LoadZeroPoints(layout, header, zeros);
+    for (int v = first_vector; v < first_vector + kPanelVectors; ++v) {
+      const Vec scale = kHasCodes ? Load(header + v * kLanes) : Splat(1);
+      const Vec zero = kHasCodes ? zeros[v] : Splat(0);
+      const float* line = header + header_size;
+      float* out = panel + (v - first_vector) * kLanes;
+      for (int64_t left = std::min(block, last - k); left > 0; left -= kSteps, line += kStrip) {
+        Vec x[kSteps];
+        SARD_UNROLL for (int step = 0; step < kSteps; ++step) {
+          x[step] = Field<kFormat>(line, masks, v, step);
+          if (kHasCodes) x[step] = hn::MulSub(x[step], Splat(Shrink(kFormat, step)), zero) * scale;
+        }
+        SARD_UNROLL for (int step = 0; step < kSteps; ++step, out += kPanel) Store(x[step], out);
+      }
+    }
+  }
+}
+
+// vdpbf16ps is two FMAs, of the high halves and then of the low. It differs from those below only
+// in that it takes subnormal numbers for 0.
+template <bool kNative>
+HWY_INLINE void AddBf16Pairs(Vec& sum, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX3
+  if constexpr (kNative) {
+    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return;
+  }
+#endif
+  sum = hn::MulAdd(LowBf16(a), LowBf16(b), hn::MulAdd(HighBf16(a), HighBf16(b), sum));
+}
+
+// 24 sums, 4 vectors of B and one of A fit the 32 registers of AVX-512.
+template <bool kNative>
+HWY_NOINLINE void SumBf16Tile(const float* const (&a)[kTileRows], int64_t pairs, const float* line,
+                              float (&totals)[kTileRows][kStrip]) {
+  Vec sums[kTileRows][kVectors];
+  SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[i][v] = Splat(0);
+  }
+  for (int64_t k = 0; k < pairs; ++k, line += kStrip) {
+    Vec weights[kVectors];
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(line + v * kLanes);
+    __builtin_prefetch(line + 16 * kStrip);
+    SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
+      const Vec factor = Splat(a[i][k]);
+      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+        AddBf16Pairs<kNative>(sums[i][v], factor, weights[v]);
+      }
+    }
+  }
+  SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[i][v], totals[i] + v * kLanes);
+  }
+}
+
+}  // namespace
+
+bool RoundsToBytes(const NarrowLayout& layout) {
+  return SARD_MULTIPLIES_BYTES && layout.may_round && layout.format == Narrow::kCodes4;
+}
+
+void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
+  std::fill(std::copy_n(a, depth, prepared), prepared + layout.depth, 0.0F);
+  if (!NarrowLayout::HasCodes(layout.format)) return;
+  auto* notes = reinterpret_cast<BlockNotes*>(prepared + layout.depth);
+#if SARD_MULTIPLIES_BYTES
+  if (HWY_NAMESPACE::RoundsToBytes(layout)) {
+    const int64_t run = std::min(layout.block, kLongestRun);
+    for (int64_t k = 0; k < layout.depth; k += run) {
+      *notes++ = RoundToBytes(prepared + k, std::min(run, layout.depth - k), prepared + k / 4);
+    }
+    return;
+  }
+#endif
+  const auto shrink = layout.format == Narrow::kCodes4 ? ShrinkSteps<Narrow::kCodes4>
+                                                       : ShrinkSteps<Narrow::kCodes8>;
+  for (int64_t k = 0; k < layout.depth; k += layout.block) {
+    *notes++ = shrink(prepared + k, std::min<int64_t>(layout.block, layout.depth - k));
+  }
+}
+
+void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
+                   const Epilogue& epilogue, float* c, int64_t columns) {
+  auto sum = layout.format == Narrow::kCodes4    ? SumStrip<Narrow::kCodes4>
+             : layout.format == Narrow::kCodes8  ? SumStrip<Narrow::kCodes8>
+             : layout.format == Narrow::kFloat16 ? SumStrip<Narrow::kFloat16>
+                                                 : SumStrip<Narrow::kBFloat16>;
+#if SARD_MULTIPLIES_BYTES
+  if (HWY_NAMESPACE::RoundsToBytes(layout)) sum = SumByteStrip;
+#endif
+  float totals[kStrip];
+  sum(layout, prepared, strip, totals);
+  Finish(totals, epilogue.addend, epilogue.bias, c, columns);
+}
+
+void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column, int64_t first,
+                 int64_t last, float* panel) {
+  const auto decode = layout.format == Narrow::kCodes4    ? Decode<Narrow::kCodes4>
+                      : layout.format == Narrow::kCodes8  ? Decode<Narrow::kCodes8>
+                      : layout.format == Narrow::kFloat16 ? Decode<Narrow::kFloat16>
+                                                          : Decode<Narrow::kBFloat16>;
+  decode(layout, strip, static_cast<int>(column / kLanes), first, last, panel);
+}
+
+void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c,
+                  bool native) {
+  const auto sum = native ? SumBf16Tile<HWY_TARGET == HWY_AVX3> : SumBf16Tile<false>;
+  for (int64_t top = 0; top < c.rows; top += kTileRows) {
+    // A short tile repeats its last row.
+    const float* rows[kTileRows];
+    for (int i = 0; i < kTileRows; ++i) rows[i] = a.data + std::min(top + i, c.rows - 1) * a.stride;
+    float totals[kTileRows][kStrip];
+    sum(rows, a.depth, lines, totals);
+    for (int64_t row = top; row < std::min(top + kTileRows, c.rows); ++row) {
+      const float* addend =
+          epilogue.addend ? epilogue.addend + row * epilogue.addend_stride : nullptr;
+      Finish(totals[row - top], addend, epilogue.bias, c.data + row * c.stride, c.columns);
+    }
+  }
+  if (epilogue.activation.kind != Activation::kIdentity) {
+    simd::Activate(epilogue.activation, {c.data, c.stride}, c);
+  }
+}
+
+void WidenHalves(Narrow format, const uint16_t* halves, float* floats, int64_t count) {
+  const auto widen = [format](const uint16_t* from) HWY_ATTR {
+    return format == Narrow::kFloat16 ? LoadFloat16(from)
+                                      : FromBits(hn::ShiftLeft<16>(LoadHalves(from)));
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) Store(widen(halves + i), floats + i);
+  if (i == count) return;
+  uint16_t rest[kLanes] = {};
+  std::memcpy(rest, halves + i, (count - i) * sizeof(uint16_t));
+  StoreFirst(widen(rest), floats + i, count - i);
+}
+
+void RoundToHalves(Narrow format, const float* floats, uint16_t* halves, int64_t count) {
+  const auto round = [format](Vec x, uint16_t* to) HWY_ATTR {
+    hn::StoreU(format == Narrow::kFloat16 ? ToFloat16(x) : ToBFloat16(x), HalfTag(), to);
+  };
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) round(Load(floats + i), halves + i);
+  if (i == count) return;
+  uint16_t rest[kLanes];
+  round(LoadFirst(floats + i, count - i), rest);
+  std::memcpy(halves + i, rest, (count - i) * sizeof(uint16_t));
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sard::simd {
+namespace {
+
+bool emulates_bf16 = false;
+
+bool HasBf16Instruction() {
+#if defined(__x86_64__)
+  return ActiveTarget() == Target::kAvx512 && __builtin_cpu_supports("avx512bf16");
+#else
+  return false;
+#endif
+}
+
+}  // namespace
+
+bool RoundsToBytes(const NarrowLayout& layout) { return SARD_DISPATCH(RoundsToBytes)(layout); }
+void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
+  SARD_DISPATCH(PrepareRow)(layout, a, depth, prepared);
+}
+void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
+                   const Epilogue& epilogue, float* c, int64_t columns) {
+  SARD_DISPATCH(MultiplyStrip)(layout, prepared, strip, epilogue, c, columns);
+}
+void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column, int64_t first,
+                 int64_t last, float* panel) {
+  SARD_DISPATCH(DecodePanel)(layout, strip, column, first, last, panel);
+}
+bool HasBf16() { return emulates_bf16 || HasBf16Instruction(); }
+void EmulateBf16(bool emulates) { emulates_bf16 = emulates; }
+void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c) {
+  SARD_DISPATCH(MultiplyBf16)(a, lines, epilogue, c, HasBf16Instruction());
+}
+void WidenHalves(Narrow format, const void* halves, float* floats, int64_t count) {
+  SARD_DISPATCH(WidenHalves)(format, static_cast<const uint16_t*>(halves), floats, count);
+}
+void RoundToHalves(Narrow format, const float* floats, void* halves, int64_t count) {
+  SARD_DISPATCH(RoundToHalves)(format, floats, static_cast<uint16_t*>(halves), count);
+}
+
+}  // namespace sard::simd
+#endif
