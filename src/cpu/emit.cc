@@ -4,9 +4,10 @@ namespace sard::cpu {
 namespace {
 
 constexpr const char* kDomain = "sard.cpu";
-constexpr const char* kOpTypes[] = {
-    "Attention", "ChannelsFirst", "Concat", "Conv",   "ConvTranspose", "Elementwise", "Gather",
-    "Gemm",      "Pool",          "Reduce", "Resize", "Split",         "Transpose"};
+constexpr const char* kOpTypes[] = {"Attention",     "ChannelsFirst", "Concat", "Conv",
+                                    "ConvTranspose", "Elementwise",   "Gather", "Gemm",
+                                    "Pool",          "Reduce",        "Resize", "RotaryEmbedding",
+                                    "Split",         "Transpose"};
 
 std::unique_ptr<const ops::Operator> ParseCarried(const OpNode& node) {
   return (*static_cast<const OperatorMaker*>(node.TensorAttr("fields").data.owner().get()))();
@@ -22,7 +23,7 @@ void AddOwnDomain(Model& model, Registry& registry) {
     schema.Domain(kDomain)
         .Input("inputs", "T", kVariadic | kHeterogeneous)
         .Output("outputs", "tensor(float)", kVariadic)
-        .Allow("T", kNumericTypes | kBFloat16 | kInt4 | kUInt4 | kInt2 | kUInt2)
+        .Allow("T", kNumericTypes | kBool | kBFloat16 | kInt4 | kUInt4 | kInt2 | kUInt2)
         .RequiredAttr("fields", AttributeType::kTensor);
     ops::Operator::SetParser(schema, &ParseCarried);
     registry.Register(schema);

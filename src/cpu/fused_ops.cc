@@ -52,17 +52,6 @@ void SetDimsWithAddend(ShapeContext& ctx, Dims dims, int addend) {
   ctx.SetDims(0, std::move(dims));
 }
 
-Dims OperandDims(const ShapeContext& ctx, int input, const FusedAttention::Operand& operand) {
-  Dims dims;
-  for (const int axis : operand.axes) dims.push_back(axis < 0 ? 1 : ctx.Input(input).dim(axis));
-  dims[1] = dims[1] * operand.repeats;
-  if (operand.stack_axis >= 0 &&
-      SurelyLessEqual(ctx.Input(input).dim(operand.stack_axis), operand.stack_index)) {
-    Fail<ShapeError>("{} has no part {}.", ctx.DescribeInput(input), operand.stack_index);
-  }
-  return dims;
-}
-
 }  // namespace
 
 std::vector<int64_t> ToChannelsLast(int rank) {
@@ -132,29 +121,6 @@ void Chain::Infer(ShapeContext& ctx) const {
 
 Dim Chain::Flops(const ShapeContext& ctx) const {
   return Product(ctx.Output(0).dims()) * std::ssize(steps);
-}
-
-void FusedAttention::Infer(ShapeContext& ctx) const {
-  for (int i = 0; i < ctx.num_inputs(); ++i) {
-    if (!ctx.HasRank(i)) return;
-  }
-  const Dims q = OperandDims(ctx, kQ, operands[kQ]), k = OperandDims(ctx, kK, operands[kK]),
-             v = OperandDims(ctx, kV, operands[kV]);
-  ctx.Unify(q[3], k[3], "the feature counts of the queries and the keys");
-  Dims scores = ctx.Broadcast({q[0], q[1], q[2], 1}, {k[0], k[1], 1, k[2]});
-  for (int i = kFirstMask; i < ctx.num_inputs(); ++i)
-    scores = ctx.Broadcast(scores, ctx.Input(i).dims());
-  ctx.Unify(scores.back(), v[2], "the counts of keys and of values");
-  scores.back() = v[3];
-  const Dims result = ctx.Broadcast(scores, {v[0], v[1], 1, 1});
-  Dims dims;
-  for (const int axis : output_axes) dims.push_back(result[axis]);
-  ctx.SetDims(0, std::move(dims));
-}
-
-Dim FusedAttention::Flops(const ShapeContext& ctx) const {
-  const Dims k = OperandDims(ctx, kK, operands[kK]), v = OperandDims(ctx, kV, operands[kV]);
-  return 2 * FloorDiv(Product(ctx.Output(0).dims()), v[3]) * v[2] * (k[3] + v[3]);
 }
 
 }  // namespace sard::cpu

@@ -1,7 +1,6 @@
 // The operators that the cpu back end's rewrites bring in. All work on float.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <vector>
 
@@ -84,29 +83,6 @@ struct Chain {
     simd::Activation activation = {};
   };
   std::vector<Step> steps;
-
-  void Infer(ShapeContext& ctx) const;
-  Dim Flops(const ShapeContext& ctx) const;
-};
-
-// softmax(scale * Q K' + masks) V. The batch and head axes broadcast, and so do the masks.
-struct FusedAttention {
-  enum Inputs { kQ, kK, kV, kFirstMask, kNumInputs = kFirstMask + 2 };
-
-  // How an input is read as [batch, heads, positions, features], with no copy.
-  struct Operand {
-    std::array<int, 4> axes;  // The input's axis for each of those, or -1 for a size of 1.
-    // An axis along which Q, K and V are stacked, and this one's place on it.
-    int stack_axis = -1;
-    int64_t stack_index = 0;
-    int64_t repeats = 1;  // Neighbouring heads that share each of the input's.
-  };
-
-  std::array<Operand, 3> operands;
-  // For each axis of the output, which of [batch, heads, queries, features] it is.
-  std::vector<int> output_axes;
-  float scale = 1;
-  bool zeroes_nan = false;  // A row that masks hide whole gives zeros, not NaN.
 
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;

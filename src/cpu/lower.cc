@@ -7,7 +7,8 @@
 
 namespace sard::cpu {
 
-Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16) {
+Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
+              const CarriedValues& carried) {
   AddOwnDomain(model, environment.registry);
   const passes::SimplifyOptions options = {.for_engine = true};
   std::vector<passes::Rules> stages = WideningStages(model, options);
@@ -15,6 +16,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16) {
   // Each stage needs the one before to have ended. An activation must be in the right layout
   // before it can join a convolution, and may join a chain only if it has found no better place.
   AddAttentionRules(stages.emplace_back());
+  AddRotaryRule(stages.back());
   AddProductRules(stages.emplace_back());
   AddLayoutRules(stages.back());
   passes::AddFoldingRules(stages.back(), options);
@@ -22,6 +24,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16) {
   AddExpansionRule(stages.emplace_back());
   AddChainRules(stages.back());
   if (in_bf16) AddRoundingRule(stages.emplace_back());
+  if (!carried.empty()) AddCacheRules(stages.emplace_back(), carried);
 
   Origins origins;
   const auto record = [&](const passes::Patch& patch, const std::vector<std::string>& removed) {

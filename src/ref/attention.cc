@@ -195,25 +195,6 @@ void Run(const ops::FlexAttention& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(FlexAttention);
 
-// For each token of [batch, length], its row in the caches.
-std::vector<int64_t> CacheRows(const KernelContext& ctx, const HeadLayout& x) {
-  const Tensor* ids = ctx.OptionalInput(3);
-  const Shape& cache = ctx.Input(1).shape();
-  const Shape strides = BroadcastStrides(ids != nullptr ? ids->shape() : cache.Slice(0, 2), 2);
-  std::vector<int64_t> rows;
-  for (int64_t token = 0; token < x.batch * x.length; ++token) {
-    rows.push_back(token / x.length * strides[0] + token % x.length * strides[1]);
-    if (ids == nullptr) continue;
-    const int64_t id = ids->data<int64_t>()[rows.back()];
-    if (id < -cache[0] || id >= cache[0]) {
-      Fail<RunError>("position_ids holds {}, but the caches have {} rows. Use longer caches.", id,
-                     cache[0]);
-    }
-    rows.back() = id < 0 ? id + cache[0] : id;  // The operator is defined through Gather.
-  }
-  return rows;
-}
-
 void Turn(double* vector, const double* cosines, const double* sines, int64_t pairs,
           bool interleaved) {
   for (int64_t i = 0; i < pairs; ++i) {
@@ -230,10 +211,9 @@ void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
   const Doubles cosines = ctx.Input(1).ToVector<double>();
   const Doubles sines = ctx.Input(2).ToVector<double>();
   const int64_t pairs = ctx.Input(1).shape().back();
-  const std::vector<int64_t> cache_rows = CacheRows(ctx, x.layout);
   ForEachRow(ctx, x.layout, x.layout.size, [&](const Row& row) {
     double* vector = &x.values[x.layout.At(row.sample, row.head, row.position)];
-    const int64_t first = cache_rows[row.sample * x.layout.length + row.position] * pairs;
+    const int64_t first = ops::RotaryEmbedding::CacheRow(ctx, row.sample, row.position) * pairs;
     Turn(vector, cosines.data() + first, sines.data() + first, pairs, op.interleaved);
   });
   ctx.Output(0).Assign(x.values);

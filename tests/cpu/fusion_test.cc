@@ -98,7 +98,7 @@ TEST(FusionTest, AttentionReadsThroughTransposesAndScales) {
   EXPECT_THAT(CheckedSteps({scores + "p = LogSoftmax(m)" + rest, inputs}),
               Not(Contains("Attention")));
   EXPECT_THAT(CheckedSteps({scores + "n = Mul(m, c) p = Softmax(n)" + rest, inputs}),
-              Not(Contains("Attention")));
+              ElementsAre("Attention"));
 }
 
 TEST(FusionTest, AttentionReadsStackedAndSharedHeads) {

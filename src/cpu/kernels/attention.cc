@@ -1,178 +1,232 @@
-// Attention, a block of queries at a time. A block's scores stay in the cache from their product
-// with the keys to their product with the values, and the whole matrix of them never exists.
-#include <cmath>
+// The operators of attention: each says where its vectors lie and which keys a query sees.
+#include "ops/attention.h"
 
-#include "base/machine.h"
-#include "cpu/fused_ops.h"
-#include "cpu/kernels/tuned.h"
-#include "cpu/multiply.h"
-#include "simd/rows.h"
+#include <cstring>
+
+#include "cpu/kernels/attend.h"
+#include "ops/group_query_attention.h"
 
 namespace sard::cpu {
 namespace {
 
-enum Axis { kBatch, kHead, kPosition, kFeature };
+using enum Heads::Axis;
 
-// A tensor read as [batch, heads, positions, features]. An axis of size 1 has a stride of 0.
-struct Heads {
-  Heads() = default;
-  Heads(const Tensor& tensor, const FusedAttention::Operand& operand)
-      : data(tensor.data<float>()), repeats(operand.repeats) {
-    const Shape steps = BroadcastStrides(tensor.shape(), tensor.rank());
-    if (operand.stack_axis >= 0) data += operand.stack_index * steps[operand.stack_axis];
-    for (int i = 0; i < 4; ++i) {
-      if (operand.axes[i] < 0) continue;
-      sizes[i] = tensor.shape()[operand.axes[i]];
-      strides[i] = steps[operand.axes[i]];
-    }
-  }
-
-  // Among the heads that are stored.
-  int64_t count() const { return sizes[kBatch] * sizes[kHead]; }
-  int64_t Number(int64_t batch, int64_t head) const {
-    return batch % sizes[kBatch] * sizes[kHead] + head / repeats % sizes[kHead];
-  }
-  const float* Stored(int64_t number) const {
-    return data + number / sizes[kHead] * strides[kBatch] + number % sizes[kHead] * strides[kHead];
-  }
-  const float* At(int64_t batch, int64_t head, int64_t position) const {
-    return Stored(Number(batch, head)) + position * strides[kPosition];
-  }
-
-  const float* data = nullptr;
-  int64_t repeats = 1;
-  int64_t sizes[4] = {1, 1, 1, 1};
-  int64_t strides[4] = {};
-};
-
-class Attention {
- public:
-  Attention(const FusedAttention& op, KernelContext& ctx)
-      : op_(op),
-        ctx_(ctx),
-        q_(ctx.Input(FusedAttention::kQ), op.operands[FusedAttention::kQ]),
-        k_(ctx.Input(FusedAttention::kK), op.operands[FusedAttention::kK]),
-        v_(ctx.Input(FusedAttention::kV), op.operands[FusedAttention::kV]),
-        keys_(v_.sizes[kPosition]),
-        packed_k_(q_.sizes[kFeature], keys_),
-        packed_v_(keys_, v_.sizes[kFeature]) {
-    FusedAttention::Operand output = {{-1, -1, -1, -1}};
-    for (int axis = 0; axis < std::ssize(op.output_axes); ++axis)
-      output.axes[op.output_axes[axis]] = axis;
-    y_ = Heads(ctx.Output(0), output);
-    for (int i = FusedAttention::kFirstMask; i < ctx.num_inputs(); ++i) {
-      const int rank = ctx.Input(i).rank();
-      masks_[num_masks_++] = Heads(ctx.Input(i), {{rank - 4, rank - 3, rank - 2, rank - 1}});
-    }
-    // For the one query of a decoding step, packing would cost more than the products.
-    packs_ = y_.sizes[kPosition] >= 4 || packed_v_.columns != packed_v_.padded_columns;
-  }
-
-  void Run() {
-    ThreadPool& pool = ctx_.pool();
-    const int64_t queries = y_.sizes[kPosition], stride = packed_k_.padded_columns;
-    const int64_t tiles_in_cache =
-        Caches().l2 / 2 / sizeof(float) / simd::kTileRows / std::max<int64_t>(stride, 1);
-    const int64_t most =
-        std::clamp<int64_t>(tiles_in_cache, 2, kMostQueries / simd::kTileRows) * simd::kTileRows;
-    const int64_t block =
-        std::min(RoundUp(DivideUp(queries, DivideUp(queries, most)), simd::kTileRows), queries);
-    const int64_t blocks = DivideUp(queries, block);
-    ScratchLayout scratch;
-    const auto k_part = scratch.Reserve(packs_ ? CheckedMul(packed_k_.size(), k_.count()) : 0);
-    const auto v_part = scratch.Reserve(packs_ ? CheckedMul(packed_v_.size(), v_.count()) : 0);
-    const auto scores = scratch.Reserve(block * stride, pool.threads());
-    scratch.Allocate(ctx_);
-    packed_k_.data = scratch.Get(k_part);
-    packed_v_.data = scratch.Get(v_part);
-    if (packs_)
-      pool.For(std::max(k_.count(), v_.count()), [&](int64_t number, int) { Pack(number); });
-    pool.For(y_.count() * blocks, [&](int64_t task, int thread) {
-      const int64_t head = task / blocks, first = task % blocks * block;
-      RunBlock(head / y_.sizes[kHead], head % y_.sizes[kHead], first,
-               {scratch.Get(scores, thread), stride, std::min(block, queries - first), keys_});
-    });
-  }
-
- private:
-  static constexpr int64_t kMostQueries = 72;
-
-  void Pack(int64_t number) const {
-    if (number < v_.count())
-      packed_v_.Item(number).PackRows(v_.Stored(number), v_.strides[kPosition], 0, keys_);
-    if (number >= k_.count()) return;
-    const Matrix k = packed_k_.Item(number);
-    for (int64_t p = 0; p < k.panels(); ++p)
-      k.PackTransposed(k_.Stored(number), k_.strides[kPosition], p);
-    simd::Combine(simd::Arithmetic::kMul, {k.data}, {&op_.scale, 0, true},
-                  {k.data, 0, 1, k.size()});
-  }
-
-  void Score(int64_t batch, int64_t head, int64_t first, const simd::Block& scores) const {
-    const simd::Rows q = {q_.At(batch, head, first), q_.strides[kPosition], q_.sizes[kFeature]};
-    if (packs_) {
-      Matrix k = packed_k_.Item(k_.Number(batch, head));
-      k.columns = k.padded_columns;  // The scores have room for whole vectors.
-      MultiplyHere(
-          {.a = q, .rows = scores.rows, .b = k, .c = scores.data, .c_stride = scores.stride});
-    } else {
-      simd::MultiplyTransposed(q, k_.At(batch, head, 0), k_.strides[kPosition], op_.scale, scores);
-    }
-    for (const Heads& mask : std::span(masks_, num_masks_)) {
-      simd::Combine(
-          simd::Arithmetic::kAdd, {scores.data, scores.stride},
-          {mask.At(batch, head, first), mask.strides[kPosition], mask.strides[kFeature] == 0},
-          scores);
-    }
-  }
-
-  void RunBlock(int64_t batch, int64_t head, int64_t first, const simd::Block& scores) const {
-    Score(batch, head, first, scores);
-    // The division by each row's total is left to the result, which has fewer elements.
-    float factors[kMostQueries];
-    for (int64_t i = 0; i < scores.rows; ++i) {
-      float* row = scores.data + i * scores.stride;
-      const float total =
-          simd::ExpRow(row, simd::ReduceRow(simd::Reduction::kMax, row, keys_), row, keys_);
-      const bool zeroed = keys_ == 0 || (op_.zeroes_nan && std::isnan(total));
-      if (zeroed) std::fill_n(row, keys_, 0.0F);
-      factors[i] = zeroed ? 1 : 1 / total;
-    }
-    const simd::Rows weights = {scores.data, scores.stride, keys_};
-    const simd::Block y = {const_cast<float*>(y_.At(batch, head, first)), y_.strides[kPosition],
-                           scores.rows, packed_v_.columns};
-    if (packs_) {
-      MultiplyHere({.a = weights,
-                    .rows = y.rows,
-                    .b = packed_v_.Item(v_.Number(batch, head)),
-                    .c = y.data,
-                    .c_stride = y.stride});
-    } else {
-      for (int64_t p = 0; p < packed_v_.panels(); ++p) {
-        const int64_t column = p * packed_v_.panel_width;
-        simd::MultiplyPanel(weights, v_.At(batch, head, 0) + column, v_.strides[kPosition], {},
-                            {y.data + column, y.stride, y.rows, packed_v_.Columns(p)});
-      }
-    }
-    simd::Combine(simd::Arithmetic::kMul, {y.data, y.stride}, {factors, 1, true}, y);
-  }
-
-  const FusedAttention& op_;
-  KernelContext& ctx_;
-  Heads q_, k_, v_, y_;
-  Heads masks_[FusedAttention::kNumInputs - FusedAttention::kFirstMask];
-  size_t num_masks_ = 0;
-  int64_t keys_;
-  Matrix packed_k_, packed_v_;
-  bool packs_;
-};
-
-void RunAttention(const FusedAttention& op, KernelContext& ctx) { Attention(op, ctx).Run(); }
-
-std::unique_ptr<Kernel> MakeAttention(const Request& request) {
-  return MakePlain<FusedAttention, RunAttention>(request, "tiled attention");
+void RunFused(const FusedAttention& op, KernelContext& ctx) {
+  using enum FusedAttention::Inputs;
+  FusedAttention::Operand output = {{-1, -1, -1, -1}};
+  for (int axis = 0; axis < std::ssize(op.output_axes); ++axis)
+    output.axes[op.output_axes[axis]] = axis;
+  AttentionTask task = {
+      .q = Heads(ctx.Input(kQ), op.operands[kQ]),
+      .k = Heads(ctx.Input(kK), op.operands[kK]),
+      .v = Heads(ctx.Input(kV), op.operands[kV]),
+      .y = Heads(ctx.Output(0), output),
+      .scale = op.scale,
+      .blank = op.zeroes_nan ? AttentionTask::Blank::kIfNan : AttentionTask::Blank::kNever};
+  int mask = kFirstMask;
+  for (const ScoreStep& step : op.steps)
+    task.AddStep(step, step.kind == ScoreStep::kCap ? nullptr : &ctx.Input(mask++));
+  ScratchLayout scratch;
+  Attender attender(task, scratch, ctx.pool());
+  scratch.Allocate(ctx);
+  attender.Run([&](int64_t, int64_t) { return KeyRange{0, task.v.sizes[kPosition]}; });
 }
-SARD_TUNED_KERNEL(FusedAttention, MakeAttention);
+
+void RunAppend(const Append& op, KernelContext& ctx) {
+  const Tensor &cache = ctx.Input(0), &fresh = ctx.Input(1);
+  float* y = ctx.Output(0).data<float>();
+  if (y != cache.data<float>()) std::copy_n(cache.data<float>(), cache.size(), y);
+  y += cache.size();
+  const AxisSplit split(fresh.shape(), op.axis);
+  for (int64_t position = 0; position < split.length; ++position) {
+    for (int64_t i = 0; i < split.outer; ++i) {
+      y = std::copy_n(fresh.data<float>() + (i * split.length + position) * split.inner,
+                      split.inner, y);
+    }
+  }
+}
+
+// [batch, heads, length, size], or `heads` from `first` on of [batch, length, all * size].
+Heads HeadsOf(const Tensor& tensor, int64_t heads, int64_t all, int64_t first = 0) {
+  if (tensor.rank() == 4) return Heads(tensor);
+  const Shape& shape = tensor.shape();
+  const int64_t size = shape[2] / all;
+  Heads result(tensor.Reshaped({shape[0], shape[1], all, size}), {{0, 2, 1, 3}});
+  result.data = static_cast<float*>(result.data) + first * size;
+  result.sizes[kHead] = heads;
+  return result;
+}
+
+// The keys or the values, before and after the new ones join them.
+struct Cache {
+  Cache(KernelContext& ctx, const Heads& fresh, int past_input, int present_output, bool in_place)
+      : fresh(fresh), all(fresh), kept(ctx.HasOutput(present_output)) {
+    const FusedAttention::Operand layout = {.axes = {0, 1, 2, 3}, .is_cache = in_place};
+    if (ctx.HasInput(past_input)) past = Heads(ctx.Input(past_input), layout);
+    if (kept) all = Heads(ctx.Output(present_output), layout);
+  }
+
+  // Gives one head `old` positions of the past, then the new ones, then zeros.
+  void Fill(int64_t number, int64_t old) const {
+    if (!kept) return;
+    const int64_t size = all.sizes[kFeature], count = fresh.sizes[kPosition];
+    const auto copy = [&](const Heads& from, int64_t rows, int64_t to) {
+      simd::Activate({}, {from.At(number, 0), from.strides[kPosition]},
+                     {all.At(number, to), all.strides[kPosition], rows, size});
+    };
+    if (old > 0 && past.data != all.data) copy(past, old, 0);
+    copy(fresh, count, old);
+    for (int64_t position = old + count; position < all.sizes[kPosition]; ++position)
+      std::fill_n(all.At(number, position), size, 0.0F);
+  }
+
+  Heads past, fresh, all;
+  bool kept;
+};
+
+AttentionTask TaskOf(const Heads& q, const Cache& keys, const Cache& values, const Heads& y,
+                     std::optional<float> scale, float cap) {
+  AttentionTask task = {q, keys.all, values.all, y,
+                        static_cast<float>(ops::ScoreScale(scale, q.sizes[kFeature]))};
+  task.k.repeats = task.v.repeats = q.sizes[kHead] / std::max<int64_t>(task.k.sizes[kHead], 1);
+  task.AddCap(cap);
+  return task;
+}
+
+void ForEachCachedHead(KernelContext& ctx, const Cache& keys, FunctionRef<void(int64_t)> visit) {
+  const Heads& moved = keys.past.data == keys.all.data ? keys.fresh : keys.all;
+  ctx.pool().ForRanges(keys.all.count(), 2 * moved.sizes[kPosition] * moved.sizes[kFeature],
+                       [&](int64_t begin, int64_t end) {
+                         for (int64_t number = begin; number < end; ++number) visit(number);
+                       });
+}
+
+void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
+  using enum ops::Attention::Inputs;
+  using enum ops::Attention::Outputs;
+  const Cache keys(ctx, HeadsOf(ctx.Input(kKey), op.key_heads, op.key_heads), kPastKey, kPresentKey,
+                   in_place);
+  const Cache values(ctx, HeadsOf(ctx.Input(kValue), op.key_heads, op.key_heads), kPastValue,
+                     kPresentValue, in_place);
+  const int64_t past = ctx.HasInput(kPastKey) ? keys.past.sizes[kPosition] : 0;
+  ForEachCachedHead(ctx, keys, [&](int64_t number) {
+    keys.Fill(number, past);
+    values.Fill(number, past);
+  });
+  AttentionTask task =
+      TaskOf(HeadsOf(ctx.Input(kQuery), op.query_heads, op.query_heads), keys, values,
+             HeadsOf(ctx.Output(kY), op.query_heads, op.query_heads), op.scale, op.softcap);
+  int64_t count = task.v.sizes[kPosition];
+  if (const Tensor* mask = ctx.OptionalInput(kMask)) {
+    const bool selects = mask->type() == kBool;
+    task.AddStep({.kind = selects ? ScoreStep::kKeep : ScoreStep::kCombine, .number = -INFINITY},
+                 mask);
+    if (op.pads_mask && mask->rank() > 0) count = std::min(count, mask->shape().back());
+  }
+  const Tensor* lengths = ctx.OptionalInput(kValidLengths);
+  ScratchLayout scratch;
+  Attender attender(task, scratch, ctx.pool());
+  scratch.Allocate(ctx);
+  attender.Run([&](int64_t batch, int64_t query) {
+    const int64_t end =
+        lengths ? std::clamp<int64_t>(lengths->data<int64_t>()[batch], 0, count) : count;
+    return KeyRange{0, op.causal ? std::min(end, past + query + 1) : end};
+  });
+}
+
+void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_place) {
+  using Op = ops::GroupQueryAttention;
+  using enum Op::Inputs;
+  using enum Op::Outputs;
+  // The keys and the values may follow the queries in one input.
+  const auto part = [&](int input, int64_t heads, int64_t first) {
+    return ctx.HasInput(kKey)
+               ? HeadsOf(ctx.Input(input), heads, heads)
+               : HeadsOf(ctx.Input(kQuery), heads, op.query_heads + 2 * op.key_heads, first);
+  };
+  const Heads q = part(kQuery, op.query_heads, 0);
+  const Cache keys(ctx, part(kKey, op.key_heads, op.query_heads), kPastKey, kPresentKey, in_place);
+  const Cache values(ctx, part(kValue, op.key_heads, op.query_heads + op.key_heads), kPastValue,
+                     kPresentValue, in_place);
+  AttentionTask task =
+      TaskOf(q, keys, values, HeadsOf(ctx.Output(kY), op.query_heads, op.query_heads), op.scale,
+             op.softcap);
+  task.blank = AttentionTask::Blank::kIfHidden;
+  if (ctx.HasInput(kBias)) task.AddStep({}, &ctx.Input(kBias));
+  constexpr float kNoSink = 0;
+  if (op.smooth) task.sinks = {&kNoSink};
+  if (ctx.HasInput(kSinks)) task.sinks = {FloatsOrNull(ctx, kSinks), 1};
+
+  ScratchLayout scratch;
+  Attender attender(task, scratch, ctx.pool());
+  const auto token_part = scratch.Reserve<Op::Tokens>(q.sizes[kBatch]);
+  scratch.Allocate(ctx);
+  Op::Tokens* tokens = scratch.Get(token_part);
+  for (int64_t batch = 0; batch < q.sizes[kBatch]; ++batch)
+    tokens[batch] = Op::TokensOf(ctx, batch);
+  // The turned queries wait in the output, where each block of them is read before it is written.
+  if (op.rotary) task.q = task.y;
+  ForEachCachedHead(ctx, keys, [&](int64_t number) {
+    const int64_t batch = number / op.key_heads, past = tokens[batch].past;
+    keys.Fill(number, past);
+    values.Fill(number, past);
+    for (int64_t token = 0; op.rotary && token < q.sizes[kPosition]; ++token) {
+      const Rotation rotation = {ctx.Input(kCosines).shape()[1], q.sizes[kFeature], op.interleaved};
+      const int64_t at = Op::PositionOf(ctx, batch, tokens[batch], token) * rotation.pairs;
+      const float *cosines = FloatsOrNull(ctx, kCosines) + at,
+                  *sines = FloatsOrNull(ctx, kSines) + at;
+      rotation.Apply(keys.fresh.At(number, token), cosines, sines,
+                     keys.all.At(number, past + token));
+      for (int64_t head = number * task.k.repeats; head < (number + 1) * task.k.repeats; ++head)
+        rotation.Apply(q.At(head, token), cosines, sines, task.y.At(head, token));
+    }
+  });
+  attender.Run([&](int64_t batch, int64_t query) {
+    return KeyRange{op.FirstKey(tokens[batch], query), op.EndKey(tokens[batch], query)};
+  });
+}
+
+template <class Op>
+void RunPlain(const Op& op, KernelContext& ctx) {
+  Attend(op, ctx, false);
+}
+
+template <class Op>
+void RunCaching(const Caching<Op>& op, KernelContext& ctx) {
+  Attend(op, ctx, true);
+}
+
+template <class Op>
+constexpr const char* kName = "tiled attention";
+template <class Op>
+constexpr const char* kName<Caching<Op>> = "tiled attention, cache in place";
+template <>
+constexpr const char* kName<Append> = "cache in place";
+
+template <class Op, void (*Function)(const Op&, KernelContext&)>
+std::unique_ptr<Kernel> Make(const Request& request) {
+  return MakePlain<Op, Function>(request, kName<Op>);
+}
+
+template <class Op>
+std::unique_ptr<Kernel> MakeIfTuned(const Request& request) {
+  return IsTuned(*request.op.As<Op>(), request.node, request.input_types)
+             ? Make<Op, RunPlain<Op>>(request)
+             : nullptr;
+}
+
+template <class Op>
+bool RegisterWithCaching() {
+  return kernel::Register(kernel::Tier::kTuned, typeid(Op), &MakeIfTuned<Op>) &&
+         kernel::Register(kernel::Tier::kTuned, typeid(Caching<Op>),
+                          &Make<Caching<Op>, RunCaching<Op>>);
+}
+
+[[maybe_unused]] const bool kAttentionAdded =
+    kernel::Register(kernel::Tier::kTuned, typeid(FusedAttention),
+                     &Make<FusedAttention, RunFused>) &&
+    kernel::Register(kernel::Tier::kTuned, typeid(Append), &Make<Append, RunAppend>) &&
+    RegisterWithCaching<ops::Attention>() && RegisterWithCaching<ops::GroupQueryAttention>();
 
 }  // namespace
 }  // namespace sard::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "cpu/attention_ops.h"
 #include "cpu/rules/rules.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
@@ -15,6 +16,10 @@ namespace {
 
 using Fn = ops::Binary::Fn;
 using Operand = FusedAttention::Operand;
+
+bool IsView(const GraphView& graph, const Node* node) {
+  return node && graph.OperatorOf(*node) && graph.OperatorOf(*node)->IsView();
+}
 
 // If the value is another times a constant number, steps back to that one.
 bool PeelScale(const GraphView& graph, std::string& value, double& scale) {
@@ -39,6 +44,28 @@ bool PeelTranspose(const GraphView& graph, std::string& value, Operand& operand)
   for (int& axis : operand.axes) axis = axis < 0 ? axis : transpose->SourceAxis(axis, rank);
   if (operand.stack_axis >= 0) operand.stack_axis = transpose->SourceAxis(operand.stack_axis, rank);
   value = transpose.input(0);
+  return true;
+}
+
+// A transposition of the last two axes, for which the others are joined and then split again.
+bool PeelJoinedTranspose(const GraphView& graph, std::string& value, Operand& operand) {
+  const auto split = graph.ProducerAs<ops::Reshape>(value);
+  if (!split) return false;
+  const auto transpose = graph.ProducerAs<ops::Transpose>(split.input(0));
+  if (!transpose || operand.stack_axis >= 0 || transpose->perm != std::vector<int64_t>{0, 2, 1})
+    return false;
+  const auto join = graph.ProducerAs<ops::Reshape>(transpose.input(0));
+  Dims dims = graph.Type(value).dims();
+  const int last = static_cast<int>(dims.size()) - 1;
+  if (!join || last < 1) return false;
+  std::swap(dims[last - 1], dims[last]);
+  const Dims& joined = graph.Type(join.output()).dims();
+  if (graph.Type(join.input(0)).dims() != dims || joined.size() != 3 ||
+      !std::equal(dims.end() - 2, dims.end(), joined.begin() + 1)) {
+    return false;
+  }
+  for (int& axis : operand.axes) axis = axis < last - 1 ? axis : 2 * last - 1 - axis;
+  value = join.input(0);
   return true;
 }
 
@@ -68,7 +95,7 @@ bool PeelStack(const GraphView& graph, std::string& value, Operand& operand) {
     operand.stack_axis = NormalizeAxis(gather->axis, rank);
     operand.stack_index = static_cast<int64_t>(*index);
   } else if (const auto split = graph.ProducerAs<ops::Split>(source);
-             split && graph.OperatorOf(*node)->IsView()) {
+             split && IsView(graph, node)) {
     const int axis = NormalizeAxis(split->axis, rank);
     const std::vector<std::string>& parts = split.node->outputs;
     const auto is_thin = [&](const std::string& part) {
@@ -110,6 +137,29 @@ bool PeelRepeats(const GraphView& graph, std::string& value, Operand& operand) {
   return true;
 }
 
+// A view that only adds or drops axes of size 1.
+bool PeelUnitAxes(const GraphView& graph, std::string& value, Operand& operand) {
+  const Node* node = graph.Producer(value);
+  if (!IsView(graph, node) || operand.stack_axis >= 0 || !graph.Type(node->inputs[0]).has_rank()) {
+    return false;
+  }
+  const Dims &source = graph.Type(node->inputs[0]).dims(), &dims = graph.Type(value).dims();
+  std::vector<int> origins;
+  auto next = source.begin();
+  const auto is_long = [](const Dim& dim) { return !dim.Is(1); };
+  for (const Dim& dim : dims) {
+    origins.push_back(-1);
+    if (!is_long(dim)) continue;
+    next = std::find_if(next, source.end(), is_long);
+    if (next == source.end() || *next != dim) return false;
+    origins.back() = static_cast<int>(next++ - source.begin());
+  }
+  if (std::any_of(next, source.end(), is_long)) return false;
+  for (int& axis : operand.axes) axis = axis < 0 ? axis : origins[axis];
+  value = node->inputs[0];
+  return true;
+}
+
 // Follows an operand back as far as the kernel can read it in place, which needs its features to
 // be the last axis. With `scale`, it also takes in constant factors.
 bool Trace(const GraphView& graph, std::string& value, Operand& operand, double* scale) {
@@ -119,34 +169,111 @@ bool Trace(const GraphView& graph, std::string& value, Operand& operand, double*
   bool found = false;
   do {
     if (!graph.Type(at).has_rank()) break;
-    if (reading.axes[3] != graph.Type(at).rank() - 1) continue;
+    if (reading.axes[3] < 0 || reading.axes[3] != graph.Type(at).rank() - 1) continue;
     found = true;
     value = at;
     operand = reading;
     if (scale) *scale = factor;
   } while ((scale && PeelScale(graph, at, factor)) || PeelTranspose(graph, at, reading) ||
-           PeelStack(graph, at, reading) || PeelRepeats(graph, at, reading));
+           PeelJoinedTranspose(graph, at, reading) || PeelStack(graph, at, reading) ||
+           PeelRepeats(graph, at, reading) || PeelUnitAxes(graph, at, reading));
   return found;
 }
 
-// Steps back from the scores to the product Q K', through masks and then factors.
-const Node* FindScores(const GraphView& graph, std::string value, std::vector<std::string>& masks,
-                       double& scale) {
-  const int rank = graph.Type(value).rank();
-  const auto add = passes::AsBinary(graph, passes::SoleProducer(graph, value), Fn::kAdd);
-  if (add && masks.size() < FusedAttention::kNumInputs - FusedAttention::kFirstMask) {
-    for (int side = 0; side < 2; ++side) {
-      if (!graph.Type(add.input(1 - side)).has_rank() || graph.Type(add.input(side)).rank() != rank)
-        continue;
-      masks.push_back(add.input(1 - side));
-      if (const Node* product = FindScores(graph, add.input(side), masks, scale)) return product;
-      masks.pop_back();
+// The way back from the softmax to the product Q K', the last step first.
+struct Scores {
+  const Node* product = nullptr;
+  double scale = 1;
+  std::vector<std::pair<ScoreStep, std::string>> steps;
+  bool regrouped = false;  // Whether a Reshape on the way splits or joins batch and heads.
+  bool widened = false;    // Whether a mask may be larger than the scores.
+};
+
+// The ways to read a node as a step: which input is the scores, and which the mask.
+struct Reading {
+  ScoreStep step;
+  std::string scores, mask;
+};
+
+std::vector<Reading> ReadingsOf(const GraphView& graph, const Node& node) {
+  using simd::Arithmetic;
+  std::vector<Reading> readings;
+  const auto combines = [&](Arithmetic arithmetic, int sides) {
+    for (int side = 0; side < sides && node.inputs.size() == 2; ++side)
+      readings.push_back({{.arithmetic = arithmetic}, node.inputs[side], node.inputs[1 - side]});
+  };
+  if (const auto variadic = graph.Match<ops::Variadic>(&node)) {
+    if (variadic->fn == ops::Variadic::Fn::kMax) combines(Arithmetic::kMax, 2);
+  } else if (graph.Match<ops::Where>(&node)) {
+    for (int side = 1; side <= 2; ++side) {
+      const std::optional<double> fill = graph.Scalar(node.inputs[3 - side]);
+      if (!fill) continue;
+      readings.push_back({{.kind = side == 1 ? ScoreStep::kKeep : ScoreStep::kHide,
+                           .number = static_cast<float>(*fill)},
+                          node.inputs[side],
+                          node.inputs[0]});
     }
+  } else if (passes::AsUnary(graph, &node, ops::Unary::Fn::kTanh)) {
+    readings.push_back({{.kind = ScoreStep::kCap, .number = 1}, node.inputs[0]});
   }
-  scale = 1;
-  while (PeelScale(graph, value, scale)) {
+  if (passes::AsBinary(graph, &node, Fn::kAdd)) combines(Arithmetic::kAdd, 2);
+  if (passes::AsBinary(graph, &node, Fn::kMul)) combines(Arithmetic::kMul, 2);
+  if (passes::AsBinary(graph, &node, Fn::kSub)) combines(Arithmetic::kSub, 1);
+  if (passes::AsBinary(graph, &node, Fn::kDiv)) combines(Arithmetic::kDiv, 1);
+  return readings;
+}
+
+// For a mask of scores that are regrouped as `wide`: how many heads in turn share each matrix.
+std::optional<int64_t> HeadsForEach(const Dims& mask, const Dims& wide) {
+  int axis = static_cast<int>(mask.size()) - 3;
+  const auto beside = [&] { return wide[axis + wide.size() - mask.size()]; };
+  Dim heads = 1;
+  for (; axis >= 0 && mask[axis].Is(1); --axis) heads = heads * beside();
+  if (axis < 0) return mask.size() > 2 ? 1 : 0;
+  while (axis >= 0 && mask[axis] == beside()) --axis;
+  while (axis >= 0 && mask[axis].Is(1)) --axis;
+  if (axis >= 0 || !heads.is_number() || heads.Is(0)) return std::nullopt;
+  return heads.number();
+}
+
+std::optional<Scores> FindScores(const GraphView& graph, const std::string& value,
+                                 const ValueType& last, Scores path) {
+  const ValueType& type = graph.Type(value);
+  std::string bare = value;
+  while (PeelScale(graph, bare, path.scale)) {
   }
-  return graph.SoleProducerAs<ops::MatMul>(value).node;
+  path.product = graph.SoleProducerAs<ops::MatMul>(bare).node;
+  if (path.product) {
+    const bool fits = !path.regrouped || (!path.widened && passes::SameDims(type, last));
+    return fits ? std::optional(path) : std::nullopt;
+  }
+  path.scale = 1;
+  const Node* node = passes::SoleProducer(graph, value);
+  if (!node) return std::nullopt;
+  if (IsView(graph, node)) {
+    const Dims& source = graph.Type(node->inputs[0]).dims();
+    if (source.size() < 2 || !std::equal(source.end() - 2, source.end(), type.dims().end() - 2) ||
+        IsView(graph, graph.Producer(node->inputs[0]))) {
+      return std::nullopt;
+    }
+    path.regrouped = true;
+    return FindScores(graph, node->inputs[0], last, std::move(path));
+  }
+  if (std::ssize(path.steps) == FusedAttention::kMaxSteps) return std::nullopt;
+  for (auto& [step, scores, mask] : ReadingsOf(graph, *node)) {
+    if (graph.Type(scores).rank() != type.rank()) continue;
+    if (!mask.empty() && !graph.Type(mask).has_rank()) continue;
+    if (!mask.empty() && path.regrouped && !passes::SameDims(type, last)) {
+      const std::optional<int64_t> heads = HeadsForEach(graph.Type(mask).dims(), type.dims());
+      if (!heads) continue;
+      step.heads_for_each = *heads;
+    }
+    Scores longer = path;
+    longer.steps.emplace_back(step, mask);
+    longer.widened |= !passes::SameDims(graph.Type(scores), type);
+    if (auto found = FindScores(graph, scores, last, std::move(longer))) return found;
+  }
+  return std::nullopt;
 }
 
 // PyTorch guards against rows that are masked whole with Where(IsNaN(p), 0, p).
@@ -175,13 +302,13 @@ std::optional<Patch> FuseAttention(const GraphView& graph, const Node& root) {
       graph.Type(weights).rank() != rank || NormalizeAxis(softmax->axis, rank) != rank - 1) {
     return std::nullopt;
   }
-  std::vector<std::string> masks;
-  double scale = 1;
-  const Node* scores = FindScores(graph, softmax.input(0), masks, scale);
+  std::optional<Scores> scores = FindScores(graph, softmax.input(0), graph.Type(weights), {});
   if (!scores) return std::nullopt;
+  double& scale = scores->scale;
 
   Patch patch("fuse attention");
-  std::vector<std::string> inputs = {scores->inputs[0], scores->inputs[1], root.inputs[1]};
+  std::vector<std::string> inputs = scores->product->inputs;
+  inputs.push_back(root.inputs[1]);
   for (int i = 0; i < 3; ++i) {
     const int own_rank = graph.Type(inputs[i]).rank();
     if (own_rank < 2) return std::nullopt;
@@ -196,7 +323,11 @@ std::optional<Patch> FuseAttention(const GraphView& graph, const Node& root) {
       inputs[i] = Emit(patch, "Transpose", ops::Transpose{std::move(perm)}, {inputs[i]});
     }
   }
-  inputs.insert(inputs.end(), masks.begin(), masks.end());
+  std::reverse(scores->steps.begin(), scores->steps.end());
+  for (const auto& [step, mask] : scores->steps) {
+    attention.steps.push_back(step);
+    if (!mask.empty()) inputs.push_back(mask);
+  }
   attention.scale = static_cast<float>(scale);
   for (int axis = 4 - rank; axis < 4; ++axis) attention.output_axes.push_back(axis);
   patch.Replace(root.outputs[0], Emit(patch, "Attention", std::move(attention), std::move(inputs)));

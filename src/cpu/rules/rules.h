@@ -7,6 +7,7 @@
 
 #include "cpu/emit.h"
 #include "cpu/fused_ops.h"
+#include "cpu/lower.h"
 #include "passes/rules.h"
 
 namespace sard::cpu {
@@ -15,6 +16,8 @@ using passes::GraphView;
 using passes::Patch;
 
 void AddAttentionRules(passes::Rules& rules);
+void AddRotaryRule(passes::Rules& rules);
+void AddCacheRules(passes::Rules& rules, const CarriedValues& carried);
 void AddProductRules(passes::Rules& rules);
 void AddLayoutRules(passes::Rules& rules);
 void AddEpilogueRules(passes::Rules& rules);

@@ -1,0 +1,86 @@
+// The operators that the cpu back end makes of attention, its rotary positions and its caches.
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "ops/attention.h"
+#include "ops/group_query_attention.h"
+#include "simd/elementwise.h"
+
+namespace sard::cpu {
+
+// What is done to the scores between their product and the softmax. All but kCap read a mask.
+struct ScoreStep {
+  enum Kind {
+    kCombine,  // arithmetic(scores, mask)
+    kKeep,     // `number` where a bool mask is false
+    kHide,     // `number` where it is true
+    kCap,      // number * tanh(scores)
+  };
+
+  Kind kind = kCombine;
+  simd::Arithmetic arithmetic = simd::Arithmetic::kAdd;
+  float number = 0;
+  // If it is not 0, the mask does not broadcast over batch and heads. Each of its matrices serves
+  // this many heads in turn, and they go round, as they do for the windows of an image.
+  int64_t heads_for_each = 0;
+};
+
+// softmax(steps(scale * Q K')) V. The batch and head axes broadcast, and so do the masks.
+struct FusedAttention {
+  static constexpr int kMaxSteps = 5;
+  enum Inputs { kQ, kK, kV, kFirstMask };
+
+  // How an input is read as [batch, heads, positions, features], with no copy.
+  struct Operand {
+    std::array<int, 4> axes;  // The input's axis for each of those, or -1 for a size of 1.
+    // An axis along which Q, K and V are stacked, and this one's place on it.
+    int stack_axis = -1;
+    int64_t stack_index = 0;
+    int64_t repeats = 1;    // Neighbouring heads that share each of the input's.
+    bool is_cache = false;  // Whether it is laid out as Append describes.
+  };
+
+  std::array<Operand, 3> operands;
+  // For each axis of the output, which of [batch, heads, queries, features] it is.
+  std::vector<int> output_axes;
+  float scale = 1;
+  std::vector<ScoreStep> steps;
+  bool zeroes_nan = false;  // A row that masks hide whole gives zeros, not NaN.
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// x * cosines + (-second half, first half of x) * sines, along the last axis. The other axes
+// broadcast.
+struct Rotate {
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// The Concat of a cache and its new positions. The cache and the result have their usual shapes,
+// but in memory `axis` is the outermost. So the result starts with the cache, and can take its
+// place. Only attention and Shape may read either.
+struct Append {
+  int axis;
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext&) const { return 0; }
+};
+
+// An attention operator whose past and present keys and values are laid out in that way.
+template <class Op>
+struct Caching : Op {};
+
+// Whether the tuned kernel takes the node.
+bool IsTuned(const ops::Attention& op, const Node& node, std::span<const ValueType> inputs);
+bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
+             std::span<const ValueType> inputs);
+
+// If the operator keeps caches in the layout of Append: their axis of positions. Otherwise -1.
+int CacheAxis(const ops::Operator& op);
+
+}  // namespace sard::cpu

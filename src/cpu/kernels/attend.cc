@@ -1,0 +1,238 @@
+#include "cpu/kernels/attend.h"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+
+#include "simd/attention.h"
+
+namespace sard::cpu {
+namespace {
+
+using enum Heads::Axis;
+
+// These scores, keys and values take half of the smallest L2 cache that is common. They are the
+// same on every machine, so that results are.
+constexpr int64_t kMostQueries = 96, kMostKeys = 256;
+constexpr int64_t kWidestPanel = 64;
+
+int64_t EvenBlock(int64_t total, int64_t most, int64_t multiple) {
+  return total == 0 ? multiple : RoundUp(DivideUp(total, DivideUp(total, most)), multiple);
+}
+
+}  // namespace
+
+Heads::Heads(const Tensor& tensor, const FusedAttention::Operand& operand)
+    : data(const_cast<std::byte*>(tensor.bytes())), repeats(operand.repeats) {
+  Shape shape = tensor.shape();
+  if (operand.is_cache) shape[operand.axes[kPosition]] = 1;
+  Shape steps = BroadcastStrides(shape, shape.rank());
+  if (operand.is_cache) steps[operand.axes[kPosition]] = shape.NumElements();
+  if (operand.stack_axis >= 0)
+    data = static_cast<float*>(data) + operand.stack_index * steps[operand.stack_axis];
+  for (int i = 0; i < 4; ++i) {
+    if (operand.axes[i] < 0) continue;
+    sizes[i] = tensor.shape()[operand.axes[i]];
+    strides[i] = steps[operand.axes[i]];
+  }
+}
+
+Heads::Heads(const Tensor& tensor)
+    : Heads(tensor,
+            {{tensor.rank() - 4, tensor.rank() - 3, tensor.rank() - 2, tensor.rank() - 1}}) {}
+
+void AttentionTask::AddStep(const ScoreStep& step, const Tensor* mask) {
+  Heads& heads = masks[num_steps];
+  steps[num_steps++] = step;
+  if (mask) heads = Heads(*mask);
+  if (step.heads_for_each == 0) return;
+  heads.sizes[kBatch] = 1;
+  heads.sizes[kHead] = mask->shape().Product(0, mask->rank() - 2);
+  heads.strides[kHead] = heads.sizes[kPosition] * heads.sizes[kFeature];
+  heads.repeats = step.heads_for_each;
+}
+
+void AttentionTask::AddCap(float cap) {
+  if (cap <= 0) return;
+  scale /= cap;
+  AddStep({.kind = ScoreStep::kCap, .number = cap});
+}
+
+// A block of one head's queries, with the thread's memory for them.
+struct Attender::Queries {
+  int64_t batch, head, first, count;
+  float* scaled;  // [count, features]
+  float* scores;
+  float* sums;  // [count, padded features of the values]
+};
+
+Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool& pool)
+    : task_(task),
+      scratch_(scratch),
+      pool_(pool),
+      packed_k_(task.q.sizes[kFeature], task.v.sizes[kPosition]),
+      packed_v_(task.v.sizes[kPosition], task.v.sizes[kFeature]),
+      // For the one query of a decoding step, packing would cost more than the products.
+      packs_(task.y.sizes[kPosition] >= 4),
+      query_block_(EvenBlock(task.y.sizes[kPosition], kMostQueries, simd::kTileRows)),
+      key_block_(EvenBlock(task.v.sizes[kPosition], kMostKeys, kWidestPanel)),
+      score_stride_(key_block_ + 16),  // Rows then fall into different sets of the cache.
+      k_part_(scratch.Reserve(packs_ ? CheckedMul(packed_k_.size(), task.k.count()) : 0)),
+      v_part_(scratch.Reserve(packs_ ? CheckedMul(packed_v_.size(), task.v.count()) : 0)),
+      query_part_(scratch.Reserve(query_block_ * packed_k_.depth, pool.threads())),
+      score_part_(scratch.Reserve(query_block_ * score_stride_, pool.threads())),
+      sum_part_(scratch.Reserve(query_block_ * packed_v_.padded_columns, pool.threads())) {}
+
+void Attender::Run(Visible visible) {
+  const Heads& y = task_.y;
+  const int64_t queries = y.sizes[kPosition], blocks = DivideUp(queries, query_block_);
+  if (y.count() == 0 || queries == 0 || y.sizes[kFeature] == 0) return;
+  packed_k_.data = scratch_.Get(k_part_);
+  packed_v_.data = scratch_.Get(v_part_);
+  if (packs_)
+    pool_.For(std::max(task_.k.count(), task_.v.count()), [&](int64_t i, int) { Pack(i); });
+  pool_.For(y.count() * blocks, [&](int64_t task, int thread) {
+    const int64_t head = task / blocks, first = task % blocks * query_block_;
+    Attend({head / y.sizes[kHead], head % y.sizes[kHead], first,
+            std::min(query_block_, queries - first), scratch_.Get(query_part_, thread),
+            scratch_.Get(score_part_, thread), scratch_.Get(sum_part_, thread)},
+           visible);
+  });
+}
+
+void Attender::Pack(int64_t number) const {
+  const Heads &k = task_.k, &v = task_.v;
+  if (number < v.count())
+    packed_v_.Item(number).PackRows(v.At(number, 0), v.strides[kPosition], 0, packed_v_.depth);
+  for (int64_t p = 0; number < k.count() && p < packed_k_.panels(); ++p)
+    packed_k_.Item(number).PackTransposed(k.At(number, 0), k.strides[kPosition], p);
+}
+
+void Attender::Attend(const Queries& queries, Visible visible) const {
+  const auto [batch, head, first, count, scaled, score_memory, sum_memory] = queries;
+  const Heads &q = task_.q, &y = task_.y;
+  simd::Combine(simd::Arithmetic::kMul, {q.At(q.Number(batch, head), first), q.strides[kPosition]},
+                {&task_.scale, 0, true}, {scaled, packed_k_.depth, count, packed_k_.depth});
+  const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
+  std::fill_n(sums.data, count * sums.stride, 0.0F);
+  const simd::Operand& sinks = task_.sinks;
+  float peaks[kMostQueries], totals[kMostQueries], factors[kMostQueries] = {};
+  const float sink = sinks.data ? sinks.data[head * sinks.stride] : -INFINITY;
+  std::fill_n(peaks, kMostQueries, std::max(sink, -FLT_MAX));
+  std::fill_n(totals, count, sink == -INFINITY ? 0.0F : 1.0F);
+
+  const KeyRange top = visible(batch, first), bottom = visible(batch, first + count - 1);
+  const int64_t start = top.first / kWidestPanel * kWidestPanel;
+  for (int64_t key = start; key < bottom.end; key += key_block_) {
+    const simd::Block scores = {score_memory, score_stride_, count,
+                                std::min(key_block_, bottom.end - key)};
+    Score(queries, key, scores);
+    Adjust(queries, key, scores);
+    for (int64_t i = 0; i < count && (key < bottom.first || key + scores.columns > top.end); ++i) {
+      const KeyRange range = visible(batch, first + i);
+      float* row = scores.data + i * scores.stride;
+      const auto at = [&](int64_t j) {
+        return row + std::clamp<int64_t>(j - key, 0, scores.columns);
+      };
+      std::fill(row, at(range.first), -INFINITY);
+      std::fill(at(range.end), row + scores.columns, -INFINITY);
+    }
+    simd::Exponentiate(scores, peaks, totals, factors);
+    if (key > start)
+      simd::Combine(simd::Arithmetic::kMul, {sums.data, sums.stride}, {factors, 1, true}, sums);
+    Mix(queries, key, scores);
+  }
+
+  // The division by each row's total is left to the result, which has fewer elements.
+  using Blank = AttentionTask::Blank;
+  for (int64_t i = 0; i < count; ++i) {
+    const bool blank = packed_v_.depth == 0 || (task_.blank != Blank::kNever && totals[i] == 0) ||
+                       (task_.blank == Blank::kIfNan && std::isnan(totals[i]));
+    if (blank) std::fill_n(sums.data + i * sums.stride, sums.columns, 0.0F);
+    factors[i] = blank ? 1 : 1 / totals[i];
+  }
+  simd::Combine(
+      simd::Arithmetic::kMul, {sums.data, sums.stride}, {factors, 1, true},
+      {y.At(y.Number(batch, head), first), y.strides[kPosition], count, y.sizes[kFeature]});
+}
+
+void Attender::Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const {
+  const int64_t number = task_.k.Number(queries.batch, queries.head), depth = packed_k_.depth;
+  if (!packs_) {
+    const simd::Vectors keys = {task_.k.At(number, first_key), task_.k.strides[kPosition],
+                                scores.columns, depth};
+    for (int64_t i = 0; i < scores.rows; ++i)
+      simd::ScoreKeys(queries.scaled + i * depth, keys, scores.data + i * scores.stride);
+    return;
+  }
+  const Matrix k = packed_k_.Item(number);
+  for (int64_t j = 0, p = first_key / k.panel_width; j < scores.columns; j += k.panel_width, ++p) {
+    simd::MultiplyPanel({queries.scaled, depth, depth}, k.Panel(p), k.Stride(p), {},
+                        {scores.data + j, scores.stride, scores.rows, k.Stride(p)},
+                        {k.Panel(p) + depth * k.Stride(p), depth * k.panel_width});
+  }
+}
+
+void Attender::Adjust(const Queries& queries, int64_t first_key, const simd::Block& scores) const {
+  const simd::Operand same = {scores.data, scores.stride};
+  for (int s = 0; s < task_.num_steps; ++s) {
+    const ScoreStep& step = task_.steps[s];
+    const Heads& mask = task_.masks[s];
+    const int64_t number = step.heads_for_each == 0
+                               ? mask.Number(queries.batch, queries.head)
+                               : mask.Number(0, task_.y.Number(queries.batch, queries.head));
+    const int64_t along = mask.strides[kFeature];
+    if (step.kind == ScoreStep::kCap) {
+      simd::Activate({simd::Activation::kTanh}, same, scores);
+      simd::Combine(simd::Arithmetic::kMul, same, {&step.number, 0, true}, scores);
+    } else if (step.kind == ScoreStep::kCombine) {
+      const float* from = mask.At(number, queries.first) + first_key * along;
+      simd::Combine(step.arithmetic, same, {from, mask.strides[kPosition], along == 0}, scores);
+    } else {
+      const bool when = step.kind == ScoreStep::kHide;
+      const bool* flags = mask.At<bool>(number, queries.first) + first_key * along;
+      for (int64_t i = 0; i < scores.rows; ++i, flags += mask.strides[kPosition]) {
+        float* row = scores.data + i * scores.stride;
+        if (along != 0) {
+          simd::FillWhere(flags, when, step.number, row, scores.columns);
+        } else if (*flags == when) {
+          std::fill_n(row, scores.columns, step.number);
+        }
+      }
+    }
+  }
+}
+
+void Attender::Mix(const Queries& queries, int64_t first_key, const simd::Block& weights) const {
+  const int64_t number = task_.v.Number(queries.batch, queries.head);
+  const int64_t stride = packed_v_.padded_columns, keys = weights.columns;
+  if (!packs_) {
+    const simd::Vectors values = {task_.v.At(number, first_key), task_.v.strides[kPosition], keys,
+                                  packed_v_.columns};
+    for (int64_t i = 0; i < weights.rows; ++i)
+      simd::MixValues(weights.data + i * weights.stride, values, queries.sums + i * stride);
+    return;
+  }
+  const Matrix v = packed_v_.Item(number);
+  for (int64_t p = 0; p < v.panels(); ++p) {
+    float* sums = queries.sums + p * v.panel_width;
+    const bool wraps = p + 1 == v.panels();
+    const int64_t next = wraps ? 0 : p + 1, next_key = first_key + (wraps ? keys : 0);
+    simd::MultiplyPanel({weights.data, weights.stride, keys}, v.Panel(p) + first_key * v.Stride(p),
+                        v.Stride(p), {.addend = sums, .addend_stride = stride},
+                        {sums, stride, weights.rows, v.Stride(p)},
+                        {v.Panel(next) + next_key * v.Stride(next), keys * v.Stride(next)});
+  }
+}
+
+void Rotation::Apply(const float* x, const float* cosines, const float* sines, float* y) const {
+  if (!interleaved) simd::RotateHalves(x, cosines, sines, 0, y, pairs);
+  for (int64_t i = 0; interleaved && i < pairs; ++i) {
+    const float first = x[2 * i], second = x[2 * i + 1];
+    y[2 * i] = first * cosines[i] - second * sines[i];
+    y[2 * i + 1] = first * sines[i] + second * cosines[i];
+  }
+  std::copy(x + 2 * pairs, x + size, y + 2 * pairs);
+}
+
+}  // namespace sard::cpu

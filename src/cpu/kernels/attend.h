@@ -1,0 +1,104 @@
+// The computation that all attention operators share.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "cpu/attention_ops.h"
+#include "cpu/kernels/tuned.h"
+#include "cpu/matrix.h"
+
+namespace sard::cpu {
+
+// A tensor read as [batch, heads, positions, features]. Strides count elements, and an axis of size
+// 1 has a stride of 0.
+struct Heads {
+  enum Axis { kBatch, kHead, kPosition, kFeature };
+
+  Heads() = default;
+  Heads(const Tensor& tensor, const FusedAttention::Operand& operand);
+  // The axes line up at the last, as when they broadcast.
+  explicit Heads(const Tensor& tensor);
+
+  // Among the heads that are stored.
+  int64_t count() const { return sizes[kBatch] * sizes[kHead]; }
+  int64_t Number(int64_t batch, int64_t head) const {
+    return batch % sizes[kBatch] * sizes[kHead] + head / repeats % sizes[kHead];
+  }
+  template <class T = float>
+  T* At(int64_t number, int64_t position) const {
+    return static_cast<T*>(data) + number / sizes[kHead] * strides[kBatch] +
+           number % sizes[kHead] * strides[kHead] + position * strides[kPosition];
+  }
+
+  void* data = nullptr;
+  int64_t repeats = 1;
+  int64_t sizes[4] = {1, 1, 1, 1};
+  int64_t strides[4] = {};
+};
+
+// A query sees no key outside its range. Neither end falls from one query to the next.
+struct KeyRange {
+  int64_t first;
+  int64_t end;
+};
+
+struct AttentionTask {
+  enum class Blank {
+    kNever,
+    kIfHidden,  // A query that sees no key gives zeros, not NaN.
+    kIfNan,     // So does one whose weights are NaN for any reason.
+  };
+
+  void AddStep(const ScoreStep& step, const Tensor* mask = nullptr);
+  // Scores become cap * tanh(scores / cap).
+  void AddCap(float cap);
+
+  Heads q, k, v, y;
+  float scale = 1;
+  Blank blank = Blank::kNever;
+  // The score of one more key, whose value is zero: for each head, or with a stride of 0 for all.
+  simd::Operand sinks = {nullptr};
+  ScoreStep steps[FusedAttention::kMaxSteps];
+  Heads masks[FusedAttention::kMaxSteps];
+  int num_steps = 0;
+};
+
+// Takes a block of queries over a block of keys at a time. The scores stay in the cache from one
+// product to the next, and the whole matrix of them never exists.
+class Attender {
+ public:
+  using Visible = FunctionRef<KeyRange(int64_t batch, int64_t query)>;
+
+  // This reads only the task's sizes. The caller allocates `scratch` before Run.
+  Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool& pool);
+  void Run(Visible visible);
+
+ private:
+  struct Queries;
+
+  void Pack(int64_t number) const;
+  void Attend(const Queries& queries, Visible visible) const;
+  void Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
+  void Adjust(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
+  void Mix(const Queries& queries, int64_t first_key, const simd::Block& weights) const;
+
+  const AttentionTask& task_;
+  const ScratchLayout& scratch_;
+  ThreadPool& pool_;
+  Matrix packed_k_, packed_v_;
+  bool packs_;
+  int64_t query_block_, key_block_, score_stride_;
+  ScratchLayout::Part<float> k_part_, v_part_, query_part_, score_part_, sum_part_;
+};
+
+// Turns the first 2 * pairs elements of a head, and copies the rest.
+struct Rotation {
+  int64_t pairs;
+  int64_t size;
+  bool interleaved;  // Pairs are neighbours, rather than `pairs` apart.
+
+  void Apply(const float* x, const float* cosines, const float* sines, float* y) const;
+};
+
+}  // namespace sard::cpu
