@@ -16,7 +16,8 @@ std::vector<std::string> Names(Tag<Difference::Kind>) {
 
 SARD_RECORD(InlineOptions, nullptr, SARD_FIELD(only), SARD_FIELD(operators), SARD_FIELD(registry),
             SARD_FIELD(limits))
-SARD_RECORD(ConvertOptions, nullptr, SARD_FIELD(domain), SARD_FIELD(registry), SARD_FIELD(limits))
+SARD_RECORD(ConvertOptions, nullptr, SARD_FIELD(domain), SARD_FIELD(registry), SARD_FIELD(limits),
+            SARD_FIELD(standard))
 SARD_RECORD(OptimizeOptions, nullptr, SARD_FIELD(max_growth), SARD_FIELD(registry),
             SARD_FIELD(limits))
 SARD_RECORD(ModelSize, "ModelSize", SARD_FIELD(nodes), SARD_FIELD(weights),

@@ -8,12 +8,15 @@ namespace sard::cli {
 namespace {
 
 int ConvertOpset(const Arguments& arguments) {
-  if (!arguments.Has("--opset") && !arguments.Has("--ml-opset")) {
+  const bool standard = arguments.Has("--standard");
+  if (!arguments.Has("--opset") && !arguments.Has("--ml-opset") && !standard) {
     throw UsageError("no opset is given. Add --opset N or --ml-opset N.");
   }
-  const int64_t opset = arguments.Int("--opset", 0, 1),
-                ml_opset = arguments.Int("--ml-opset", 0, 1);
+  int64_t opset = arguments.Int("--opset", 0, 1);
+  const int64_t ml_opset = arguments.Int("--ml-opset", 0, 1);
   const Model original = ReadModel(arguments);
+  if (standard && opset == 0)
+    opset = FindOpset(original.opsets).value_or(OnnxReleases().back().opset);
   Model model = original;
   Table table({"", ">before", ">after"});
   const auto report = [&](const std::string& what, int64_t before, int64_t after) {
@@ -21,7 +24,9 @@ int ConvertOpset(const Arguments& arguments) {
   };
   for (const auto& [domain, target] : {std::pair("ai.onnx.ml", ml_opset), {"ai.onnx", opset}}) {
     if (target == 0) continue;
-    Convert(model, target, {.domain = domain, .limits = ReadLimits(arguments)});
+    ConvertOptions options = {.domain = domain, .limits = ReadLimits(arguments)};
+    options.standard = standard && options.domain == "ai.onnx";
+    Convert(model, target, options);
     report(Format("opset of {}", domain), FindOpset(original.opsets, domain).value_or(0), target);
   }
   VerifyIfAsked(original, model, arguments);
@@ -40,7 +45,8 @@ const Registration kConvert({
     .options = {ModelArgument(),
                 SaveFlags(),
                 {{"--opset", "N", "The opset of the default domain"},
-                 {"--ml-opset", "N", "The opset of ai.onnx.ml"}},
+                 {"--ml-opset", "N", "The opset of ai.onnx.ml"},
+                 {"--standard", "", "Rewrite ONNX Runtime's own operators in standard ones"}},
                 VerifyFlags(),
                 LimitFlags()},
     .run = ConvertOpset,

@@ -18,6 +18,9 @@ struct ConvertOptions {
   std::string domain = {};  // The domain whose opset changes: "" or "ai.onnx.ml".
   Registry registry = Registry::Global();
   Limits limits = {};
+  // Also rewrites ONNX Runtime's own operators in standard ones, and refuses those that have no
+  // rewrite.
+  bool standard = false;
 };
 
 // Rewrites the model, with its subgraphs and functions, to mean the same in `opset`, and gives it

@@ -7,6 +7,7 @@
 #include "analysis/node_context.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "ops/expansion.h"
 
 namespace sard::analysis {
 namespace {
@@ -186,7 +187,7 @@ std::vector<Fact> Scope::InferOperator(NodeContext& ctx, const ops::Operator& op
   op.Infer(ctx);
   const Schema& schema = op.schema();
   if (op.As<ops::Custom>() && !schema.shape_rule() &&
-      schema.FindBody(FindOpset(*opsets_).value_or(0))) {
+      ops::FindBodyOpset(schema, FindOpset(*opsets_).value_or(0), environment_->registry)) {
     return InferSchemaBody(ctx, schema);
   }
   if (environment_->counts_flops) {
@@ -252,11 +253,22 @@ std::vector<Fact> Scope::InferSchemaBody(NodeContext& ctx, const Schema& schema)
   std::vector<ValueType> types;
   for (const Fact* input : ctx.inputs()) types.push_back(input ? input->type : ValueType());
   const OpNode node(ctx.node(), schema);
-  const int64_t opset = FindOpset(*opsets_).value_or(0);
-  BodyBuilder builder(node, std::move(types), opset, Format("<body {}>", body.depth_));
-  (*schema.FindBody(opset))(builder);
-
+  const int64_t own = FindOpset(*opsets_).value_or(0);
+  const int64_t opset = ops::FindBodyOpset(schema, own, environment_->registry).value_or(own);
+  const std::vector<Opset> later = {{"", opset}};
+  if (opset != own) body.opsets_ = &later;
   std::vector<Fact> facts(ctx.num_outputs());
+  BodyBuilder builder(node, std::move(types), opset, Format("<body {}>", body.depth_));
+  try {
+    (*schema.FindBody(opset))(builder);
+  } catch (const UnsupportedError&) {
+    // A body that needs to know more of its inputs is no fault of the model.
+    const auto is_vague = [](const Fact* input) { return input && !input->type.has_rank(); };
+    if (std::none_of(ctx.inputs().begin(), ctx.inputs().end(), is_vague)) throw;
+    for (int i = 0; i < ctx.num_outputs(); ++i) facts[i].type = ctx.Output(i);
+    return facts;
+  }
+
   const auto read_outputs = [&] {
     for (size_t i = 0; i < facts.size() && i < builder.outputs().size(); ++i) {
       if (!builder.outputs()[i].empty()) facts[i] = body.OutputFact(builder.outputs()[i]);

@@ -108,6 +108,13 @@ bool StructureChecker::CheckAgainstSchema(const Node& node, bool has_sound_attri
                        error.what());
     return true;
   }
+  if (schema->domain() != CanonicalDomain(node.domain)) {
+    findings_->AddOnce(
+        Severity::kWarning, ErrorKind::kModel,
+        Format("{} is ONNX Runtime's own operator, and not in this opset of ONNX. For "
+               "other tools, rewrite it with `sard convert --standard`.",
+               schema->name()));
+  }
   if (schema->deprecated()) {
     findings_->AddError(
         Format("{} is deprecated since opset {}. Use its successor, or an older opset.",

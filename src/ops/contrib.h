@@ -6,10 +6,10 @@
 #include <string_view>
 
 #include "ops/checks.h"
+#include "ops/expansion.h"
 
 namespace sard::ops {
 
-inline constexpr std::string_view kContribDomain = "com.microsoft";
 inline constexpr TypeSet kContribFloats = {kFloat32, kFloat16, kBFloat16};
 
 inline Schema ContribSchema(std::string_view name, std::string_view doc,

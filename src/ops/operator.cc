@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "ops/expansion.h"
 
 namespace sard::ops {
 namespace {
@@ -125,6 +126,26 @@ Dim Operator::OneFlopForEachOutput(const ShapeContext& ctx) {
   return ctx.HasOutput(0) && ctx.Output(0).has_rank() ? Product(ctx.Output(0).dims()) : Dim(0);
 }
 
+std::shared_ptr<const Schema> FindSchema(const Node& node, int64_t opset,
+                                         const Registry& registry) {
+  const std::string_view domain = CanonicalDomain(node.domain);
+  if (auto schema = registry.Find(node.op_type, domain, opset)) return schema;
+  const bool strays = domain.empty() && (node.op_type == "LayerNormalization" ||
+                                         node.op_type == "SimplifiedLayerNormalization");
+  return strays ? registry.Find(node.op_type, kContribDomain) : nullptr;
+}
+
+std::optional<int64_t> FindBodyOpset(const Schema& schema, int64_t opset,
+                                     const Registry& registry) {
+  if (schema.FindBody(opset)) return opset;
+  if (schema.domain() != kContribDomain) return std::nullopt;
+  const int64_t newest = registry.NewestOpset().value_or(0);
+  for (int64_t later = std::max<int64_t>(opset, 0); later <= newest; ++later) {
+    if (schema.FindBody(later)) return later;
+  }
+  return std::nullopt;
+}
+
 std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<Opset>& opsets,
                                             const Registry& registry) {
   if (node.domain == kNewestDomain) {
@@ -146,7 +167,7 @@ std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<
           *opset, shown, newest);
     }
   }
-  if (auto schema = registry.Find(node.op_type, domain, *opset)) return schema;
+  if (auto schema = FindSchema(node, *opset, registry)) return schema;
   FailUnknownOperator(node, *opset, registry);
 }
 

@@ -6,6 +6,7 @@
 
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "ops/expansion.h"
 #include "passes/convert/ir_version.h"
 #include "passes/convert/stepper.h"
 #include "passes/facts.h"
@@ -31,9 +32,12 @@ std::vector<Graph*> TopGraphs(Model& model) {
 // Which nodes to replace.
 struct Choice {
   enum Verdict { kKeep, kIfPossible, kExpand };
+  // What becomes of an operator whose body is newer than the model.
+  enum class Newer { kConvert, kKeep, kNewestDomain };
 
   std::function<bool(const Function&)> function = [](const Function&) { return true; };
   std::function<Verdict(const Schema&)> schema = [](const Schema&) { return kExpand; };
+  Newer newer = Newer::kConvert;
   // If set, only the first node of this name is replaced, and the functions stay.
   std::optional<std::string> node = {};
   std::string prefix = {};
@@ -96,7 +100,7 @@ class Inliner {
 
   std::shared_ptr<const Schema> SchemaOf(const Node& node, const std::vector<Opset>& opsets) const {
     const std::optional<int64_t> opset = FindOpset(opsets, node.domain);
-    return opset ? registry_.Find(node.op_type, CanonicalDomain(node.domain), *opset) : nullptr;
+    return opset ? ops::FindSchema(node, *opset, registry_) : nullptr;
   }
 
   // The opset in which bodies are written.
@@ -105,12 +109,22 @@ class Inliner {
     return FindOpset(model_.opsets).value_or(registry_.NewestOpset().value_or(1));
   }
 
+  // The same for one operator. Nothing if it has no body to use.
+  std::optional<int64_t> BodyOpset(const Schema& schema, const std::vector<Opset>& opsets) const {
+    const int64_t own = BodyOpset(opsets);
+    const std::optional<int64_t> found = ops::FindBodyOpset(schema, own, registry_);
+    if (!found || found == own || choice_.newer == Choice::Newer::kConvert) return found;
+    if (choice_.newer == Choice::Newer::kKeep) return std::nullopt;
+    const int64_t newest = registry_.NewestOpset().value_or(own);
+    return schema.FindBody(newest) ? std::optional(newest) : std::nullopt;
+  }
+
   // The node's schema, if it has a body and is chosen.
   std::shared_ptr<const Schema> ChosenSchema(const Node& node,
                                              const std::vector<Opset>& opsets) const {
     std::shared_ptr<const Schema> schema = SchemaOf(node, opsets);
     const bool is_chosen = schema && choice_.schema(*schema) != Choice::kKeep &&
-                           schema->FindBody(BodyOpset(opsets)) && !Callee(node);
+                           BodyOpset(*schema, opsets) && !Callee(node);
     return is_chosen ? schema : nullptr;
   }
 
@@ -231,17 +245,50 @@ class Inliner {
     const auto schema = site.facts ? ChosenSchema(node, site.opsets) : nullptr;
     if (!schema || HasReferences(node)) return std::nullopt;
     ops::Operator::Parse(node, schema);  // The body trusts what this checks.
-    const int64_t opset = BodyOpset(site.opsets);
+    const int64_t opset = BodyOpset(*schema, site.opsets).value_or(0);
     try {
       std::vector<Node> body =
           Instantiate(*schema->FindBody(opset), OpNode(node, *schema), site.facts->InputTypes(node),
                       opset, Prefix(node), *names_);
+      if (schema->domain() == ops::kContribDomain) CheckTypes(node, site);
       Import(body, {}, site.opsets);
+      if (opset != BodyOpset(site.opsets)) FitNewerBody(body, opset, node, site);
       return body;
     } catch (const UnsupportedError&) {
       if (choice_.schema(*schema) == Choice::kExpand) throw;
       return std::nullopt;
     }
+  }
+
+  // A fault reads better at the node than somewhere in its body.
+  static void CheckTypes(const Node& node, const Site& site) {
+    const std::string fault = Facts(site.facts).Learn(node, site.opsets);
+    if (!fault.empty()) Throw(ErrorKind::kShape, fault);
+  }
+
+  void FitNewerBody(std::vector<Node>& body, int64_t opset, const Node& call, const Site& site) {
+    const int64_t target = BodyOpset(site.opsets);
+    if (choice_.newer == Choice::Newer::kNewestDomain) {
+      // Rewrites know constants by the default domain, whose Constant takes integers from opset 9.
+      for (Node& node : body) {
+        if (node.op_type != "Constant" || target < 9) node.domain = ops::kNewestDomain;
+      }
+      return;
+    }
+    Facts facts(site.facts);
+    const std::vector<Refusal> refusals =
+        ConvertNodes(body, nullptr, {{"", opset}}, "", target, facts, *names_);
+    if (!refusals.empty()) {
+      Fail<UnsupportedError>("its body cannot be expressed in opset {}: {} Use opset {} or later.",
+                             target, refusals[0].message, refusals[0].last_opset);
+    }
+    Graph graph;
+    graph.nodes = std::move(body);
+    for (const std::string& output : call.outputs) {
+      if (!output.empty()) graph.outputs.emplace_back(output);
+    }
+    ir::RemoveUnused(graph);
+    body = std::move(graph.nodes);
   }
 
   std::string Prefix(const Node& node) const {
@@ -322,7 +369,7 @@ void CheckNames(const Model& model, const InlineOptions& options) {
   const int64_t opset =
       FindOpset(model.opsets).value_or(options.registry.NewestOpset().value_or(1));
   for (const auto& schema : options.registry.List(true)) {
-    if (!schema->FindBody(opset)) continue;
+    if (!ops::FindBodyOpset(*schema, opset, options.registry)) continue;
     known.insert(known.end(), {schema->name(), QualifiedName(schema->domain(), schema->name())});
   }
   for (const std::string& name : options.only) {
@@ -332,13 +379,20 @@ void CheckNames(const Model& model, const InlineOptions& options) {
   }
 }
 
+Choice::Verdict IfItHasNoKernel(const Schema& schema) {
+  return ops::Operator::NeedsExpansion(schema) ? Choice::kExpand : Choice::kKeep;
+}
+
 }  // namespace
 
+void ExpandNewerBodies(Model& model, const Registry& registry, const Limits& limits) {
+  const Choice choice = {.schema = IfItHasNoKernel, .newer = Choice::Newer::kNewestDomain};
+  Inliner(model, choice, registry, limits).Run();
+}
+
 void InlineForEngine(Model& model, const Registry& registry, const Limits& limits) {
-  const auto verdict = [](const Schema& schema) {
-    return ops::Operator::NeedsExpansion(schema) ? Choice::kExpand : Choice::kKeep;
-  };
-  Inliner(model, {.schema = verdict}, registry, limits).Run();
+  Inliner(model, {.schema = IfItHasNoKernel, .newer = Choice::Newer::kKeep}, registry, limits)
+      .Run();
   for (Node& node : model.graph.nodes) {
     ir::ForEachSubgraph(node, [](Graph& subgraph) { KeepInitializersConstant(subgraph); });
   }

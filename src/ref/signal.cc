@@ -129,6 +129,15 @@ void Run(const ops::Dft& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Dft);
 
+// A real signal's first and middle bins are real, and a negative one has the phase +pi. Vocoders
+// are trained on that, but exporters spell atan2 so that it takes an imaginary part above 0 to get
+// it. So that part is put there, by far less than the rounding error that it replaces.
+void SettleRealBins(Fft& fft, int64_t length) {
+  for (const int64_t k : {int64_t{0}, length % 2 == 0 ? length / 2 : 0}) {
+    fft[k].im = fft[k].re < 0 && std::isfinite(fft[k].re) ? fft[k].re * -0x1p-60 : fft[k].re * 0;
+  }
+}
+
 void Run(const ops::Stft& /*op*/, KernelContext& ctx) {
   const Tensor& signal = ctx.Input(0);
   Tensor& output = ctx.Output(0);
@@ -143,6 +152,7 @@ void Run(const ops::Stft& /*op*/, KernelContext& ctx) {
     const int64_t start = frame / frames * samples + frame % frames * step;
     for (int64_t k = 0; k < std::ssize(window); ++k) fft[k] = x.Get(start + k) * window[k];
     fft.Transform();
+    if (x.parts == 1) SettleRealBins(fft, std::ssize(window));
     ConvertElements(kFloat64, &fft[0], output.type(),
                     output.bytes() + frame * bins * 2 * ElementSize(output.type()), bins * 2);
   }

@@ -151,6 +151,7 @@ Compiled Compile(Model model, const ProgramOptions& options, Trust trust, Thread
   const bool tuned = options.backend == Backend::kCpu;
   Compiled compiled;
   ir::RemoveUnused(model.graph);
+  passes::ExpandNewerBodies(model, options.registry, options.limits);
   if (tuned)
     compiled.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16);
   compiled.plan = BuildPlan(std::move(model.graph), environment, tuned, pool);

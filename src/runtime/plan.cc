@@ -127,8 +127,9 @@ class PlanBuilder {
     for (const int input : step.inputs) {
       const Slot* slot = input == kNone ? nullptr : &plan_->slots[input];
       types.push_back(slot ? slot->type : ValueType());
-      constants.push_back(slot && slot->is_constant() ? scope_.Find(slot->name)->constant.get()
-                                                      : nullptr);
+      // As for the rewrites, this includes what inference computed, such as small weights that are
+      // dequantised.
+      constants.push_back(slot ? scope_.Find(slot->name)->constant.get() : nullptr);
     }
     const kernel::Request request = {node, *step.op, types, constants, pool_};
     step.is_view = step.op->IsView() && node.HasOutput(0);

@@ -69,3 +69,13 @@ def test_stft_and_mel_agree():
         assert_agrees("STFT", 17, inputs, {"onesided": onesided}, oracle="reference")
         mel = [i64(rng.integers(1, 40)), i64(400), i64(16000), f32(rng.uniform(0, 99)), f32(8000)]
         assert_agrees("MelWeightMatrix", 17, mel)
+
+
+@pytest.mark.parametrize("length", [16, 20])
+def test_negative_real_bins_have_the_phase_pi(length):
+    """An exported atan2 asks whether the imaginary part is above 0."""
+    signal = -np.tile(np.float32([3, 1]), length // 2).reshape(1, -1, 1)
+    (spectrum,) = run_op("STFT", 17, [signal, np.int64(1), None, np.int64(length)])
+    real, imaginary = spectrum[0, 0, [0, -1]].T
+    assert real.tolist() == [-2 * length, -length]
+    assert np.all((imaginary > 0) & (imaginary < 1e-15))

@@ -277,11 +277,15 @@ class Model(_Packable):
         opset: int,
         *,
         domain: str = "",
+        standard: bool = False,
         registry: Registry | None = None,
         limits: Limits | None = None,
     ) -> None:
-        """Rewrites the model to mean the same in another opset, or says which nodes cannot."""
-        options = {"domain": domain, "registry": registry, "limits": limits}
+        """Rewrites the model to mean the same in another opset, or says which nodes cannot.
+
+        With `standard`, ONNX Runtime's own operators become standard ones too.
+        """
+        options = {"domain": domain, "standard": standard, "registry": registry, "limits": limits}
         self._adopt(_core.convert(self, opset, options))
 
     def optimize(

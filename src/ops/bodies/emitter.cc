@@ -276,20 +276,23 @@ IntList Sequence(int64_t first, int64_t last) {
   return values;
 }
 
+Schema::BodyFunction BodyOf(Term (*formula)(Emitter&)) {
+  return [formula](BodyBuilder& builder) {
+    const Node& node = builder.node().node();
+    std::vector<ValueType> types(node.inputs.size());
+    for (size_t i = 0; i < types.size(); ++i) types[i] = builder.InputType(static_cast<int>(i));
+    Emitter emitter(builder.node(), std::move(types), builder.opset(), builder.nodes(),
+                    [&] { return builder.NewName(); });
+    emitter.SetOutput(0, formula(emitter));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.HasOutput(i)) builder.SetOutput(static_cast<int>(i), emitter.outputs()[i]);
+    }
+  };
+}
+
 bool AddBodies(std::initializer_list<BodyEntry> bodies) {
   for (const BodyEntry& entry : bodies) {
-    const auto build = [formula = entry.formula](BodyBuilder& builder) {
-      const Node& node = builder.node().node();
-      std::vector<ValueType> types(node.inputs.size());
-      for (size_t i = 0; i < types.size(); ++i) types[i] = builder.InputType(static_cast<int>(i));
-      Emitter emitter(builder.node(), std::move(types), builder.opset(), builder.nodes(),
-                      [&] { return builder.NewName(); });
-      emitter.SetOutput(0, formula(emitter));
-      for (size_t i = 0; i < node.outputs.size(); ++i) {
-        if (node.HasOutput(i)) builder.SetOutput(static_cast<int>(i), emitter.outputs()[i]);
-      }
-    };
-    AddBuiltInBody(entry.domain, entry.op_type, build, Since(entry.since));
+    AddBuiltInBody(entry.domain, entry.op_type, BodyOf(entry.formula), Since(entry.since));
   }
   return true;
 }

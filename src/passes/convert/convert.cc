@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "ops/expansion.h"
 #include "passes/convert/ir_version.h"
 #include "passes/convert/stepper.h"
 #include "sard/inline.h"
@@ -151,6 +152,48 @@ void CheckRequest(const Model& model, int64_t opset, const ConvertOptions& optio
   }
 }
 
+void ForEachContribNode(const Model& model, const Registry& registry,
+                        FunctionRef<void(const Node&, const Schema*)> visit) {
+  const auto search = [&](const std::vector<Node>& nodes, const std::vector<Opset>& opsets) {
+    ir::ForEachNode(nodes, [&](const Node& node) {
+      const auto schema =
+          ops::FindSchema(node, FindOpset(opsets, node.domain).value_or(1), registry);
+      const bool is_contrib = (schema ? schema->domain() : node.domain) == ops::kContribDomain;
+      if (is_contrib && !model.FindFunction(node)) visit(node, schema.get());
+    });
+  };
+  search(model.graph.nodes, model.opsets);
+  for (const Function& function : model.functions) search(function.nodes, function.opsets);
+}
+
+void RewriteContribNodes(Model& model, const ConvertOptions& options) {
+  InlineOptions request = {.registry = options.registry, .limits = options.limits};
+  // Only its calls give the types in a function.
+  bool is_in_function = false;
+  StringSet names;
+  Model functions;
+  functions.functions = model.functions;
+  ForEachContribNode(functions, options.registry,
+                     [&](const Node&, const Schema*) { is_in_function = true; });
+  if (is_in_function) Inline(model, request);
+  ForEachContribNode(model, options.registry, [&](const Node& node, const Schema* schema) {
+    if (!schema ||
+        !ops::FindBodyOpset(*schema, FindOpset(model.opsets).value_or(1), options.registry)) {
+      Fail<UnsupportedError>(
+          "{} has no rewrite in standard operators. Replace it, or convert only the opset.",
+          ir::DescribeNode(node));
+    }
+    names.insert(Format("{}.{}", ops::kContribDomain, node.op_type));
+  });
+  request.only.assign(names.begin(), names.end());
+  if (!names.empty()) Inline(model, request);
+  const auto is_contrib = [](const auto& item) { return item.domain == ops::kContribDomain; };
+  if (std::none_of(model.functions.begin(), model.functions.end(), is_contrib)) {
+    std::erase_if(model.opsets, is_contrib);
+  }
+  FitIrVersion(model);
+}
+
 }  // namespace
 }  // namespace passes
 
@@ -167,6 +210,7 @@ void Convert(Model& model, int64_t opset, const ConvertOptions& options) {
       // Only the calls show whether the types in a function suit the new opset.
       if (source.functions.empty() ||
           passes::CountFaults(result, options) <= passes::CountFaults(source, options)) {
+        if (options.standard) passes::RewriteContribNodes(result, options);
         model = std::move(result);
         return;
       }

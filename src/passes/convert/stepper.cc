@@ -200,6 +200,7 @@ class Stepper {
     if (CanonicalDomain(node.domain) == domain_ && !facts.IsCall(node)) {
       source = ops::ResolveSchema(node, from_opsets_, facts.registry());
       target = facts.registry().Find(node.op_type, domain_, to_);
+      if (source->domain() != domain_) source = nullptr;  // It only sits in this domain.
     }
     // onnx's own checker rejects this operator unless its axes are spelled out.
     if (source && source->name() == "MeanVarianceNormalization" && !node.FindAttribute("axes")) {

@@ -38,7 +38,7 @@ int64_t Allowance(const GraphView& graph, const Node& node, const SimplifyOption
     if (input.empty() || !(options.for_engine || graph.OnlyReader(input))) continue;
     if (counted.insert(input).second) bytes += std::ssize(graph.Constant(input)->data.view());
   }
-  if (options.for_engine && graph.Match<ops::Cast>(&node)) bytes *= 2;  // Half-width weights.
+  if (options.for_engine && graph.Match<ops::Cast>(&node)) bytes *= 4;  // Narrow weights.
   return bytes + std::min(options.max_growth, INT64_MAX - bytes);
 }
 
