@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <climits>
 #include <cmath>
+#include <csignal>
 
 #include "cli/terminal.h"
+#include "sard/cancel.h"
 #include "sard/io.h"
 
 namespace sard::cli {
@@ -33,6 +35,25 @@ int64_t ParseByteCount(std::string_view option, std::string_view text) {
   return static_cast<int64_t>(bytes);
 }
 
+// While it exists, Ctrl-C cancels the work, so that temporary files are removed. Then it ends the
+// process as usual.
+class TidyInterrupt {
+ public:
+  TidyInterrupt() : scope_(token_) {
+    before_ = std::signal(SIGINT, SIG_IGN);
+    if (before_ != SIG_IGN) std::signal(SIGINT, [](int) { token_.Cancel(); });
+  }
+  ~TidyInterrupt() {
+    std::signal(SIGINT, before_);
+    if (token_.cancelled()) std::raise(SIGINT);
+  }
+
+ private:
+  static inline const CancelToken token_;
+  CancelScope scope_;
+  void (*before_)(int);
+};
+
 }  // namespace
 
 Options ModelArgument() {
@@ -40,7 +61,8 @@ Options ModelArgument() {
 }
 
 Model ReadModel(const Arguments& arguments, std::string_view name) {
-  return LoadModel(arguments.Text(name), {.limits = ReadLimits(arguments)});
+  return LoadModel(arguments.Text(name),
+                   {.limits = ReadLimits(arguments), .copy = arguments.Has("--copy")});
 }
 
 Options SaveFlags() {
@@ -51,6 +73,7 @@ Options SaveFlags() {
 
 void WriteModel(const Model& model, const Arguments& arguments) {
   const int storage = arguments.Choice("--weights", {"auto", "inside", "external"});
+  const TidyInterrupt tidy;
   SaveModel(model, arguments.Text("--output"), {.weights = static_cast<WeightStorage>(storage)});
 }
 
@@ -80,7 +103,9 @@ Options LimitFlags() {
            Format("Limit on nested graphs, types and calls ({})", defaults.max_depth)},
           {"--max-rank", "N", Format("Limit on a tensor's axes ({})", defaults.max_rank)},
           {"--max-nodes", "N", Format("Limit on nodes after inlining ({})", defaults.max_nodes)},
-          {"--max-memory", "SIZE", "Limit on tensors' memory, such as 4GB (all there is)"}};
+          {"--max-memory", "SIZE", "Limit on tensors' memory, such as 4GB (all there is)"},
+          {"--timeout", "SECONDS", "Stops compiling, running or rewriting after this time"},
+          {"--copy", "", "Reads the model into memory instead of mapping it"}};
 }
 
 Limits ReadLimits(const Arguments& arguments) {

@@ -2,11 +2,13 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <cmath>
 #include <csignal>
 #include <cstdio>
 
 #include "cli/command.h"
 #include "cli/terminal.h"
+#include "sard/cancel.h"
 #include "sard/error.h"
 
 namespace sard::cli {
@@ -61,6 +63,12 @@ int Dispatch(int argc, char** argv) {
     return kWrongUsage;
   }
   const std::string name = app.get_subcommands()[0]->get_name();
+  const std::vector<std::string>& timeout = values[name]["--timeout"];
+  const double seconds = timeout.empty() ? INFINITY : ParseNumber("--timeout", timeout[0]);
+  if (seconds <= 0) {
+    throw UsageError(Format("--timeout takes seconds, such as 2.5, not {}.", Quoted(timeout[0])));
+  }
+  const CancelScope scope(CancelToken{seconds});
   return AllCommands().at(name).run(Arguments(values[name]));
 }
 

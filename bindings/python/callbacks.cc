@@ -40,7 +40,7 @@ using BodyHandle = Handle<BodyBuilder>;
 // Calls `use` with the GIL and with a handle of the context.
 template <class Context, class Use>
 void WithHandle(const OpNode& op, Context& context, const Use& use) {
-  const nb::gil_scoped_acquire locked;
+  const WithGil locked;
   struct Lease {
     nb::object handle;
     ~Lease() { nb::inst_ptr<Handle<Context>>(handle)->op = nullptr; }
@@ -199,7 +199,8 @@ void BindBodyHandle(nb::module_& module) {
 
 Schema::ShapeRule ShapeRuleOf(nb::handle function) {
   return [held = HoldFunction(function)](const OpNode& op, ShapeContext& context) {
-    WithHandle(op, context, [&](nb::handle handle) { nb::handle(held.get())(handle); });
+    WithHandle(op, context,
+               [&](nb::handle handle) { CallOrPark(held.get(), nb::make_tuple(handle)); });
   };
 }
 
@@ -207,12 +208,13 @@ Schema::KernelFunction KernelOf(nb::handle function) {
   return [held = HoldFunction(function)](const OpNode& op, KernelContext& context) {
     WithHandle(op, context, [&](nb::handle handle) {
       nb::list inputs;
+      inputs.append(handle);
       for (int i = 0; i < context.num_inputs(); ++i) {
         // Copies, as the kernel might keep an array for longer than the session keeps its memory.
         inputs.append(context.HasInput(i) ? ToPython(context.InputValue(i)) : nb::none());
       }
       const nb::tuple results =
-          Results(nb::handle(held.get())(handle, *inputs), context.num_outputs());
+          Results(CallOrPark(held.get(), nb::tuple(inputs)), context.num_outputs());
       std::vector<nb::object> sources;
       for (int i = 0; i < context.num_outputs(); ++i) {
         if (context.HasOutput(i)) context.SetOutput(i, ViewOfPython(results[i], {}, sources));
@@ -225,9 +227,10 @@ Schema::BodyFunction BodyOf(nb::handle function) {
   return [held = HoldFunction(function)](BodyBuilder& builder) {
     WithHandle(builder.node(), builder, [&](nb::handle handle) {
       const Node& node = builder.node().node();
-      const nb::object inputs = ToPython(node.inputs);
+      nb::list inputs(ToPython(node.inputs));
+      inputs.insert(0, handle);
       const nb::tuple results =
-          Results(nb::handle(held.get())(handle, *inputs), node.outputs.size());
+          Results(CallOrPark(held.get(), nb::tuple(inputs)), node.outputs.size());
       for (int i = 0; i < std::ssize(node.outputs); ++i) {
         if (node.HasOutput(i)) builder.SetOutput(i, FromPython<std::string>(results[i]));
       }
@@ -237,8 +240,8 @@ Schema::BodyFunction BodyOf(nb::handle function) {
 
 Schema::CountRule CountRuleOf(nb::handle function) {
   return [held = HoldFunction(function)](int num_inputs, int num_outputs) {
-    const nb::gil_scoped_acquire locked;
-    return FromPython<bool>(nb::handle(held.get())(num_inputs, num_outputs));
+    const WithGil locked;
+    return FromPython<bool>(CallOrPark(held.get(), nb::make_tuple(num_inputs, num_outputs)));
   };
 }
 

@@ -3,6 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <exception>
+#include <memory>
 
 namespace sard::python {
 namespace {
@@ -10,6 +12,19 @@ namespace {
 nb::object Checked(PyObject* result) {
   if (!result) throw nb::python_error();
   return nb::steal(result);
+}
+
+// What a signal handler raised, while the library's work unwinds.
+thread_local std::unique_ptr<nb::python_error> interrupt;
+
+// `call` calls into Python's C API, which throws nothing else.
+template <class Call>
+auto OrPark(const Call& call) {
+  try {
+    return call();
+  } catch (...) {
+    while (true) pause();
+  }
 }
 
 // A graph that holds itself ends in a RecursionError.
@@ -39,17 +54,41 @@ void FailToConvert(nb::handle object, std::string_view expected) {
 std::shared_ptr<PyObject> Hold(nb::handle object) {
   return {object.inc_ref().ptr(), [](PyObject* held) {
             if (!Py_IsInitialized()) return;
-            const nb::gil_scoped_acquire locked;
+            const WithGil locked;
             Py_DECREF(held);
           }};
 }
 
+nb::object CallOrPark(nb::handle function, const nb::tuple& arguments) {
+  return Checked(OrPark([&] { return PyObject_CallObject(function.ptr(), arguments.ptr()); }));
+}
+
+WithGil::WithGil() : state_(OrPark(PyGILState_Ensure)) {}
+
 WithoutGil::~WithoutGil() {
-  try {
-    PyEval_RestoreThread(state_);
-  } catch (...) {  // Python is ending, and unwinds the thread. From 3.14 it parks it, as we do.
-    while (true) pause();
-  }
+  OrPark([&] { PyEval_RestoreThread(state_); });
+  if (!interrupt || std::uncaught_exceptions() > 0) return;
+  // The work ended before it could be stopped, so the exception comes a moment later.
+  const auto raise = [](void* error) {
+    const std::unique_ptr<nb::python_error> owned(static_cast<nb::python_error*>(error));
+    owned->restore();
+    return -1;
+  };
+  Py_AddPendingCall(raise, interrupt.release());
+}
+
+bool WithoutGil::SignalHandlerRaised() {
+  if (gettid() != getpid()) return false;  // Only the main thread runs them.
+  const WithGil locked;
+  if (PyErr_CheckSignals() == 0) return false;
+  interrupt = std::make_unique<nb::python_error>();
+  return true;
+}
+
+bool RaiseInterrupt() {
+  const std::unique_ptr<nb::python_error> raised = std::move(interrupt);
+  if (raised) raised->restore();
+  return raised != nullptr;
 }
 
 std::string Converter<std::string>::From(nb::handle object) {
@@ -76,7 +115,7 @@ Bytes Converter<Bytes>::From(nb::handle object) {
 nb::object Converter<Bytes>::To(const Bytes& value) { return nb::cast(value, nb::rv_policy::copy); }
 
 ErrorKind Converter<ErrorKind>::From(nb::handle object) {
-  for (int i = 0; i <= static_cast<int>(ErrorKind::kRun); ++i) {
+  for (int i = 0; i <= static_cast<int>(ErrorKind::kCancelled); ++i) {
     const auto kind = static_cast<ErrorKind>(i);
     if (PyErr_GivenExceptionMatches(object.ptr(), To(kind).ptr())) return kind;
   }

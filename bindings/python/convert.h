@@ -14,6 +14,7 @@
 #include <string>
 #include <vector>
 
+#include "sard/cancel.h"
 #include "sard/error.h"
 #include "sard/model.h"
 
@@ -53,7 +54,22 @@ std::string Repr(nb::handle object);
 // Shares the object with C++, which may let go of it on any thread, or after Python has ended.
 std::shared_ptr<PyObject> Hold(nb::handle object);
 
-// nb::gil_scoped_release would abort the process if a daemon thread were inside it at exit.
+// At exit, Python ends a daemon thread by unwinding it, which C++ frames do not survive. These
+// three park the thread instead, as Python itself does from 3.14.
+nb::object CallOrPark(nb::handle function, const nb::tuple& arguments);
+
+class WithGil {
+ public:
+  WithGil();
+  WithGil(const WithGil&) = delete;
+  WithGil& operator=(const WithGil&) = delete;
+  ~WithGil() { PyGILState_Release(state_); }
+
+ private:
+  PyGILState_STATE state_;
+};
+
+// Signal handlers still run. If one raises, as for Ctrl-C, the library's work is cancelled.
 class WithoutGil {
  public:
   WithoutGil() = default;
@@ -62,8 +78,14 @@ class WithoutGil {
   ~WithoutGil();
 
  private:
+  bool SignalHandlerRaised();
+
   PyThreadState* state_ = PyEval_SaveThread();
+  CancelScope signals_{[this] { return SignalHandlerRaised(); }};
 };
+
+// Raises what a signal handler raised to cancel this thread's work, if one did.
+bool RaiseInterrupt();
 
 template <class T>
 T Converter<T>::From(nb::handle object) {

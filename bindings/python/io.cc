@@ -13,7 +13,8 @@ namespace sard::python {
 
 std::vector<std::string> Names(Tag<WeightStorage>) { return {"auto", "inside", "external"}; }
 
-SARD_RECORD(LoadOptions, nullptr, SARD_FIELD(external_data_folder), SARD_FIELD(limits))
+SARD_RECORD(LoadOptions, nullptr, SARD_FIELD(external_data_folder), SARD_FIELD(limits),
+            SARD_FIELD(copy))
 SARD_RECORD(SaveOptions, nullptr, SARD_FIELD(weights))
 SARD_RECORD(TextOptions, nullptr, SARD_FIELD(max_elements), SARD_FIELD(inline_external_data))
 SARD_RECORD(RandomInputOptions, nullptr, SARD_FIELD(seed), SARD_FIELD(dims),

@@ -7,6 +7,7 @@ void TranslateError(const std::exception_ptr& thrown, void*) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
+    if (RaiseInterrupt()) return;
     PyErr_SetObject(ToPython(error.kind()).ptr(), ToPython(std::string(error.what())).ptr());
   }
 }

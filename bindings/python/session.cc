@@ -1,6 +1,10 @@
 #include "sard/session.h"
 
+#include <pthread.h>
+
 #include <atomic>
+#include <chrono>
+#include <cmath>
 #include <mutex>
 #include <thread>
 
@@ -21,11 +25,24 @@ SARD_RECORD(StepProfile, "StepProfile", SARD_FIELD(name), SARD_FIELD(op_type), S
 
 namespace {
 
+// Python forks with the GIL, which therefore guards this.
+int forks = 0;
+
+class OptionalScope {
+ public:
+  explicit OptionalScope(const Argument& token) {
+    if (token) scope_.emplace(FromPython<CancelToken>(*token));
+  }
+
+ private:
+  std::optional<CancelScope> scope_;
+};
+
 // A Session that Python threads may share. They take turns.
 class SharedSession {
  public:
   explicit SharedSession(const Program& program)
-      : session_(program), inputs_(program.inputs()), attached_(program.outputs().size()) {
+      : program_(program), inputs_(program.inputs()), attached_(program.outputs().size()) {
     for (const ValueInfo& input : program.model().graph.inputs) inputs_.push_back(input);
     // The program's own types come first and win, as they hold the sizes that were fixed.
     for (size_t i = inputs_.size(); i-- > 0;) input_positions_[ToPython(inputs_[i].name)] = i;
@@ -34,9 +51,10 @@ class SharedSession {
     }
   }
 
-  const Program& program() const { return session_.program(); }
+  const Program& program() const { return program_; }
 
-  nb::list Run(const Argument& names, nb::handle feeds) {
+  nb::list Run(const Argument& names, nb::handle feeds, const Argument& cancel) {
+    const OptionalScope scope(cancel);
     std::vector<Result> results;
     if (names) {
       for (const nb::handle name : Items(*names)) results.push_back({OutputPosition(name)});
@@ -46,10 +64,10 @@ class SharedSession {
       for (size_t i = 0; i < results.size(); ++i) results[i].position = i;
     }
     WithInputs(feeds, [&] {
-      session_.Run();
+      turns_->session.Run();
       for (Result& result : results) {
         result.attached = attached_[result.position];
-        if (!result.attached) result.value = session_.Output(result.position);
+        if (!result.attached) result.value = turns_->session.Output(result.position);
       }
     });
     nb::list outputs;
@@ -62,7 +80,7 @@ class SharedSession {
 
   std::vector<StepProfile> Profile(nb::handle feeds) {
     std::vector<StepProfile> steps;
-    WithInputs(feeds, [&] { steps = session_.Profile(); });
+    WithInputs(feeds, [&] { steps = turns_->session.Profile(); });
     return steps;
   }
 
@@ -71,8 +89,13 @@ class SharedSession {
     const Tensor buffer = WritableViewOfArray(array);
     const std::shared_ptr<PyObject> held = Hold(array);
     const Turn turn(*this);
-    session_.AttachOutput(program().outputs()[position].name, buffer);
+    turns_->session.AttachOutput(program().outputs()[position].name, buffer);
     attached_[position] = held;
+  }
+
+  void ReleaseMemory() {
+    const Turn turn(*this);
+    turns_->session.ReleaseMemory();
   }
 
  private:
@@ -82,25 +105,53 @@ class SharedSession {
     std::shared_ptr<PyObject> attached = {};
   };
 
+  struct Turns {
+    explicit Turns(const Program& program) : session(program) {}
+
+    Session session;
+    std::timed_mutex mutex;
+    std::atomic<std::thread::id> user;
+    int forks_before = forks;
+  };
+
+  // A thread that had the turn during a fork is not in the child, and its run is half done.
+  Turns& TurnsOfThisProcess() {
+    if (turns_->forks_before == forks || turns_->user == std::this_thread::get_id()) return *turns_;
+    if (turns_->mutex.try_lock()) {
+      turns_->forks_before = forks;
+      turns_->mutex.unlock();
+      return *turns_;
+    }
+    auto fresh = std::make_unique<Turns>(program_);
+    for (size_t i = 0; i < attached_.size(); ++i) {
+      if (!attached_[i]) continue;
+      fresh->session.AttachOutput(program_.outputs()[i].name,
+                                  WritableViewOfArray(attached_[i].get()));
+    }
+    std::ignore = std::exchange(turns_, std::move(fresh)).release();
+    return *turns_;
+  }
+
   // Gives up the GIL before it waits, as the thread that has the turn may need it for a callback.
   class Turn {
    public:
-    explicit Turn(SharedSession& owner) : owner_(owner) {
-      if (owner.user_.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
+    explicit Turn(SharedSession& owner) : turns_(owner.TurnsOfThisProcess()) {
+      if (turns_.user.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
         throw InputError("the session was called from inside its own run. Use a second session.");
       }
-      owner.mutex_.lock();
-      owner.user_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+      constexpr std::chrono::milliseconds kPatience{10};
+      while (!turns_.mutex.try_lock() && !turns_.mutex.try_lock_for(kPatience)) CheckCancelled();
+      turns_.user.store(std::this_thread::get_id(), std::memory_order_relaxed);
     }
     ~Turn() {
-      owner_.session_.ClearInputs();
-      owner_.user_.store({}, std::memory_order_relaxed);
-      owner_.mutex_.unlock();
+      turns_.session.ClearInputs();
+      turns_.user.store({}, std::memory_order_relaxed);
+      turns_.mutex.unlock();
     }
 
    private:
+    Turns& turns_;
     WithoutGil unlocked_;
-    SharedSession& owner_;
   };
 
   size_t OutputPosition(nb::handle name) const {
@@ -138,17 +189,16 @@ class SharedSession {
       }
     }
     const Turn turn(*this);
-    for (const auto& [name, value] : values) session_.SetInput(*name, value);
+    for (const auto& [name, value] : values) turns_->session.SetInput(*name, value);
     work();
   }
 
-  Session session_;
+  Program program_;
+  std::unique_ptr<Turns> turns_ = std::make_unique<Turns>(program_);
   std::vector<ValueInfo> inputs_;
   std::vector<std::shared_ptr<PyObject>> attached_;
   nb::dict input_positions_;
   nb::dict output_positions_;
-  std::mutex mutex_;
-  std::atomic<std::thread::id> user_;
 };
 
 Program Compile(Model model, ProgramOptions options) {
@@ -159,21 +209,36 @@ Program Compile(Model model, ProgramOptions options) {
 }  // namespace
 
 void BindSession(nb::module_& module) {
+  pthread_atfork(nullptr, nullptr, [] { ++forks; });
+  nb::class_<CancelToken>(module, "CancelToken", nb::is_final(),
+                          "A request to stop, which any thread may make. It also cancels itself "
+                          "`timeout` seconds after it is made.")
+      .def(
+          "__init__",
+          [](CancelToken* self, const Argument& timeout) {
+            new (self) CancelToken(timeout ? FromPython<double>(*timeout) : INFINITY);
+          },
+          nb::arg("timeout") = nb::none())
+      .def("cancel", &CancelToken::Cancel)
+      .def_prop_ro("cancelled", &CancelToken::cancelled);
+
   using Self = SharedSession;
   nb::class_<Self>(module, "Session")
       .def("__init__",
-           [](Self* self, nb::handle model, nb::handle options) {
+           [](Self* self, nb::handle model, nb::handle options, const Argument& cancel) {
+             const OptionalScope scope(cancel);
              new (self)
                  Self(Compile(FromPython<Model>(model), FromPython<ProgramOptions>(options)));
            })
       .def("__init__", [](Self* self, const Self& other) { new (self) Self(other.program()); })
-      .def("run", &Self::Run, nb::arg("names"), nb::arg("feeds"),
+      .def("run", &Self::Run, nb::arg("names"), nb::arg("feeds"), nb::arg("cancel") = nb::none(),
            "Runs the model, and returns the outputs of these names, or all if `names` is None.")
       .def("profile",
            Method(+[](Self& self, const nb::object& feeds) { return self.Profile(feeds); }),
            nb::arg("feeds"), "Runs the model, and times each step.")
       .def("attach_output", &Self::AttachOutput, nb::arg("name"), nb::arg("array"),
            "Makes every later run write this output into `array`, and return that array.")
+      .def("release_memory", &Self::ReleaseMemory, "Frees the memory that runs have taken.")
       .def("type_of",
            Method(+[](Self& self, const std::string& name) { return self.program().TypeOf(name); }),
            nb::arg("name"), "The type of any value in the main graph.")

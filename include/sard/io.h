@@ -13,10 +13,12 @@ struct LoadOptions {
   // Where a model that is loaded from memory finds its external data.
   std::string external_data_folder = {};
   Limits limits = {};
+  // Reads files into memory instead of mapping them, so that later changes to them do no harm.
+  bool copy = false;
 };
 
-// Reads ONNX's wire format or its text syntax. The file and its external data are mapped, not
-// copied.
+// Reads ONNX's wire format or its text syntax. The file and its external data are mapped, unless
+// `copy` is set. A mapped file may be replaced or deleted, but not written to.
 SARD_API Model LoadModel(const std::string& path, const LoadOptions& options = {});
 // The weights point into `bytes`.
 SARD_API Model LoadModel(const Bytes& bytes, const LoadOptions& options = {});

@@ -32,7 +32,8 @@ enum {
   SARD_INPUT_ERROR = 6,        // The caller passed a wrong name, option or value, or NULL.
   SARD_LIMIT_ERROR = 7,        // A limit would be exceeded, or memory ran out.
   SARD_RUN_ERROR = 8,          // The data made a run fail, as with an index out of range.
-  SARD_INTERNAL_ERROR = 9      // A fault in sard or in a custom operator.
+  SARD_INTERNAL_ERROR = 9,     // A fault in sard or in a custom operator.
+  SARD_CANCELLED_ERROR = 10    // The caller cancelled the work, or its deadline passed.
 };
 
 // The message of this thread's latest failure, or "". It lasts until the thread's next failure.
@@ -47,6 +48,7 @@ typedef struct sard_model sard_model;
 typedef struct sard_program sard_program;
 typedef struct sard_session sard_session;
 typedef struct sard_report sard_report;
+typedef struct sard_cancel_token sard_cancel_token;
 
 // ---- Types
 
@@ -220,6 +222,8 @@ SARD_API void sard_report_free(sard_report* report);
 
 // ---- Loading and saving
 
+enum { SARD_LOAD_COPY = 1 };  // Reads files into memory, so that later changes to them do no harm.
+
 // The limits, as in sard/limits.h, also hold for all that is later done with the model.
 typedef struct sard_load_options {
   size_t size;
@@ -228,6 +232,7 @@ typedef struct sard_load_options {
   int32_t max_rank;
   int64_t max_nodes;
   int64_t max_memory;
+  uint64_t flags;  // Any of SARD_LOAD_*.
 } sard_load_options;
 
 // Both read ONNX's wire format or its text syntax. A file is mapped, and memory is copied.
@@ -278,6 +283,7 @@ typedef struct sard_program_options {
   size_t num_dims;
   const sard_input_shape* input_shapes;
   size_t num_input_shapes;
+  const sard_cancel_token* cancel_token;  // For the compiling alone.
 } sard_program_options;
 
 // Compiles the model as it is now.
@@ -302,12 +308,22 @@ SARD_API sard_status sard_session_attach_output(sard_session* session, const cha
                                                 sard_value* tensor);
 SARD_API sard_status sard_session_detach_output(sard_session* session, const char* name);
 SARD_API sard_status sard_session_run(sard_session* session);
+// Fails with SARD_CANCELLED_ERROR soon after the token is cancelled.
+SARD_API sard_status sard_session_run_until(sard_session* session, const sard_cancel_token* token);
 // Runs, and times each step.
 SARD_API sard_status sard_session_profile(sard_session* session, sard_report** steps);
 // Later runs leave the value alone, unless it is attached. They reuse its memory once it is freed.
 SARD_API sard_status sard_session_output(const sard_session* session, const char* name,
                                          sard_value** value);
+// Frees the memory that runs have taken, and the outputs. Inputs and attached tensors stay set.
+SARD_API sard_status sard_session_release_memory(sard_session* session);
 SARD_API void sard_session_free(sard_session* session);
+
+// A request to stop. It cancels itself after the timeout, which may be INFINITY.
+SARD_API sard_status sard_cancel_token_create(double timeout_seconds, sard_cancel_token** token);
+// Any thread may call this, and so may a signal handler.
+SARD_API sard_status sard_cancel_token_cancel(const sard_cancel_token* token);
+SARD_API void sard_cancel_token_free(sard_cancel_token* token);
 
 // ---- Inspecting
 

@@ -73,7 +73,8 @@ struct StepProfile {
   double bytes = 0;  // Of its inputs and outputs.
 };
 
-// The memory for running a program. One thread may use a session at a time.
+// The memory for running a program. One thread may use a session at a time. It stays usable after
+// any error. sard/cancel.h tells how to stop a run.
 class SARD_API Session {
  public:
   explicit Session(Program program);
@@ -95,6 +96,8 @@ class SARD_API Session {
   std::vector<Value> Run(const std::map<std::string, Value>& inputs);
   // Runs, and times each step.
   std::vector<StepProfile> Profile();
+  // Frees the memory that runs have taken, and the outputs. Inputs and attached buffers stay set.
+  void ReleaseMemory();
 
   // The reference lasts until the next run. A copy of it lasts for good: a later run reuses the
   // memory only if no copy is left.

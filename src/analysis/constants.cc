@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/active_scopes.h"
 #include "ir/graph_walk.h"
 #include "ref/evaluate.h"
 
@@ -11,6 +12,7 @@ namespace {
 constexpr int64_t kMostValues = 64;  // Two pads for each axis, at the highest default rank.
 constexpr int64_t kMostFolded = 1024;
 constexpr int64_t kMostRead = 65536;
+constexpr int64_t kMostWorkingMemory = 4 << 20;
 constexpr int64_t kMostFoldedFlops = 65536;
 
 bool HasAtMost(const ValueType& type, int64_t elements) {
@@ -91,7 +93,9 @@ std::optional<std::vector<Fact>> Fold(const ops::Operator& op, const ShapeContex
   }
   std::optional<std::vector<Value>> results;
   try {
-    results = ref::Evaluate(ctx.node(), op, arguments, kMostRead);
+    const ActiveScopes none(nullptr);
+    results = ref::Evaluate(ctx.node(), op, arguments, kMostRead,
+                            *std::make_shared<MemoryAccount>(kMostWorkingMemory));
   } catch (const Error&) {
     return std::nullopt;  // The node may be in a branch that never runs.
   }

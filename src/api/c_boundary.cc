@@ -25,6 +25,7 @@ sard_status Record(sard_status status, const char* function, const char* cause) 
 
 sard_status ToStatus(ErrorKind kind) {
   static_assert(static_cast<int>(ErrorKind::kRun) + SARD_FILE_ERROR == SARD_RUN_ERROR);
+  if (kind == ErrorKind::kCancelled) return SARD_CANCELLED_ERROR;
   return static_cast<int>(kind) + SARD_FILE_ERROR;
 }
 

@@ -1,6 +1,7 @@
 // The C API's programs and sessions.
 #include "api/c_boundary.h"
 #include "api/c_report.h"
+#include "sard/cancel.h"
 #include "sard/session.h"
 
 using namespace sard;
@@ -12,6 +13,10 @@ struct sard_program {
 
 struct sard_session {
   Session session;
+};
+
+struct sard_cancel_token {
+  CancelToken token;
 };
 
 namespace {
@@ -42,7 +47,9 @@ sard_status sard_program_create(const sard_model* model, const sard_program_opti
                                 sard_program** program) {
   const auto body = [&] {
     NonNull(model, "model");
-    *program = new sard_program{Program(model->model, Translate(Read(options), model->limits))};
+    const sard_program_options given = Read(options);
+    const CancelScope scope(given.cancel_token ? given.cancel_token->token : CancelToken());
+    *program = new sard_program{Program(model->model, Translate(given, model->limits))};
   };
   return Guard(__func__, body, program);
 }
@@ -92,6 +99,13 @@ sard_status sard_session_run(sard_session* session) {
   return Guard(__func__, [&] { Open(session).Run(); });
 }
 
+sard_status sard_session_run_until(sard_session* session, const sard_cancel_token* token) {
+  return Guard(__func__, [&] {
+    const CancelScope scope(NonNull(token, "token")->token);
+    Open(session).Run();
+  });
+}
+
 sard_status sard_session_profile(sard_session* session, sard_report** steps) {
   const auto body = [&] {
     auto report = std::make_unique<sard_report>();
@@ -113,4 +127,19 @@ sard_status sard_session_output(const sard_session* session, const char* name, s
   return Guard(__func__, body, value);
 }
 
+sard_status sard_session_release_memory(sard_session* session) {
+  return Guard(__func__, [&] { Open(session).ReleaseMemory(); });
+}
+
 void sard_session_free(sard_session* session) { delete session; }
+
+sard_status sard_cancel_token_create(double timeout_seconds, sard_cancel_token** token) {
+  return Guard(
+      __func__, [&] { *token = new sard_cancel_token{CancelToken(timeout_seconds)}; }, token);
+}
+
+sard_status sard_cancel_token_cancel(const sard_cancel_token* token) {
+  return Guard(__func__, [&] { NonNull(token, "token")->token.Cancel(); });
+}
+
+void sard_cancel_token_free(sard_cancel_token* token) { delete token; }

@@ -1,3 +1,5 @@
+#include <mutex>
+
 #include "api/program_state.h"
 #include "base/machine.h"
 
@@ -48,7 +50,8 @@ Program::State::State(Model source, ProgramOptions given)
 }
 
 const runtime::Compiled& Program::State::General() {
-  const std::lock_guard lock(mutex);
+  mutex.LockUnlessCancelled();
+  const std::lock_guard lock(mutex, std::adopt_lock);
   if (!general.plan) general = runtime::Compile(model, options, runtime::Trust::kNumbersOnly, pool);
   return general;
 }

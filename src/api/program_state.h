@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
 #include <vector>
 
+#include "base/fork.h"
 #include "base/thread_pool.h"
 #include "runtime/compiler.h"
 #include "sard/session.h"
@@ -27,7 +27,7 @@ struct [[gnu::visibility("hidden")]] Program::State {
   StringMap<int> input_index;  // In the model's inputs, those with a default included.
   std::vector<const StoredTensor*> defaults;  // For each of those, or null.
 
-  std::mutex mutex;  // For what is made on demand.
+  ForkSafeMutex mutex;  // For what is made on demand.
   runtime::Compiled general;
   StringMap<ValueType> types;
 };

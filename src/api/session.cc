@@ -176,6 +176,7 @@ struct Session::State {
   void Run(std::vector<runtime::StepTiming>* timings) {
     has_results = false;
     for (Value& result : results) result = Value();
+    workspace.account().Restart();
     const bool overridden = CheckInputsAreSet();
     const SameName* disagreement = FindDisagreement();
     try {
@@ -191,8 +192,19 @@ struct Session::State {
           Quoted(ToString(declared[input].type.dim(axis))), SizeOf(first_input, first_axis),
           Quoted(declared[first_input].name), SizeOf(input, axis), Quoted(declared[input].name),
           List(shared.inputs), error.what());
+    } catch (const LimitError&) {
+      ReleaseMemory();  // What this run took would otherwise be missing from a smaller one.
+      throw;
     }
     has_results = true;
+  }
+
+  void ReleaseMemory() {
+    has_results = false;
+    for (Value& result : results) result = Value();
+    for (std::unique_ptr<runtime::Frame>& frame : frames) frame.reset();
+    defaults.clear();
+    workspace.ReleaseScratch();
   }
 
   size_t OutputIndex(std::string_view name) const {
@@ -261,6 +273,8 @@ std::vector<Value> Session::Run(const std::map<std::string, Value>& inputs) {
   Run();
   return state_->results;
 }
+
+void Session::ReleaseMemory() { state_->ReleaseMemory(); }
 
 std::vector<StepProfile> Session::Profile() {
   std::vector<runtime::StepTiming> timings;

@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <new>
+#include <utility>
 
 #include "base/format.h"
+#include "base/memory_account.h"
 #include "sard/limits.h"
 
 namespace sard {
@@ -20,26 +22,96 @@ constexpr size_t kHugePage = size_t{2} << 20;
       bytes, AvailableMemory());
 }
 
+thread_local MemoryAccount* current_account = nullptr;
+
+struct Deleter {
+  void operator()(std::byte* data) const {
+    if (mapping) {
+      munmap(mapping, mapped);
+    } else {
+      operator delete(data, std::align_val_t{kAlignment});
+    }
+  }
+
+  MemoryAccount::Charge charge;
+  void* mapping = nullptr;
+  size_t mapped = 0;
+};
+
 // A huge page costs one fault and one TLB entry where small ones cost 512. It needs an aligned
 // address. The tail past the last whole one stays in small pages, so nothing is wasted.
-std::shared_ptr<std::byte> AllocateHuge(size_t bytes) {
-  const size_t mapped = bytes + kHugePage;
-  void* base = mmap(nullptr, mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+std::byte* MapHuge(size_t bytes, Deleter& deleter) {
+  deleter.mapped = bytes + kHugePage;
+  void* base =
+      mmap(nullptr, deleter.mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (base == MAP_FAILED) FailToAllocate(bytes);
+  deleter.mapping = base;
   std::byte* start =
       static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base)) % kHugePage;
   madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
-  return {start, [base, mapped](std::byte*) { munmap(base, mapped); }};
+  return start;
 }
 
 }  // namespace
 
 std::shared_ptr<std::byte> Allocate(size_t bytes) {
   if (bytes > static_cast<size_t>(AvailableMemory())) FailToAllocate(bytes);
-  if (bytes >= kHugePage) return AllocateHuge(bytes);
-  constexpr std::align_val_t kAligned{kAlignment};
-  return {static_cast<std::byte*>(operator new(bytes, kAligned)),
-          [](std::byte* data) { operator delete(data, kAligned); }};
+  Deleter deleter;
+  if (MemoryAccount* account = current_account) {
+    account->Check(static_cast<int64_t>(bytes));
+    deleter.charge = {*account, static_cast<int64_t>(bytes)};
+  }
+  void* data = bytes >= kHugePage ? MapHuge(bytes, deleter)
+                                  : operator new(bytes, std::align_val_t{kAlignment});
+  return {static_cast<std::byte*>(data), std::move(deleter)};
+}
+
+MemoryAccount::Scope::Scope(MemoryAccount* account)
+    : before_(std::exchange(current_account, account)) {}
+
+MemoryAccount::Scope::~Scope() { current_account = before_; }
+
+MemoryAccount::Charge::Charge(MemoryAccount& account, int64_t bytes)
+    : account_(account.shared_from_this()), bytes_(bytes), period_(account.period()) {
+  account.charged_ += bytes;
+}
+
+MemoryAccount::Charge& MemoryAccount::Charge::operator=(Charge other) noexcept {
+  account_.swap(other.account_);
+  std::swap(bytes_, other.bytes_);
+  std::swap(period_, other.period_);
+  return *this;
+}
+
+MemoryAccount::Charge::~Charge() {
+  if (account_ && account_->period() == period_) account_->charged_ -= bytes_;
+}
+
+MemoryAccount* MemoryAccount::Current() { return current_account; }
+
+void MemoryAccount::Check(int64_t bytes) const {
+  if (bytes < 0 || bytes > left()) {
+    Fail<LimitError>(
+        "it needs {} bytes of memory on top of the {} in use, and the limit is {}. Use smaller "
+        "inputs, or raise max_memory.",
+        static_cast<uint64_t>(bytes), limit_ - left(), limit_);
+  }
+}
+
+void MemoryAccount::Restart() {
+  period_.store(period() + 1, std::memory_order_relaxed);
+  charged_.store(0, std::memory_order_relaxed);
+}
+
+void ChargeTo(MemoryAccount& account, const std::shared_ptr<std::byte>& memory, int64_t bytes) {
+  std::get_deleter<Deleter>(memory)->charge = {account, bytes};
+}
+
+void CopyElement(const std::string& source, std::string& target) {
+  if (current_account && source.size() > target.capacity()) {
+    current_account->Tally(std::ssize(source));
+  }
+  target = source;
 }
 
 }  // namespace sard

@@ -1,7 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <linux/futex.h>
-#include <pthread.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -10,12 +10,13 @@
 #include <chrono>
 #include <climits>
 #include <exception>
-#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/active_scopes.h"
 #include "base/arithmetic.h"
+#include "base/fork.h"
 #include "base/memory.h"
 
 namespace sard {
@@ -25,11 +26,14 @@ namespace {
 // sleeping thread costs tens of microseconds.
 constexpr std::chrono::microseconds kSpinTime{500};
 
-// Threads do not survive a fork, so a crew is valid only in the process that started it.
-std::atomic<int> forks{0};
-[[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { ++forks; });
+// More threads than this could only take turns, and each would spin while another had work.
+int RunnableThreads() {
+  cpu_set_t mask;
+  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : INT_MAX;
+}
 
-// One turn of a waiting loop. Now and then it yields, in case threads outnumber cores.
+// One turn of a waiting loop. Now and then it yields, in case other pools or processes want the
+// core.
 void Relax(int turn) {
   if (turn % 1024 == 1023) return std::this_thread::yield();
 #if defined(__x86_64__)
@@ -49,29 +53,36 @@ struct ThreadPool::Crew {
 
   explicit Crew(int threads) : shares(threads) {}
 
+  // The threads that do start take over the others' shares.
   void Start() {
-    started_in = forks;
+    started = true;
+    const int threads = std::min(static_cast<int>(shares.size()), RunnableThreads());
     try {
-      for (int thread = 1; thread < static_cast<int>(shares.size()); ++thread) {
+      for (int thread = 1; thread < threads; ++thread) {
         workers.emplace_back([this, thread] { Serve(thread); });
       }
-    } catch (const std::system_error&) {
-      return;  // The threads that did start take over the others' shares.
+    } catch (const std::exception&) {
+      return;
     }
   }
 
-  void Stop() {
+  ~Crew() {
     stopping = true;
     Publish();
     for (std::thread& worker : workers) worker.join();
   }
 
-  // In a forked child, the handles name threads that do not exist. They must not be destroyed.
-  void Abandon() {
-    new std::vector<std::thread>(std::move(workers));
-    workers.clear();
-    sleepers = inside = 0;
-    started_in = -1;
+  // Null if it is busy. A crew from before a fork has lost its threads, in whatever state they
+  // were. So it is never used or destroyed, and a new one follows it.
+  Crew* Hire() {
+    if (generation == ProcessGeneration()) {
+      return busy.exchange(true, std::memory_order_acquire) ? nullptr : this;
+    }
+    if (Crew* none = nullptr; !successor) {
+      Crew* const fresh = new Crew(static_cast<int>(shares.size()));
+      if (!successor.compare_exchange_strong(none, fresh)) delete fresh;
+    }
+    return successor.load()->Hire();
   }
 
   void Publish() {
@@ -105,12 +116,15 @@ struct ThreadPool::Crew {
 
   // Its own share first, and then what is left of the others'.
   void Work(int thread) {
+    const ActiveScopes callers(scopes);
     try {
       for (size_t k = 0; k < shares.size(); ++k) {
         Share& share = shares[(thread + k) % shares.size()];
         while (share.next.load(std::memory_order_relaxed) < share.end) {
           const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (index < share.end) (*task)(index, thread);
+          if (index >= share.end) break;
+          CheckCancelled();
+          (*task)(index, thread);
         }
       }
     } catch (...) {
@@ -119,19 +133,25 @@ struct ThreadPool::Crew {
   }
 
   std::exception_ptr Run(int64_t count, const FunctionRef<void(int64_t, int)>& loop) {
-    if (started_in >= 0 && started_in != forks) Abandon();
     const auto threads = static_cast<int64_t>(shares.size());
     for (int64_t t = 0; t < threads; ++t) {
       shares[t].next.store(DivideUp(count * t, threads), std::memory_order_relaxed);
       shares[t].end = DivideUp(count * (t + 1), threads);
     }
     task = &loop;
+    scopes = ActiveScopes::Innermost();
     Publish();
-    if (started_in < 0) Start();
+    if (!started) Start();
     Work(0);
     // The caller waits only for workers that have entered, so one that is asleep delays nobody.
     ++state;
-    for (int turn = 0; inside > 0; ++turn) Relax(turn);
+    for (int turn = 0; inside > 0; ++turn) {
+      Relax(turn);
+      if (turn % 1024 == 1023) {
+        ActiveScopes::Cause();  // Only this thread can find an interrupt for the workers to see.
+        turn = 0;
+      }
+    }
     failed.store(false, std::memory_order_relaxed);
     return std::exchange(error, nullptr);
   }
@@ -142,31 +162,38 @@ struct ThreadPool::Crew {
   std::atomic<int> sleepers{0};
   std::atomic<bool> stopping{false};
   const FunctionRef<void(int64_t, int)>* task = nullptr;
+  const CancelScope* scopes = nullptr;
   std::vector<Share> shares;
 
   alignas(kAlignment) std::atomic<bool> busy{false};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
   std::vector<std::thread> workers;
-  int started_in = -1;  // The value of `forks` when the workers started.
+  bool started = false;
+  const int generation = ProcessGeneration();
+  std::atomic<Crew*> successor{nullptr};
 };
 
 ThreadPool::ThreadPool(int threads)
     : threads_(threads), crew_(threads > 1 ? std::make_unique<Crew>(threads) : nullptr) {}
 
 ThreadPool::~ThreadPool() {
-  if (!crew_ || crew_->started_in < 0) return;
-  if (crew_->started_in != forks) crew_->Abandon();
-  crew_->Stop();
+  Crew* crew = crew_.release();
+  while (crew && crew->generation != ProcessGeneration()) crew = crew->successor;
+  delete crew;
 }
 
 void ThreadPool::For(int64_t count, FunctionRef<void(int64_t, int)> task) {
-  if (count <= 1 || !crew_ || crew_->busy.exchange(true, std::memory_order_acquire)) {
-    for (int64_t index = 0; index < count; ++index) task(index, 0);
+  Crew* const crew = count > 1 && crew_ ? crew_->Hire() : nullptr;
+  if (!crew) {
+    for (int64_t index = 0; index < count; ++index) {
+      if (index > 0) CheckCancelled();
+      task(index, 0);
+    }
     return;
   }
-  const std::exception_ptr error = crew_->Run(count, task);
-  crew_->busy.store(false, std::memory_order_release);
+  const std::exception_ptr error = crew->Run(count, task);
+  crew->busy.store(false, std::memory_order_release);
   if (error) std::rethrow_exception(error);
 }
 
@@ -174,11 +201,17 @@ void ThreadPool::ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t
   if (count == 0) return;
   constexpr double kCostOfATask = 16384;  // About a microsecond, as is handing one over.
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kCostOfATask;
-  int64_t parts = static_cast<int64_t>(std::min(worthwhile, 4.0 * threads_));
+  int64_t parts = threads_ == 1 ? 1 : static_cast<int64_t>(std::min(worthwhile, 4.0 * threads_));
+  // Work is cancelled between tasks, so none should take more than some hundredths of a second.
+  constexpr double kMostTasksInOne = 16384, kMostParts = 1 << 20;
+  parts = std::max(parts, static_cast<int64_t>(std::min(worthwhile / kMostTasksInOne, kMostParts)));
   if (parts > threads_) parts -= parts % threads_;
   parts = std::min(parts, count);
-  if (threads_ == 1 || parts <= 1) return task(0, count);
-  For(parts, [&](int64_t part, int) { task(count * part / parts, count * (part + 1) / parts); });
+  if (parts <= 1) return task(0, count);
+  const auto start = [&](int64_t part) {
+    return count / parts * part + count % parts * part / parts;
+  };
+  For(parts, [&](int64_t part, int) { task(start(part), start(part + 1)); });
 }
 
 }  // namespace sard

@@ -10,7 +10,8 @@ namespace sard::cpu {
 Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
               const CarriedValues& carried) {
   AddOwnDomain(model, environment.registry);
-  const passes::SimplifyOptions options = {.for_engine = true};
+  const passes::SimplifyOptions options = {
+      .for_engine = true, .folded = std::make_shared<MemoryAccount>(environment.limits.max_memory)};
   std::vector<passes::Rules> stages = WideningStages(model, options);
   for (passes::Rules& stage : passes::SimplifyStages(options)) stages.push_back(std::move(stage));
   // Each stage needs the one before to have ended. An activation must be in the right layout

@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 #include "base/memory.h"
+#include "sard/cancel.h"
 
 namespace sard::cpu {
 namespace {
@@ -43,6 +44,7 @@ void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows
   float* c = product.c + first_row * product.c_stride;
   for (int64_t tap = 0; tap < taps; tap += tap_step) {
     for (int64_t k = 0; k == 0 || k < depth; k += depth_step) {
+      CheckCancelled();
       simd::Rows a = product.a;
       a.taps = a.taps.subspan(tap, std::min(tap_step, taps - tap));
       a.depth = std::min(depth_step, depth - k);

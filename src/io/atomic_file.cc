@@ -10,6 +10,7 @@
 
 #include "base/format.h"
 #include "io/paths.h"
+#include "sard/cancel.h"
 
 namespace sard::io {
 
@@ -47,6 +48,7 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::Write(std::string_view bytes) {
   constexpr size_t kBufferSize = 1 << 18;
+  CheckCancelled();
   size_ += bytes.size();
   if (buffer_.size() + bytes.size() > kBufferSize) {
     WriteThrough(buffer_);

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "base/read_file.h"
 #include "io/paths.h"
 
 namespace sard::io {
@@ -88,21 +89,22 @@ std::optional<std::string_view> FindExternalKey(const StoredTensor& tensor, std:
   return found;
 }
 
-ExternalFiles ExternalFiles::Beside(const std::string& model_path) {
+ExternalFiles ExternalFiles::Beside(const std::string& model_path, bool copy) {
   const std::string folder = FolderOf(model_path);
-  ExternalFiles files = In(folder.empty() ? "./" : folder);
+  ExternalFiles files = In(folder.empty() ? "./" : folder, copy);
   // The Hugging Face cache links both the model and its data into one folder of blobs.
   const std::string real = RealPath(model_path);
   if (!real.empty()) files.allowed_folders_.push_back(FolderOf(real));
   return files;
 }
 
-ExternalFiles ExternalFiles::In(const std::string& folder) {
+ExternalFiles ExternalFiles::In(const std::string& folder, bool copy) {
   const auto with_slash = [](const std::string& path) {
     return path.ends_with('/') ? path : path + '/';
   };
   ExternalFiles files;
   if (folder.empty()) return files;
+  files.copy_ = copy;
   files.folder_ = with_slash(folder);
   const std::string real = RealPath(folder);
   if (!real.empty()) files.allowed_folders_.push_back(with_slash(real));
@@ -141,7 +143,7 @@ const Bytes& ExternalFiles::Map(std::string_view location) {
         "instead.",
         Quoted(path), Quoted(real));
   }
-  Bytes file = Bytes::MapFile(real);
+  Bytes file = ReadFile(real, copy_);
   if (file.size() < 1024 && file.view().starts_with("version https://git-lfs")) {
     Fail<FileError>(
         "its external data file {} is a Git LFS pointer. Run `git lfs pull` to get the real file.",

@@ -18,12 +18,12 @@ void ForEachTensor(const Model& model, FunctionRef<void(const StoredTensor&)> vi
 // The value for "location", "offset" or "length".
 std::optional<std::string_view> FindExternalKey(const StoredTensor& tensor, std::string_view key);
 
-// The data files of one model. Each is mapped once.
+// The data files of one model. Each is mapped, or copied, once.
 class ExternalFiles {
  public:
-  static ExternalFiles Beside(const std::string& model_path);
+  static ExternalFiles Beside(const std::string& model_path, bool copy = false);
   // With an empty name, no file is found.
-  static ExternalFiles In(const std::string& folder);
+  static ExternalFiles In(const std::string& folder, bool copy = false);
 
   // Sets the `data` or the `data_fault` of an external tensor.
   void Attach(StoredTensor& tensor);
@@ -32,6 +32,7 @@ class ExternalFiles {
   const Bytes& Map(std::string_view location);
   Bytes Find(const StoredTensor& tensor);
 
+  bool copy_ = false;
   std::string folder_;
   std::vector<std::string> allowed_folders_;  // Real paths, each with a final slash.
   StringMap<Bytes> files_;

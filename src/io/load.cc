@@ -1,4 +1,5 @@
 #include "base/format.h"
+#include "base/read_file.h"
 #include "io/external_data.h"
 #include "io/file_kind.h"
 #include "io/text_parser.h"
@@ -28,11 +29,12 @@ Model Load(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
 }  // namespace
 
 Model LoadModel(const std::string& path, const LoadOptions& options) {
-  const Bytes bytes = Bytes::MapFile(path);
+  const Bytes bytes = ReadFile(path, options.copy);
   const std::string& folder = options.external_data_folder;
   try {
     return Load(bytes, options.limits,
-                folder.empty() ? io::ExternalFiles::Beside(path) : io::ExternalFiles::In(folder));
+                folder.empty() ? io::ExternalFiles::Beside(path, options.copy)
+                               : io::ExternalFiles::In(folder, options.copy));
   } catch (Error& error) {
     error.AddPlace(Quoted(path));
     throw;
@@ -40,7 +42,8 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
 }
 
 Model LoadModel(const Bytes& bytes, const LoadOptions& options) {
-  return Load(bytes, options.limits, io::ExternalFiles::In(options.external_data_folder));
+  return Load(bytes, options.limits,
+              io::ExternalFiles::In(options.external_data_folder, options.copy));
 }
 
 }  // namespace sard

@@ -119,7 +119,7 @@ void SaveWithData(const Model& model, DataFileLayout layout, const std::string& 
     layout.location = io::FileNameOf(spare_path);
     WriteModel(model, layout, interim_model);
     interim_model.Commit();
-  } catch (const Error&) {
+  } catch (...) {
     unlink(spare_path.c_str());
     throw;
   }

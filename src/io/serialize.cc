@@ -135,7 +135,7 @@ void WriteValue(const Value& value, io::WireWriter& writer) {
 
 template <class Part>
 Part Deserialize(const Bytes& bytes, const LoadOptions& options) {
-  io::ExternalFiles files = io::ExternalFiles::In(options.external_data_folder);
+  io::ExternalFiles files = io::ExternalFiles::In(options.external_data_folder, options.copy);
   Part part;
   io::WireReader(bytes, options.limits, files).Read(bytes.view(), part);
   return part;

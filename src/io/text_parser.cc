@@ -446,7 +446,7 @@ Model ParseModelText(std::string_view text, const Limits& limits, ExternalFiles&
 
 template <class Part>
 Part ParseText(std::string_view text, const LoadOptions& options) {
-  io::ExternalFiles files = io::ExternalFiles::In(options.external_data_folder);
+  io::ExternalFiles files = io::ExternalFiles::In(options.external_data_folder, options.copy);
   return io::Parse<Part>(text, options.limits, files);
 }
 

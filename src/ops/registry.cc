@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "base/fork.h"
 #include "base/string_map.h"
 #include "ops/built_in.h"
 #include "ops/operator.h"
@@ -80,7 +81,7 @@ struct Registry::State {
     return found == in->second.operators.end() ? nullptr : &found->second;
   }
 
-  std::mutex mutex;
+  ForkSafeMutex mutex;
   StringMap<Domain> domains;
   bool trusted = false;  // While the built-in schemas go in. The tests check those.
 };

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/arithmetic.h"
+#include "base/memory_account.h"
 #include "ops/checks.h"
 
 namespace sard::ops {
@@ -311,8 +313,13 @@ Resize::Taps Resize::TapsAlong(const Axis& axis) const {
   const bool picks = taps.is_identity || mode == Mode::kNearest;
   // Antialiasing widens the filter as much as the axis shrinks.
   const double squeeze = antialias ? std::min(scale, 1.0) : 1;
-  const auto reach = static_cast<int64_t>(std::ceil((mode == Mode::kCubic ? 2 : 1) / squeeze));
+  constexpr double kBeyondAnyMemory = 0x1p50;
+  const auto reach = static_cast<int64_t>(
+      std::fmin(std::ceil((mode == Mode::kCubic ? 2 : 1) / squeeze), kBeyondAnyMemory));
   taps.width = picks ? 1 : 2 * reach;
+  if (const MemoryAccount* account = MemoryAccount::Current()) {
+    account->Check(CheckedMul(CheckedMul(axis.output, taps.width), 2 * sizeof(double)));
+  }
   const auto last = static_cast<double>(axis.input - 1);
   for (int64_t position = 0; position < axis.output; ++position) {
     auto source = static_cast<double>(position);

@@ -57,7 +57,9 @@ OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
   Model result = model;
   passes::Rewrite(result,
                   {.model = &result, .registry = options.registry, .limits = options.limits},
-                  passes::SimplifyStages({.max_growth = options.max_growth}),
+                  passes::SimplifyStages(
+                      {.max_growth = options.max_growth,
+                       .folded = std::make_shared<MemoryAccount>(options.limits.max_memory)}),
                   [&](const passes::Patch& patch, const std::vector<std::string>& /*removed*/) {
                     ++report.rewrites[patch.label()];
                   });

@@ -10,6 +10,7 @@
 #include "passes/graph_index.h"
 #include "passes/names.h"
 #include "passes/value_facts.h"
+#include "sard/cancel.h"
 
 namespace sard::passes {
 namespace {
@@ -217,6 +218,7 @@ void GraphRewriter::Finish() {
 }
 
 void GraphRewriter::Infer(IndexedNode& node) {
+  CheckCancelled();
   const bool again = std::exchange(node.stale, false);
   std::vector<Fact> before;
   for (size_t i = 0; again && i < node.outputs.size(); ++i) {
@@ -270,6 +272,7 @@ bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
   for (IndexedNode& node : index_.nodes()) Enqueue(node);
   bool changed = false;
   while (!worklist_.empty()) {
+    CheckCancelled();
     IndexedNode& node = *std::get<IndexedNode*>(worklist_.top());
     worklist_.pop();
     node.queued = false;

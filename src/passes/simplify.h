@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "base/memory_account.h"
 #include "passes/rewriter.h"
 
 namespace sard::passes {
@@ -13,6 +14,8 @@ struct SimplifyOptions {
   // For the engine, the result need not be a file. So fused operators may come from
   // ops::kNewestDomain, and the rules do not read large weights unless a fold needs them.
   bool for_engine = false;
+  // What folding has made and still holds. A node that would pass the limit is left for the run.
+  std::shared_ptr<MemoryAccount> folded = std::make_shared<MemoryAccount>(AvailableMemory());
 };
 
 // The stages of rewrites that keep a model's meaning: folding, cancelling and fusing into standard

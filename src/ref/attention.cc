@@ -6,6 +6,7 @@
 #include "base/thread_pool.h"
 #include "ops/group_query_attention.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -348,6 +349,7 @@ void Run(const ops::LinearAttention& op, KernelContext& ctx) {
   Doubles states = ValuesOr(ctx, kPastState, CheckRoom(ctx, {planes, rows, columns}));
   Doubles y(CheckRoom(ctx, {ctx.Output(0).size()}));
   const auto step = [&](int64_t sample, int64_t head, int64_t t) {
+    CheckCancelled();
     double* state = states.data() + (sample * op.key_heads + head) * rows * columns;
     const int64_t token = (sample * output.length + t) * op.key_heads + head;
     for (int64_t row = 0; row < rows && !decay.empty(); ++row) {

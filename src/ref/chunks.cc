@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "base/memory_account.h"
+#include "sard/cancel.h"
 #include "tensor/convert.h"
 #include "tensor/index.h"
 
@@ -11,13 +13,14 @@ namespace {
 template <class Element>
 void GatherAs(const Tensor& source, const int64_t* positions, int count, void* target) {
   const auto* from = reinterpret_cast<const Element*>(source.bytes());
-  for (int i = 0; i < count; ++i) static_cast<Element*>(target)[i] = from[positions[i]];
+  for (int i = 0; i < count; ++i) CopyElement(from[positions[i]], static_cast<Element*>(target)[i]);
 }
 
 }  // namespace
 
 void ForEachChunk(int64_t count, FunctionRef<void(Chunk)> visit) {
   for (int64_t first = 0; first < count; first += kChunkSize) {
+    CheckCancelled();
     visit({first, static_cast<int>(std::min<int64_t>(kChunkSize, count - first))});
   }
 }

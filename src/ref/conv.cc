@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -65,6 +66,7 @@ Doubles MultiplyPatches(KernelContext& ctx, int64_t groups, const Doubles& weigh
   ctx.pool().ForRanges(shape[0] * tiles, kTile * maps * depth, [&](int64_t begin, int64_t end) {
     Doubles patches(room);
     for (int64_t task = begin; task < end; ++task) {
+      CheckCancelled();
       const int64_t image = task / tiles;
       const int64_t first = task % tiles * kTile;
       const int64_t count = std::min(kTile, windows - first);
@@ -194,6 +196,7 @@ void Run(const ops::ConvTranspose& op, KernelContext& ctx) {
       double* sums = &y[plane * size];
       std::fill_n(sums, size, bias[map]);
       for (int64_t tap = 0; tap < taps; ++tap) {
+        CheckCancelled();
         Doubles terms(windows);
         for (int64_t c = map / rows * depth; c < (map / rows + 1) * depth; ++c) {
           MultiplyAdd(&w[(c * rows + map % rows) * taps + tap],
@@ -224,6 +227,7 @@ void Run(const ops::CausalConvWithState& op, KernelContext& ctx) {
     std::copy_n(state.begin() + row * kept, kept, line.begin());
     std::copy_n(x.begin() + row * length, length, line.begin() + kept);
     for (int64_t t = 0; t < length; ++t) {
+      CheckCancelled();
       const double sum = bias[channel] + Dot(&w[channel * (kept + 1)], &line[t], kept + 1);
       y[row * length + t] = op.silu ? sum / (1 + std::exp(-sum)) : sum;
     }

@@ -24,8 +24,7 @@ class Copier {
     std::byte* target = target_ + to * width_;
     const int64_t bytes = count * width_;
     if (strings_) {
-      std::copy_n(reinterpret_cast<const std::string*>(source), count,
-                  reinterpret_cast<std::string*>(target));
+      ConvertElements(kString, source, kString, target, count);
     } else if (bytes == 4) {  // A size that the compiler knows becomes one instruction.
       std::memcpy(target, source, 4);
     } else if (bytes == 8) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -12,6 +13,7 @@ namespace {
 double Determinant(double* matrix, int64_t n) {
   double product = 1;
   for (int64_t column = 0; column < n; ++column) {
+    CheckCancelled();
     double *top = matrix + column * n, *pivot = top;
     for (double* row = top + n; row < matrix + n * n; row += n) {
       if (std::abs(row[column]) > std::abs(pivot[column]) || std::isnan(row[column])) pivot = row;

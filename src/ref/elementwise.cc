@@ -5,6 +5,7 @@
 #include <numbers>
 #include <utility>
 
+#include "base/memory_account.h"
 #include "ref/chunks.h"
 #include "ref/reference.h"
 
@@ -247,7 +248,7 @@ void Select(KernelContext& ctx) {
     from_x.Positions(chunk, in_x);
     from_y.Positions(chunk, in_y);
     Element* out = reinterpret_cast<Element*>(output.bytes()) + chunk.first;
-    for (int i = 0; i < chunk.size; ++i) out[i] = takes_x[i] ? x[in_x[i]] : y[in_y[i]];
+    for (int i = 0; i < chunk.size; ++i) CopyElement(takes_x[i] ? x[in_x[i]] : y[in_y[i]], out[i]);
   });
 }
 

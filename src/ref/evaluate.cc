@@ -5,6 +5,7 @@
 #include "base/thread_pool.h"
 #include "kernel/kernel.h"
 #include "kernel/run_shapes.h"
+#include "tensor/text_size.h"
 
 namespace sard::ref {
 namespace {
@@ -13,8 +14,9 @@ struct TooLarge {};
 
 class OneNode final : public KernelContext {
  public:
-  OneNode(const ShapeContext& shapes, std::span<const Value* const> inputs, int64_t max_bytes)
-      : shapes_(shapes), results_(shapes.num_outputs()), max_bytes_(max_bytes) {
+  OneNode(const ShapeContext& shapes, std::span<const Value* const> inputs, int64_t max_bytes,
+          const MemoryAccount& account)
+      : shapes_(shapes), results_(shapes.num_outputs()), max_bytes_(max_bytes), account_(account) {
     for (size_t i = 0; i < results_.size(); ++i) {
       pointers_.push_back(shapes.node().HasOutput(i) ? &results_[i] : nullptr);
     }
@@ -40,6 +42,7 @@ class OneNode final : public KernelContext {
     // A reference kernel may widen each element to a complex double.
     constexpr int64_t kWidening = 16, kAlwaysAllowed = 1 << 20;
     if ((bytes - kAlwaysAllowed) / kWidening > max_bytes_) throw TooLarge();
+    account_.Check(bytes);
   }
   uint64_t Seed() override { return 0; }
   std::byte* Scratch(size_t bytes) override {
@@ -48,16 +51,17 @@ class OneNode final : public KernelContext {
   }
   ThreadPool& pool() override { return pool_; }
 
- private:
   void Spend(int64_t bytes) {
     if (bytes > max_bytes_ - spent_) throw TooLarge();
     spent_ += bytes;
   }
 
+ private:
   const ShapeContext& shapes_;
   std::vector<Value> results_;
   std::vector<Value*> pointers_;
   int64_t max_bytes_;
+  const MemoryAccount& account_;
   int64_t spent_ = 0;
   std::shared_ptr<std::byte> scratch_;
   ThreadPool pool_{1};
@@ -66,11 +70,13 @@ class OneNode final : public KernelContext {
 }  // namespace
 
 std::optional<std::vector<Value>> Evaluate(const Node& node, const ops::Operator& op,
-                                           std::span<const Value* const> inputs,
-                                           int64_t max_bytes) try {
+                                           std::span<const Value* const> inputs, int64_t max_bytes,
+                                           MemoryAccount& account) try {
+  const MemoryAccount::Scope charged(&account);
+  account.StartTally();
   kernel::RunShapes shapes(node, inputs);
   op.Infer(shapes);
-  OneNode ctx(shapes, inputs, max_bytes);
+  OneNode ctx(shapes, inputs, max_bytes, account);
   bool has_work = false;
   for (int i = 0; i < shapes.num_outputs(); ++i) {
     if (!node.HasOutput(i)) continue;
@@ -80,6 +86,11 @@ std::optional<std::vector<Value>> Evaluate(const Node& node, const ops::Operator
   const auto kernel = kernel::Make(kernel::Tier::kReference, {node, op, {}, {}, ctx.pool()});
   if (!kernel) return std::nullopt;
   if (has_work) kernel->Run(ctx);
+  for (const Value& result : ctx.results()) {
+    const int64_t text = result.is_tensor() ? TextSize(result.tensor()) : 0;
+    ctx.Spend(text);
+    account.Hold(text);  // For good, as a stored tensor takes a copy of its strings.
+  }
   return std::move(ctx.results());
 } catch (const TooLarge&) {
   return std::nullopt;

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -34,6 +35,7 @@ std::vector<T> Multiply(KernelContext& ctx, const std::vector<T>& a, Shape a_sha
   const Shape b_strides = BroadcastStrides(b_shape, rank + 2);
   Shape index = Shape::Filled(rank, 0);
   for (T* matrix = c.data(); matrix != c.data() + c.size(); matrix += rows * columns) {
+    CheckCancelled();
     const T* left = &a[Offset(index, a_strides)];
     const T* right = &b[Offset(index, b_strides)];
     const auto multiply = [&](int64_t begin, int64_t end) {

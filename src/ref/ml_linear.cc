@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -39,6 +40,7 @@ void CouplePairs(const ops::LinearModel& op, int64_t classes, double* scores, do
   const auto dot_p = [&](const double* v) { return std::inner_product(p, p + classes, v, 0.0); };
   std::fill_n(p, classes, 1.0 / classes);
   for (int64_t sweeps = std::max<int64_t>(classes, 100); sweeps > 0; --sweeps) {
+    CheckCancelled();
     for (int64_t i = 0; i < classes; ++i) gradient[i] = dot_p(q + i * classes);
     const double level = dot_p(gradient);  // At the minimum, each part of the gradient equals this.
     const auto is_off = [&](double part) { return std::abs(part - level) >= 0.005 / classes; };
@@ -83,6 +85,7 @@ void Run(const ops::LinearModel& op, KernelContext& ctx) {
   const ScoreWriter writer(op.scoring, ctx);
   std::vector<double> products(op.num_vectors), work(LinearWorkSize(op));
   for (int64_t row = 0; row < NumRows(ctx.Input(0)); ++row) {
+    CheckCancelled();
     for (int64_t j = 0; j < op.num_vectors; ++j) {
       products[j] = 0;
       for (int64_t k = 0; k < op.num_features; ++k) {

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -32,6 +33,7 @@ void Run(const Trees& op, KernelContext& ctx) {
   std::vector<double> totals;
   std::vector<bool> has_vote;
   for (int64_t row = 0; row < NumRows(ctx.Input(0)); ++row) {
+    CheckCancelled();
     const double* x = features.data() + row * ctx.Input(0).shape().back();
     totals.assign(op.scoring.columns, 0);
     has_vote.assign(op.num_targets, false);

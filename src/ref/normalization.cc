@@ -6,6 +6,7 @@
 
 #include "ref/chunks.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -183,6 +184,7 @@ void Run(const ops::LRN& op, KernelContext& ctx) {
   const AxisSplit split(ctx.Input(0).shape(), 1);
   const double weight = op.alpha / static_cast<double>(op.size);
   for (int64_t i = 0; i < std::ssize(x); ++i) {
+    CheckCancelled();
     const int64_t channel = i / split.inner % split.length;
     const int64_t last = std::min(op.size / 2, split.length - 1 - channel);
     double energy = 0;

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -89,6 +90,7 @@ void Run(const ops::Pool& op, KernelContext& ctx) {
     std::vector<int64_t> pixels;
     Shape window = Shape::Filled(g.rank(), 0);
     for (int64_t i = 0; i < windows; ++i, NextIndex(window, g.output)) {
+      CheckCancelled();
       const double divisor = ListPixels(g, window, op.count_include_pad, pixels);
       for (int64_t plane = begin; plane < end; ++plane) {
         Accumulator pooled(op.kind, op.p);

@@ -5,6 +5,7 @@
 
 #include "base/thread_pool.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -131,6 +132,7 @@ void Run(const Recurrent& op, KernelContext& ctx) {
         hidden * (op.batch_first ? sample * directions + direction : direction * batch + sample);
     const int64_t length = lengths[sample];
     for (int64_t step = 0; step < length; ++step) {
+      CheckCancelled();
       const int64_t t = op.RunsBackwards(direction) ? length - 1 - step : step;
       const int64_t row = op.batch_first ? sample * steps + t : t * batch + sample;
       cell.Step(direction, x.data() + row * shape[2], &h[state], &c[state]);

@@ -69,7 +69,6 @@ void Run(const ops::Resize& op, KernelContext& ctx) {
   Tensor current = picks ? x : RealParts(x).Cast(kFloat64);
   std::vector<std::vector<int64_t>> outside(axes.size());
   for (const int axis : order) {
-    CheckRoom(ctx, {axes[axis].output, picks ? 2 : 8});
     Taps taps = op.TapsAlong(axes[axis]);
     if (taps.is_identity) continue;
     Shape shape = current.shape();

@@ -8,6 +8,7 @@
 #include "ref/chunks.h"
 #include "ref/copier.h"
 #include "ref/dense.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -66,6 +67,7 @@ void Run(const GridSample& op, KernelContext& ctx) {
     ctx.pool().ForRanges(std::ssize(grid) / rank, 16 * channels, [&](int64_t begin, int64_t end) {
       Stencil stencil;
       for (int64_t point = begin; point < end; ++point) {
+        CheckCancelled();
         stencil.Reset();
         for (int axis = 0; axis < rank; ++axis) {  // A point names the last axis first.
           AddGridAxis(op, grid[(point + 1) * rank - 1 - axis], is_double, input.shape()[axis + 2],
@@ -176,6 +178,7 @@ void AlignBin(const ops::RoiAlign& op, const Shape& shape, const double* image, 
   results.assign(shape[1], op.takes_maximum && all_inside ? -INFINITY : 0);
   Stencil stencil;
   for (const double row : rows) {
+    CheckCancelled();
     for (const double column : columns) {
       stencil.Reset();
       stencil.AddLinearAxis(shape[2], row);
@@ -203,6 +206,7 @@ void Run(const ops::RoiAlign& op, KernelContext& ctx) {
   const Doubles boxes = ctx.Input(1).ToVector<double>();
   const Doubles images = ctx.Input(2).ToVector<double>();
   const int64_t bins = op.height * op.width;
+  CheckRoom(ctx, {op.height + op.width, op.sampling_ratio + 3});  // For the BinSamples.
   Doubles y(CheckRoom(ctx, {ctx.Output(0).size()}));
   ctx.pool().ForRanges(std::ssize(images), 32 * shape[1] * bins, [&](int64_t begin, int64_t end) {
     Doubles results;
@@ -212,6 +216,7 @@ void Run(const ops::RoiAlign& op, KernelContext& ctx) {
       const BinSamples rows = SampleBins(op, edges[1], edges[3], op.height, shape[2]);
       const BinSamples columns = SampleBins(op, edges[0], edges[2], op.width, shape[3]);
       for (int64_t bin = 0; bin < bins; ++bin) {
+        CheckCancelled();
         AlignBin(op, shape, image, rows.inside[bin / op.width], columns.inside[bin % op.width],
                  rows.count * columns.count, results);
         for (int64_t c = 0; c < shape[1]; ++c) y[(box * shape[1] + c) * bins + bin] = results[c];
@@ -244,6 +249,7 @@ void Run(const ops::MaxRoiPool& op, KernelContext& ctx) {
   Doubles y(CheckRoom(ctx, {pooled.NumElements()}));
   Shape at = {0, 0, 0, 0};
   for (double& peak : y) {
+    CheckCancelled();
     const double* box = &boxes[5 * at[0]];
     const int64_t plane = CheckImageIndex(box[0], shape[0]) * shape[1] + at[1];
     const auto [top, bottom] = BinRange(op, box[2], box[4], at[2], op.height, shape[2]);

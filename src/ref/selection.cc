@@ -5,6 +5,7 @@
 
 #include "base/arithmetic.h"
 #include "ref/copier.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -196,6 +197,7 @@ void Run(const ops::NonMaxSuppression& op, KernelContext& ctx) {
     };
     std::make_heap(candidates.begin(), candidates.end(), later);
     for (kept.clear(); !candidates.empty() && std::ssize(kept) < limit; candidates.pop_back()) {
+      CheckCancelled();
       std::pop_heap(candidates.begin(), candidates.end(), later);
       const Box box(boxes + candidates.back() * 4, op.centered);
       const auto hides = [&](const Box& other) {

@@ -31,6 +31,7 @@ void Run(const ops::SequenceConstruct&, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(SequenceConstruct);
 
 void Run(const ops::SequenceInsert&, KernelContext& ctx) {
+  ctx.CheckMemory(CheckedMul(std::ssize(ctx.InputValue(0).items()) + 1, sizeof(Value)));
   std::vector<Value> items = ctx.InputValue(0).items();
   items.insert(items.begin() + Position(ctx, 2, std::ssize(items)), ctx.InputValue(1).Owned());
   ctx.SetOutput(0, Value::Sequence(std::move(items)));

@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "ref/chunks.h"
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -70,6 +71,7 @@ class Fft {
       if (k < reversed) std::swap(values_[k], values_[reversed]);
     }
     for (size_t half = 1, step = size / 2; half < size; half *= 2, step /= 2) {
+      CheckCancelled();
       for (size_t start = 0; start < size; start += 2 * half) {
         for (size_t k = 0; k < half; ++k) {
           const Complex even = values_[start + k],
@@ -179,7 +181,8 @@ void Run(const ops::MelWeightMatrix& /*op*/, KernelContext& ctx) {
   const int64_t bins = output.shape()[0], filters = output.shape()[1];
   const double length = ctx.Input(1).At<double>(0), rate = ctx.Input(2).At<double>(0);
   const double lower = ctx.Input(3).At<double>(0), upper = ctx.Input(4).At<double>(0);
-  if (!(lower >= 0 && lower <= upper && std::floor((length + 1) * lower / rate) < bins &&
+  if (!(rate > 0 && lower >= 0 && lower <= upper &&
+        std::floor((length + 1) * lower / rate) < bins &&
         std::floor((length + 1) * upper / rate) <= bins)) {
     Fail<RunError>(
         "the edges are {} and {} Hz. Use rising edges from 0 to half the sample rate, {} Hz.",

@@ -1,9 +1,11 @@
 #include "ops/text.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -83,6 +85,7 @@ SARD_REFERENCE_KERNEL(StringNormalizer);
 
 void Run(const ops::RegexFullMatch& op, KernelContext& ctx) {
   for (int64_t i = 0; i < ctx.Input(0).size(); ++i) {
+    CheckCancelled();
     ctx.Output(0).data<bool>()[i] = op.Matches(ctx.Input(0).data<std::string>()[i]);
   }
 }
@@ -98,11 +101,13 @@ std::vector<int64_t> Tokens(const ops::TfIdfVectorizer& op, const Tensor& input)
   return tokens;
 }
 
-// The prefixes in which the row's n-grams end, once for each time that they occur.
-std::vector<int64_t> FindNGrams(const ops::TfIdfVectorizer& op, std::span<const int64_t> row) {
-  std::vector<int64_t> found;
+// The prefixes in which the row's n-grams end, and how often each occurs.
+std::map<int64_t, int64_t> FindNGrams(const ops::TfIdfVectorizer& op,
+                                      std::span<const int64_t> row) {
+  std::map<int64_t, int64_t> found;
   const int64_t max_skip = op.max_length > 1 ? std::min(op.max_skip, std::ssize(row)) : 0;
   for (int64_t skip = 0; skip <= max_skip; ++skip) {
+    CheckCancelled();
     // A single token has no gaps, so it counts only once.
     const int64_t min_length = skip == 0 ? op.min_length : std::max<int64_t>(op.min_length, 2);
     for (int64_t start = 0; start < std::ssize(row); ++start) {
@@ -112,7 +117,7 @@ std::vector<int64_t> FindNGrams(const ops::TfIdfVectorizer& op, std::span<const 
         const auto longer = op.longer.find({prefix, row[at]});
         if (longer == op.longer.end()) break;
         prefix = longer->second;
-        if (length >= min_length && op.prefixes[prefix].column >= 0) found.push_back(prefix);
+        if (length >= min_length && op.prefixes[prefix].column >= 0) ++found[prefix];
       }
     }
   }
@@ -125,14 +130,11 @@ void Run(const ops::TfIdfVectorizer& op, KernelContext& ctx) {
   float* output = ctx.Output(0).data<float>();
   std::fill_n(output, ctx.Output(0).size(), 0.0F);
   for (int64_t row = 0; row * width < std::ssize(tokens); ++row) {
-    std::vector<int64_t> found = FindNGrams(op, std::span(tokens).subspan(row * width, width));
-    std::sort(found.begin(), found.end());
-    for (auto first = found.begin(); first != found.end();) {
-      const auto end = std::upper_bound(first, found.end(), *first);
-      const int64_t count = op.mode == ops::TfIdfVectorizer::Mode::kIdf ? 1 : end - first;
-      const ops::TfIdfVectorizer::Prefix& gram = op.prefixes[*first];
+    for (const auto& [prefix, times] :
+         FindNGrams(op, std::span(tokens).subspan(row * width, width))) {
+      const int64_t count = op.mode == ops::TfIdfVectorizer::Mode::kIdf ? 1 : times;
+      const ops::TfIdfVectorizer::Prefix& gram = op.prefixes[prefix];
       output[row * op.num_columns + gram.column] += static_cast<float>(count) * gram.weight;
-      first = end;
     }
   }
 }

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "base/arithmetic.h"
 #include "ref/reference.h"
+#include "sard/cancel.h"
 
 namespace sard::ref {
 namespace {
@@ -12,10 +14,12 @@ void Run(const ops::Tokenizer& op, KernelContext& ctx) {
   std::vector<std::vector<std::string_view>> rows;
   size_t width = 0;
   for (const std::string& text : std::span(texts.data<std::string>(), texts.size())) {
+    CheckCancelled();
     width = std::max(width, rows.emplace_back(op.Tokens(text)).size());
   }
   Shape shape = texts.shape();
   shape.push_back(static_cast<int64_t>(width));
+  ctx.CheckMemory(CheckedMul(shape.NumElements(), std::ssize(op.padding)));
   std::string* out = ctx.AllocateOutput(0, shape).data<std::string>();
   for (const std::vector<std::string_view>& tokens : rows) {
     out = std::fill_n(std::copy(tokens.begin(), tokens.end(), out), width - tokens.size(),

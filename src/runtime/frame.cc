@@ -7,6 +7,8 @@
 
 #include "kernel/run_shapes.h"
 #include "runtime/plan_types.h"
+#include "sard/cancel.h"
+#include "tensor/text_size.h"
 
 namespace sard::runtime {
 namespace {
@@ -21,6 +23,15 @@ bool SameTypeAndShape(const Value& a, const Value& b) {
 
 void ShareElements(const Tensor& source, Tensor& target) {
   target.Rebind(const_cast<std::byte*>(source.bytes()), source.owner());
+}
+
+// Counts the characters of a tensor's strings for as long as it lives.
+void ChargeText(Tensor& tensor, MemoryAccount& account) {
+  const int64_t size = TextSize(tensor);
+  account.Check(size);
+  using Owner = std::pair<std::shared_ptr<const void>, MemoryAccount::Charge>;
+  tensor.Rebind(tensor.bytes(),
+                std::make_shared<Owner>(tensor.owner(), MemoryAccount::Charge(account, size)));
 }
 
 double Now() {
@@ -70,6 +81,8 @@ void Frame::MarkReadersStale(int slot) {
 }
 
 void Frame::Run(std::vector<StepTiming>* timings) {
+  CheckCancelled();
+  const MemoryAccount::Scope charged(&workspace_.account());
   if (std::exchange(inputs_changed_, false)) arena_.Forecast(values_);
   const double origin = timings ? Now() : 0;
   for (int index = 0; index < std::ssize(steps_); ++index) {
@@ -139,11 +152,18 @@ void Frame::RunStep() {
   for (const int slot : step_->outputs) {
     if (slot == kNone) continue;
     slots_[slot].written = slots_[slot].sized_by_rule;
+    slots_[slot].has_new_text = false;
     if (slots_[slot].sized_by_rule) GiveMemory(slot);
   }
+  CheckCancelled();
+  workspace_.account().StartTally();
   if (state_->has_work) step_->kernel->Run(*this);
   for (const int slot : step_->outputs) {
-    if (slot != kNone && !slots_[slot].written) {
+    if (slot == kNone) continue;
+    if (std::exchange(slots_[slot].has_new_text, false)) {
+      ChargeText(values_[slot].tensor(), workspace_.account());
+    }
+    if (!slots_[slot].written) {
       Fail<RunError>("its kernel did not set the output {}. Call AllocateOutput or SetOutput.",
                      Quoted(plan_.slots[slot].name));
     }
@@ -208,6 +228,7 @@ void Frame::GiveMemory(int slot) {
   if (tensor.type() == kString) {  // Its elements need constructing.
     CheckMemory(bytes);
     tensor = Tensor(kString, tensor.shape());
+    slots_[slot].has_new_text = true;
     return;
   }
   const int buffer = plan_.slots[slot].buffer;
@@ -245,6 +266,7 @@ void Frame::SetOutput(int index, const Value& value) {
     MarkReadersStale(slot);
   }
   values_[slot] = value.Owned();
+  slots_[slot].has_new_text = false;
   slots_[slot].written = true;
 }
 

@@ -52,6 +52,7 @@ class Frame final : public KernelContext, public kernel::SubgraphTypes {
     ElementType type = kUndefined;
     bool sized_by_rule = false;
     bool written = false;
+    bool has_new_text = false;
   };
 
   const Value& ValueAt(int slot) const;

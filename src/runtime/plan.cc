@@ -1,6 +1,7 @@
 #include "runtime/plan.h"
 
 #include "runtime/lifetimes.h"
+#include "sard/cancel.h"
 
 namespace sard::runtime {
 namespace {
@@ -83,6 +84,7 @@ class PlanBuilder {
   }
 
   void AddNode(Node node) {
+    CheckCancelled();
     Step step;
     step.op = Infer(node);
     if (node.inputs.empty() && node.outputs.size() == 1 && node.HasOutput(0) &&

@@ -2,35 +2,31 @@
 
 #include <utility>
 
-#include "base/format.h"
 #include "base/memory.h"
 
 namespace sard::runtime {
 
 Workspace::Block::Block(Workspace& workspace, int64_t bytes)
-    : workspace_(&workspace), size_(bytes) {
+    : workspace_(&workspace), size_(bytes), period_(workspace.account_->period()) {
   workspace.CheckMemory(bytes);
+  const MemoryAccount::Scope counted_by_hand(nullptr);
   memory_ = Allocate(bytes);
-  workspace.held_ += bytes;
+  workspace.account_->Hold(bytes);
 }
 
 Workspace::Block::~Block() {
-  if (workspace_) workspace_->held_ -= size_;
+  if (!workspace_) return;
+  MemoryAccount& account = *workspace_->account_;
+  account.Hold(-size_);
+  // A loop may be keeping what an earlier iteration gave.
+  if (memory_.use_count() > 1 && period_ == account.period()) ChargeTo(account, memory_, size_);
 }
 
 void Workspace::Block::Swap(Block& other) noexcept {
   std::swap(workspace_, other.workspace_);
   std::swap(size_, other.size_);
+  std::swap(period_, other.period_);
   memory_.swap(other.memory_);
-}
-
-void Workspace::CheckMemory(int64_t bytes) const {
-  if (bytes < 0 || bytes > bytes_left()) {
-    Fail<LimitError>(
-        "it needs {} bytes of memory on top of the {} in use, and the limit is {}. Use smaller "
-        "inputs, or raise max_memory.",
-        static_cast<uint64_t>(bytes), held_, limits_.max_memory);
-  }
 }
 
 std::byte* Workspace::Scratch(int64_t bytes) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "base/memory_account.h"
 #include "base/split_mix.h"
 #include "base/thread_pool.h"
 #include "sard/limits.h"
@@ -32,6 +33,7 @@ class Workspace {
    private:
     Workspace* workspace_ = nullptr;
     int64_t size_ = 0;
+    int64_t period_ = 0;
     std::shared_ptr<std::byte> memory_;
   };
 
@@ -40,16 +42,18 @@ class Workspace {
 
   ThreadPool& pool() const { return pool_; }
   const Limits& limits() const { return limits_; }
-  int64_t bytes_left() const { return limits_.max_memory - held_; }
-  void CheckMemory(int64_t bytes) const;
+  MemoryAccount& account() const { return *account_; }
+  int64_t bytes_left() const { return account_->left(); }
+  void CheckMemory(int64_t bytes) const { account_->Check(bytes); }
   std::byte* Scratch(int64_t bytes);
+  void ReleaseScratch() { scratch_ = {}; }
   uint64_t NextSeed() { return NextRandomBits(seed_); }
 
  private:
   ThreadPool& pool_;
   Limits limits_;
   uint64_t seed_;
-  int64_t held_ = 0;
+  std::shared_ptr<MemoryAccount> account_ = std::make_shared<MemoryAccount>(limits_.max_memory);
   Block scratch_;
 };
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/format.h"
+#include "base/memory_account.h"
 #include "tensor/index.h"
 #include "tensor/small_float.h"
 
@@ -101,7 +102,7 @@ template <class Element>
 void CopyEvery(const std::byte* source, int64_t stride, std::byte* target, int64_t count) {
   const auto* from = reinterpret_cast<const Element*>(source);
   auto* to = reinterpret_cast<Element*>(target);
-  for (int64_t i = 0; i < count; ++i) to[i] = from[i * stride];
+  for (int64_t i = 0; i < count; ++i) CopyElement(from[i * stride], to[i]);
 }
 
 void CopyRow(ElementType type, const std::byte* source, int64_t stride, std::byte* target,
@@ -123,8 +124,8 @@ void ConvertElements(ElementType from, const void* source, ElementType to, void*
                      int64_t count, CastOptions options) {
   if (count == 0) return;
   if (from == to && from == kString) {
-    std::copy_n(static_cast<const std::string*>(source), count, static_cast<std::string*>(target));
-    return;
+    return CopyEvery<std::string>(static_cast<const std::byte*>(source), 1,
+                                  static_cast<std::byte*>(target), count);
   }
   if (from == to) {
     std::memmove(target, source, count * ElementSize(from));

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <unistd.h>
 
 #include <cstdio>
 #include <string>
@@ -351,6 +352,38 @@ TEST(CApiTest, EachKindOfFailureHasItsStatus) {
   const Session limited = Start(Parse(kDoubler, &small));
   OK(sard_session_set_input(limited, "x", View(x)));
   EXPECT_EQ(sard_session_run(limited), SARD_LIMIT_ERROR);
+}
+
+TEST(CApiTest, ATokenStopsCompilingAndRunning) {
+  Held<sard_cancel_token, sard_cancel_token_free> token;
+  OK(sard_cancel_token_create(3600, token.out()));
+  const sard_program_options options = {.size = sizeof options, .cancel_token = token};
+  const Session session = Start(Parse(), &options);
+  std::vector<float> x = {-1, 2};
+  OK(sard_session_set_input(session, "x", View(x)));
+  OK(sard_session_run_until(session, token));
+
+  OK(sard_cancel_token_cancel(token));
+  REFUSED(sard_session_run_until(session, token), SARD_CANCELLED_ERROR, "cancelled");
+  Program program;
+  REFUSED(sard_program_create(Parse(), &options, program.out()), SARD_CANCELLED_ERROR, "cancelled");
+  OK(sard_cancel_token_create(0, token.out()));
+  REFUSED(sard_session_run_until(session, token), SARD_CANCELLED_ERROR, "deadline");
+  OK(sard_session_release_memory(session));
+  EXPECT_THAT(Elements(Evaluate(session, View(x))), ElementsAre(0, 4));
+}
+
+TEST(CApiTest, ACopyOutlivesItsFile) {
+  const std::string path = testing::TempDir() + "copied" + std::to_string(getpid()) + ".onnx";
+  OK(sard_model_save(Parse("g (float[n, 2] x) => (y) <float[2] w = {3, 4}> { y = Mul(x, w) }"),
+                     path.c_str(), nullptr));
+  const sard_load_options options = {.size = sizeof options, .flags = SARD_LOAD_COPY};
+  Model model;
+  OK(sard_model_load(path.c_str(), &options, model.out()));
+  ASSERT_EQ(truncate(path.c_str(), 0), 0);
+  std::vector<float> x = {1, 2};
+  EXPECT_THAT(Elements(Evaluate(Start(model), View(x))), ElementsAre(3, 8));
+  std::remove(path.c_str());
 }
 
 TEST(CApiTest, EachThreadHasItsOwnMessage) {

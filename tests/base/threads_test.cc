@@ -6,10 +6,15 @@
 #include <atomic>
 #include <filesystem>
 #include <fstream>
+#include <mutex>
+#include <set>
+#include <thread>
 
+#include "base/fork.h"
 #include "base/format.h"
 #include "base/machine.h"
 #include "base/thread_pool.h"
+#include "sard/cancel.h"
 #include "support/tensors.h"
 
 namespace sard::test {
@@ -51,6 +56,46 @@ TEST(ThreadPoolTest, WorksInAForkedChild) {
   int status = -1;
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
+}
+
+TEST(ThreadPoolTest, WorkersSeeAnInterruptThatOnlyTheCallerLooksFor) {
+  ThreadPool pool(2);
+  const std::thread::id caller = std::this_thread::get_id();
+  const CancelScope scope([&] {
+    EXPECT_EQ(std::this_thread::get_id(), caller);
+    return true;
+  });
+  const auto endless = [](int64_t, int) {
+    while (true) CheckCancelled();
+  };
+  EXPECT_EQ(MessageOf<CancelledError>([&] { pool.For(2, endless); }), "it was interrupted.");
+}
+
+TEST(ThreadPoolTest, UsesNoMoreThreadsThanCanRunAtOnce) {
+  ThreadPool pool(1024);
+  std::mutex mutex;
+  std::set<int> used;
+  pool.For(1024, [&](int64_t, int thread) {
+    std::this_thread::yield();
+    const std::lock_guard lock(mutex);
+    used.insert(thread);
+  });
+  EXPECT_LE(used.size(), std::thread::hardware_concurrency());
+}
+
+TEST(ForkTest, AMutexThatWasHeldIsFreeInTheChild) {
+  ForkSafeMutex mutex;
+  const std::lock_guard held(mutex);
+  const pid_t child = fork();
+  if (child == 0) {
+    mutex.lock();
+    _exit(0);
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  const CancelScope scope(CancelToken(0.01));
+  EXPECT_THROW(mutex.LockUnlessCancelled(), CancelledError);
 }
 
 TEST(MachineTest, CoresFollowTheAffinityMask) {

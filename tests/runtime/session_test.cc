@@ -4,6 +4,7 @@
 
 #include <thread>
 
+#include "sard/cancel.h"
 #include "sard/text.h"
 #include "support/tensors.h"
 
@@ -157,6 +158,44 @@ TEST_P(SessionTest, ManyThreadsShareOneProgram) {
         EXPECT_EQ(Elements(session.Run({{"x", ones}})[0]), std::vector<float>(rows * rows, 64));
     });
   }
+}
+
+constexpr const char* kCounting = R"((int64 trips, float x) => (y) {
+    y = Loop(trips, , x) <body = b (int64 i, bool go, float v) => (bool go, float u) { u = Neg(v) }>
+})";
+
+TEST_P(SessionTest, OneTokenStopsManyThreads) {
+  const Program program = Compile(kCounting, {.threads = 2});
+  const CancelToken token;
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 3; ++i) {
+    threads.emplace_back([&] {
+      Session session(program);
+      session.SetInput("x", Floats({}, {1}));
+      session.SetInput("trips", Int64s({}, {INT64_MAX}));
+      const auto run = [&] {
+        const CancelScope outer(token);
+        const CancelScope inner(CancelToken(3600));
+        session.Run();
+      };
+      EXPECT_THAT(MessageOf<CancelledError>(run), HasSubstr("it was cancelled"));
+      session.SetInput("trips", Int64s({}, {3}));
+      session.Run();
+      EXPECT_THAT(Elements(session.Output(0)), ElementsAre(-1));
+    });
+  }
+  std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  token.Cancel();
+}
+
+TEST_P(SessionTest, KeepsItsInputsAndEarlierResultsWhenItReleasesMemory) {
+  Session session(Compile(kTwoSteps));
+  const std::vector<Value> first = session.Run({{"x", Floats({1, 2}, {1, 2})}});
+  session.ReleaseMemory();
+  EXPECT_THAT(MessageOf<InputError>([&] { session.Output(0); }), HasSubstr("no outputs yet"));
+  session.Run();
+  EXPECT_THAT(Elements(session.Output(0)), ElementsAre(-1, -2, 1, 2));
+  EXPECT_THAT(Elements(first[0]), ElementsAre(-1, -2, 1, 2));
 }
 
 INSTANTIATE_TEST_SUITE_P(Backends, SessionTest,

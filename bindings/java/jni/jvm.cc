@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "codec.h"
+#include "sard/cancel.h"
 #include "sard/error.h"
 
 namespace sard::java {
@@ -12,6 +13,7 @@ namespace {
 JavaVM* vm;
 jclass object_class, handle_class, native_class, error_class, closed_class;
 jmethodID new_handle, adopt, call_back, new_error, describe_error;
+jmethodID is_interrupted;
 jfieldID handle_address;
 
 struct Attachment {
@@ -55,6 +57,11 @@ void Raise(JNIEnv* env, ErrorKind kind, std::string_view message) {
 
 jobjectArray Invoke(JNIEnv* env, jclass, jobjectArray message) {
   try {
+    const CancelScope interrupts([env] {
+      const bool interrupted = env->CallStaticBooleanMethod(native_class, is_interrupted);
+      env->ExceptionClear();
+      return interrupted;
+    });
     Decoder arguments(message);
     Encoder result;
     AllOperations().at(arguments.Get<std::string>())(arguments, result);
@@ -185,6 +192,7 @@ extern "C" JNIEXPORT jint JNI_OnLoad(JavaVM* loader, void*) {
   adopt = find("adopt", "(Ljava/nio/ByteBuffer;J)Ljava/nio/ByteBuffer;");
   call_back = find("callBack", "(Lsard/Native$Callback;[Ljava/lang/Object;)[Ljava/lang/Object;");
   new_error = find("newError", "(I[B)Lsard/SardException;");
+  is_interrupted = find("isInterrupted", "()Z");
   describe_error = find("describeError", "(Lsard/SardException;)[Ljava/lang/Object;");
   const JNINativeMethod methods[] = {
       Method("invoke", "([Ljava/lang/Object;)[Ljava/lang/Object;", Invoke),

@@ -47,8 +47,9 @@ void AddFormats(Operations& ops) {
   ops.Add("serialize Value", [](const Value& value) { return SerializeValue(value); });
   ops.Add("deserialize Value",
           [](const Bytes& bytes, ValueKind kind) { return DeserializeValue(bytes, kind); });
-  ops.Add("loadFile",
-          [](Name path, const Limits& limits) { return LoadModel(path, {.limits = limits}); });
+  ops.Add("loadFile", [](Name path, const Limits& limits, bool copy) {
+    return LoadModel(path, {.limits = limits, .copy = copy});
+  });
   ops.Add("loadBytes", [](const Bytes& bytes, Name folder, const Limits& limits) {
     return LoadModel(bytes, {folder, limits});
   });

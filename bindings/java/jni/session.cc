@@ -2,10 +2,13 @@
 #include <mutex>
 
 #include "codec.h"
+#include "sard/cancel.h"
 #include "sard/io.h"
 
 namespace sard::java {
 namespace {
+
+using Token = std::shared_ptr<CancelToken>;
 
 // Each run borrows a sard::Session, so there are as many as runs have ever overlapped.
 class SessionPool {
@@ -30,6 +33,12 @@ class SessionPool {
     return results;
   }
 
+  void ReleaseMemory() {
+    std::vector<Session> idle;  // Destroyed after the lock is released.
+    const std::lock_guard lock(mutex_);
+    idle.swap(idle_);
+  }
+
  private:
   Session Borrow() {
     const std::lock_guard lock(mutex_);
@@ -44,7 +53,8 @@ class SessionPool {
   std::vector<Session> idle_;
 };
 
-auto Compile(Model model, const ProgramOptions& options) {
+auto Compile(Model model, const ProgramOptions& options, const Token& token) {
+  const CancelScope scope(*token);
   const Program program(std::move(model), options);
   return std::tuple(std::make_shared<SessionPool>(program), program.inputs(), program.outputs());
 }
@@ -52,16 +62,26 @@ auto Compile(Model model, const ProgramOptions& options) {
 }  // namespace
 
 void AddSessionOperations(Operations& ops) {
-  ops.Add("openModel", [](Model& model, const ProgramOptions& options) {
-    return Compile(std::move(model), options);
+  ops.Add("newToken", [] { return std::make_shared<CancelToken>(); });
+  ops.Add("newTimedToken", [](int64_t seconds, int64_t nanoseconds) {
+    return std::make_shared<CancelToken>(static_cast<double>(seconds) +
+                                         static_cast<double>(nanoseconds) * 1e-9);
   });
-  ops.Add("openFile", [](Name path, const ProgramOptions& options) {
-    return Compile(LoadModel(path, {.limits = options.limits}), options);
+  ops.Add("cancel", [](const Token& token) { token->Cancel(); });
+  ops.Add("isCancelled", [](const Token& token) { return token->cancelled(); });
+  ops.Add("openModel", [](Model& model, const ProgramOptions& options, const Token& token) {
+    return Compile(std::move(model), options, token);
   });
-  ops.Add(
-      "run",
-      [](const std::shared_ptr<SessionPool>& pool, const std::map<std::string, Value>& inputs,
-         const std::map<std::string, Tensor>& attached) { return pool->Run(inputs, attached); });
+  ops.Add("openFile", [](Name path, const ProgramOptions& options, const Token& token) {
+    return Compile(LoadModel(path, {.limits = options.limits}), options, token);
+  });
+  ops.Add("run",
+          [](const std::shared_ptr<SessionPool>& pool, const std::map<std::string, Value>& inputs,
+             const std::map<std::string, Tensor>& attached, const Token& token) {
+            const CancelScope scope(*token);
+            return pool->Run(inputs, attached);
+          });
+  ops.Add("releaseMemory", [](const std::shared_ptr<SessionPool>& pool) { pool->ReleaseMemory(); });
 }
 
 }  // namespace sard::java

@@ -4,6 +4,7 @@ from ._builder import GraphBuilder
 from ._core import (
     BodyBuilder,
     Bytes,
+    CancelToken,
     Dim,
     Inference,
     KernelContext,
@@ -22,6 +23,7 @@ from ._core import (
     unify_dim,
 )
 from ._errors import (
+    CancelledError,
     Error,
     FileError,
     FormatError,
@@ -117,6 +119,8 @@ __all__ = [
     "AttributeType",
     "BodyBuilder",
     "Bytes",
+    "CancelToken",
+    "CancelledError",
     "Comparison",
     "Cost",
     "Difference",

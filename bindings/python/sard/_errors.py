@@ -45,6 +45,10 @@ class RunError(Error):
     """The data made a run fail, as with an index out of range."""
 
 
+class CancelledError(Error):
+    """The caller cancelled the work, or its deadline passed."""
+
+
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
 _SHORT.maxlist = 30

@@ -28,13 +28,22 @@ def path_text(path: PathLike) -> str:
 
 
 def load(
-    source: Source, *, external_data_folder: PathLike = "", limits: Limits | None = None
+    source: Source,
+    *,
+    external_data_folder: PathLike = "",
+    limits: Limits | None = None,
+    copy: bool = False,
 ) -> Model:
     """Reads a model from a path or from bytes, in ONNX's wire format or its text syntax.
 
-    A file is mapped, not copied. `external_data_folder` is for a model that comes from bytes.
+    Files are mapped, and must not be written to while the model lives, unless `copy` reads them
+    into memory. `external_data_folder` is for a model that comes from bytes.
     """
-    options = {"external_data_folder": path_text(external_data_folder), "limits": limits}
+    options = {
+        "external_data_folder": path_text(external_data_folder),
+        "limits": limits,
+        "copy": copy,
+    }
     if isinstance(source, str | os.PathLike):
         return _core.load_file(path_text(source), options)
     if not isinstance(source, bytes | bytearray | memoryview):

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from . import _core
-from ._core import Registry
+from ._core import CancelToken, Registry
 from ._model import Model, Source, load
 from ._types import Limits, ValueType
 
@@ -34,7 +34,7 @@ class Session(_core.Session):
     The back ends are "cpu" and "reference", and the precisions "fp32" and "bf16". `threads=0` means
     one for each core that the process may use. `outputs` names the values to compute, which may be
     intermediates. `dims` and `input_shapes` fix sizes that the model leaves open. `seed` is for
-    random operators that have none of their own.
+    random operators that have none of their own. `cancel` can stop the compiling.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class Session(_core.Session):
         seed: int = 0,
         limits: Limits | None = None,
         registry: Registry | None = None,
+        cancel: CancelToken | None = None,
     ) -> None:
         options = {
             "threads": threads,
@@ -62,7 +63,9 @@ class Session(_core.Session):
             "limits": limits,
             "registry": registry,
         }
-        super().__init__(model if isinstance(model, Model) else load(model, limits=limits), options)
+        super().__init__(
+            model if isinstance(model, Model) else load(model, limits=limits), options, cancel
+        )
 
     def clone(self) -> Self:
         """A session that shares this one's weights, and can run at the same time."""

@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
+#include "sard/cancel.h"
 
 namespace sard::cpu {
 namespace {
@@ -64,6 +65,7 @@ class RecurrentKernel final : public Kernel {
                 : std::fill_n(target, state, 0.0F);
       }
       for (int64_t i = 0; i < steps; ++i) {
+        CheckCancelled();
         const int64_t t = op_.RunsBackwards(static_cast<int>(d)) ? steps - 1 - i : i;
         const Step step = {directions_[d], scratch.Get(sums, d) + t * batch * gates,
                            hidden,         cell,

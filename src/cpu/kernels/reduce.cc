@@ -33,7 +33,8 @@ void RunPool(const ChannelsLast<ops::Pool>& turned, KernelContext& ctx) {
   const bool is_max = op.kind == ops::Pool::Kind::kMax;
   float* y = ctx.Output(0).data<float>();
   ctx.pool().ForRanges(
-      pixels, channels * down.kernel * along.kernel, [&](int64_t begin, int64_t end) {
+      pixels, channels * std::min(down.kernel, down.input) * std::min(along.kernel, along.input),
+      [&](int64_t begin, int64_t end) {
         for (int64_t line = begin / along.output; line * along.output < end; ++line) {
           const Overlap rows(down, line % down.output);
           const int64_t start = line * along.output,

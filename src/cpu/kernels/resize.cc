@@ -3,6 +3,7 @@
 
 #include <mutex>
 
+#include "base/fork.h"
 #include "cpu/kernels/tuned.h"
 #include "simd/rows.h"
 #include "tensor/convert.h"
@@ -127,7 +128,7 @@ class ResizeKernel final : public Kernel {
   }
 
   const ops::Resize& op_;
-  mutable std::mutex mutex_;
+  mutable ForkSafeMutex mutex_;
   mutable std::shared_ptr<const Schedule> last_;
 };
 

@@ -8,6 +8,7 @@
 #include "cpu/kernels/packed_forest.h"
 #include "kernel/kernel.h"
 #include "ref/ml_trees.h"
+#include "sard/cancel.h"
 
 namespace sard::cpu {
 namespace {
@@ -58,7 +59,10 @@ class TreeKernel final : public kernel::Kernel {
     };
     const int64_t blocks = DivideUp(rows, block_rows);
     if (threads > 1) return ctx.pool().For(blocks, run_block);
-    for (int64_t block = 0; block < blocks; ++block) run_block(block, 0);
+    for (int64_t block = 0; block < blocks; ++block) {
+      CheckCancelled();
+      run_block(block, 0);
+    }
   }
 
  private:

@@ -56,7 +56,8 @@ double OutputBytes(const GraphView& graph, const Node& node) {
   return total;
 }
 
-std::optional<Patch> Evaluate(const GraphView& graph, const Node& node, int64_t max_bytes) {
+std::optional<Patch> Evaluate(const GraphView& graph, const Node& node, int64_t max_bytes,
+                              MemoryAccount& account) {
   std::vector<Value> values(node.inputs.size());
   std::vector<const Value*> inputs(node.inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -66,7 +67,9 @@ std::optional<Patch> Evaluate(const GraphView& graph, const Node& node, int64_t 
   }
   std::optional<std::vector<Value>> results;
   try {
-    results = ref::Evaluate(node, *graph.OperatorOf(node), inputs, max_bytes);
+    results = ref::Evaluate(node, *graph.OperatorOf(node), inputs, max_bytes, account);
+  } catch (const CancelledError&) {
+    throw;
   } catch (const Error&) {
     return std::nullopt;  // The node stays, so a run that reaches it reports the fault.
   }
@@ -96,7 +99,7 @@ std::optional<Patch> FoldConstants(const GraphView& graph, const Node& root,
   const int64_t allowance = Allowance(graph, root, options);
   if (OutputBytes(graph, root) > static_cast<double>(allowance)) return std::nullopt;
   const std::optional<Shape> shape = graph.Type(root.outputs[0]).shape();
-  if (!op->IsView() || !shape) return Evaluate(graph, root, allowance);
+  if (!op->IsView() || !shape) return Evaluate(graph, root, allowance, *options.folded);
   StoredTensor reshaped = *graph.Constant(root.inputs[0]);  // It shares the data, unread.
   reshaped.dims = shape->ToVector();
   Patch patch(kFoldLabel);

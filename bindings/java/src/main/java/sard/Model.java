@@ -57,7 +57,12 @@ public final class Model extends Part {
   }
 
   public static Model load(Path path, Limits limits) {
-    return Native.call("loadFile", path, limits).get(Model.class);
+    return Native.call("loadFile", path, limits, false).get(Model.class);
+  }
+
+  /** Reads the file and its external data into memory, so that later changes to them do no harm. */
+  public static Model loadCopy(Path path, Limits limits) {
+    return Native.call("loadFile", path, limits, true).get(Model.class);
   }
 
   /** Reads a buffer's remaining bytes. If it is direct, the weights point into it. */

@@ -79,6 +79,10 @@ final class Native {
     return Encoder.encode(callback.call(new Decoder(message)));
   }
 
+  private static boolean isInterrupted() {
+    return Thread.currentThread().isInterrupted();
+  }
+
   private static SardException newError(int kind, byte[] message) {
     return new SardException(SardException.Kind.values()[kind], Utf8.decode(message));
   }

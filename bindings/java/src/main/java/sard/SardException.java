@@ -23,7 +23,9 @@ public final class SardException extends RuntimeException {
     /** One of the {@link Limits} would be exceeded. */
     LIMIT,
     /** The data made a run fail, as with an index out of range. */
-    RUN
+    RUN,
+    /** The caller cancelled the work, its deadline passed, or its thread was interrupted. */
+    CANCELLED
   }
 
   /** The kind. */

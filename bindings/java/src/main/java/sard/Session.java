@@ -9,7 +9,8 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * A compiled model. Any number of threads may run it at once.
+ * A compiled model. Any number of threads may run it at once. Interrupting a thread cancels its
+ * run, as a {@link CancelToken} does, and leaves its interrupt status set.
  *
  * <p>Closing frees its memory as soon as the runs under way have ended, and later runs throw an
  * {@link IllegalStateException}. The garbage collector frees a session that was not closed.
@@ -84,6 +85,8 @@ public final class Session implements AutoCloseable {
     }
   }
 
+  private static final CancelToken NEVER = CancelToken.create();
+
   private final Handle handle;
   private final Map<String, ValueType> inputs;
   private final Map<String, ValueType> outputs;
@@ -102,7 +105,12 @@ public final class Session implements AutoCloseable {
   }
 
   public static Session open(Path model, Options options) {
-    return new Session(Native.call("openFile", model, options));
+    return open(model, options, NEVER);
+  }
+
+  /** The token can stop the compiling. */
+  public static Session open(Path model, Options options, CancelToken token) {
+    return new Session(Native.call("openFile", model, options, token));
   }
 
   public static Session open(Model model) {
@@ -111,7 +119,12 @@ public final class Session implements AutoCloseable {
 
   /** Later changes to the model do not reach the session, but direct weights are shared. */
   public static Session open(Model model, Options options) {
-    return new Session(Native.call("openModel", model, options));
+    return open(model, options, NEVER);
+  }
+
+  /** The token can stop the compiling. */
+  public static Session open(Model model, Options options, CancelToken token) {
+    return new Session(Native.call("openModel", model, options, token));
   }
 
   /** The inputs that every run needs, in the model's order. */
@@ -135,14 +148,29 @@ public final class Session implements AutoCloseable {
    * @param attached tensors on writable direct buffers, each of its output's type and shape
    */
   public Map<String, Value> run(Map<String, ? extends Value> values, Map<String, Tensor> attached) {
+    return run(values, attached, NEVER);
+  }
+
+  /** Runs the model, unless the token is cancelled first. */
+  public Map<String, Value> run(Map<String, ? extends Value> values, CancelToken token) {
+    return run(values, Map.of(), token);
+  }
+
+  public Map<String, Value> run(
+      Map<String, ? extends Value> values, Map<String, Tensor> attached, CancelToken token) {
     Map<String, Tensor> buffers = Map.copyOf(attached);
     buffers.forEach(Session::checkWritable);
-    var fresh = Native.call("run", handle, values, buffers).list(Value.class).iterator();
+    var fresh = Native.call("run", handle, values, buffers, token).list(Value.class).iterator();
     Map<String, Value> results = new LinkedHashMap<>();
     for (String name : outputOrder) {
       results.put(name, buffers.containsKey(name) ? buffers.get(name) : fresh.next());
     }
     return results;
+  }
+
+  /** Frees the memory that finished runs have taken. */
+  public void releaseMemory() {
+    Native.call("releaseMemory", handle);
   }
 
   @Override

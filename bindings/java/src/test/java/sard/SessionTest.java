@@ -4,6 +4,7 @@ import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 import static sard.Fixtures.model;
 import static sard.Fixtures.refuses;
 import static sard.Fixtures.run;
@@ -11,7 +12,9 @@ import static sard.Fixtures.vector;
 
 import java.nio.ByteBuffer;
 import java.nio.ByteOrder;
+import java.nio.file.Files;
 import java.nio.file.Path;
+import java.time.Duration;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
@@ -22,6 +25,7 @@ import java.util.concurrent.Executors;
 import java.util.concurrent.Future;
 import java.util.concurrent.TimeUnit;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import sard.SardException.Kind;
 
 class SessionTest {
@@ -43,6 +47,36 @@ class SessionTest {
       assertEquals(vector(2, 10), x);
       assertEquals(vector(), session.run(Map.of("x", vector())).get("y"));
     }
+  }
+
+  @Test
+  void stopsAtADeadlineOrAnInterrupt() {
+    Model loop = model("g (int64[1] n, float[1] x) => (float[1] y) { y = Loop(n, , x) <body = "
+        + "b (int64 i, bool go, float[1] v) => (bool go, float[1] u) { u = Neg(v) }> }");
+    var forever = Map.of("n", Tensor.of(new long[] {Long.MAX_VALUE}, 1), "x", vector(1));
+    try (Session session = Session.open(loop)) {
+      CancelToken soon = CancelToken.after(Duration.ofMillis(20));
+      refuses(Kind.CANCELLED, "deadline", () -> session.run(forever, soon));
+      Thread.currentThread().interrupt();
+      refuses(Kind.CANCELLED, "interrupted", () -> session.run(forever));
+      assertTrue(Thread.interrupted());
+      session.releaseMemory();
+      var once = Map.of("n", Tensor.of(new long[] {1}, 1), "x", vector(1));
+      assertEquals(vector(-1), session.run(once, CancelToken.create()).get("y"));
+    }
+    CancelToken token = CancelToken.create();
+    token.cancel();
+    assertTrue(token.isCancelled());
+    refuses(Kind.CANCELLED, "cancelled", () -> Session.open(loop, new Session.Options(), token));
+  }
+
+  @Test
+  void runsACopyAfterItsFileIsEmptied(@TempDir Path folder) throws Exception {
+    Path path = folder.resolve("m.onnx");
+    model("g (float[2] x) => (y) <float[2] w = {3, 4}> { y = Mul(x, w) }").save(path);
+    Model copy = Model.loadCopy(path, Limits.defaults());
+    Files.write(path, new byte[0]);
+    assertEquals(vector(3, 8), run(copy, vector(1, 2)));
   }
 
   @Test

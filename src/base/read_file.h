@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "sard/bytes.h"
+
+namespace sard {
+
+// As Bytes::MapFile, but with `copy` the content is read into memory.
+Bytes ReadFile(const std::string& path, bool copy);
+
+}  // namespace sard
