@@ -155,8 +155,13 @@ std::vector<ValueInfo> RequiredInputs(const Graph& graph) {
 }
 
 Inputs ReadInputFiles(const Arguments& arguments, const Model& model) {
+  return ReadInputFiles(arguments, model, arguments.Texts("--input"));
+}
+
+Inputs ReadInputFiles(const Arguments& arguments, const Model& model,
+                      const std::vector<std::string>& items) {
   InputReader reader(arguments, model.graph);
-  for (const std::string& item : arguments.Texts("--input")) reader.Read(item);
+  for (const std::string& item : items) reader.Read(item);
   return reader.Take();
 }
 

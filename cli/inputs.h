@@ -19,6 +19,9 @@ Options InputFlags();  // -i, --random-inputs, and the options for images
 std::vector<ValueInfo> RequiredInputs(const Graph& graph);
 // What -i names, and nothing more.
 Inputs ReadInputFiles(const Arguments& arguments, const Model& model);
+// The same for these items, each written as for -i.
+Inputs ReadInputFiles(const Arguments& arguments, const Model& model,
+                      const std::vector<std::string>& items);
 // Every required input. Those with no file are random if `random_by_default` or --random-inputs
 // says so, and an error otherwise. Takes --dim, --seed and the limits too.
 Inputs ReadInputs(const Arguments& arguments, const Model& model, bool random_by_default = false);

@@ -7,7 +7,8 @@ target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highw
 
 file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/m*.cc
      runtime/frame.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc ops/shape_context.cc
-     analysis/inference.cc analysis/infer.cc analysis/constants.cc analysis/node_context.cc)
+     analysis/inference.cc analysis/infer.cc analysis/constants.cc analysis/node_context.cc
+     passes/quantize/numerics.cc)
 set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 # Vector code is unusably slow without inlining, even for a test.
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)

@@ -5,6 +5,7 @@
 #include "sard/edit.h"
 #include "sard/inline.h"
 #include "sard/optimize.h"
+#include "sard/quantize.h"
 #include "sard/verify.h"
 #include "values.h"
 
@@ -13,6 +14,11 @@ namespace sard::python {
 std::vector<std::string> Names(Tag<Difference::Kind>) {
   return {"header", "interface", "structure", "attribute", "weight"};
 }
+
+std::vector<std::string> Names(Tag<QuantizeMode>) {
+  return {"dynamic", "static", "int4", "float16"};
+}
+std::vector<std::string> Names(Tag<Calibration>) { return {"least-error", "range", "percentile"}; }
 
 SARD_RECORD(InlineOptions, nullptr, SARD_FIELD(only), SARD_FIELD(operators), SARD_FIELD(registry),
             SARD_FIELD(limits))
@@ -24,6 +30,15 @@ SARD_RECORD(ModelSize, "ModelSize", SARD_FIELD(nodes), SARD_FIELD(weights),
             SARD_FIELD(weight_bytes), SARD_FIELD(operators))
 SARD_RECORD(OptimizeReport, "OptimizeReport", SARD_FIELD(before), SARD_FIELD(after),
             SARD_FIELD(rewrites))
+SARD_RECORD(QuantizeOptions, nullptr, SARD_FIELD(mode), SARD_FIELD(data_size),
+            SARD_FIELD(calibration), SARD_FIELD(percentile), SARD_FIELD(block_size),
+            SARD_FIELD(signed_weights), SARD_FIELD(exclude), SARD_FIELD(measured_runs),
+            SARD_FIELD(dims), SARD_FIELD(threads), SARD_FIELD(limits), SARD_FIELD(registry))
+SARD_RECORD(OutputDrift, "OutputDrift", SARD_FIELD(name), SARD_FIELD(relative_error),
+            SARD_FIELD(largest_error), SARD_FIELD(scale))
+SARD_RECORD(QuantizeReport, "QuantizeReport", SARD_FIELD(before), SARD_FIELD(after),
+            SARD_FIELD(quantized), SARD_FIELD(calibration_runs), SARD_FIELD(measured_runs),
+            SARD_FIELD(outputs), SARD_FIELD(unmeasured))
 SARD_RECORD(JoinOptions, nullptr, SARD_FIELD(connections), SARD_FIELD(prefix))
 SARD_RECORD(Difference, "Difference", SARD_FIELD(kind), SARD_FIELD(place), SARD_FIELD(first),
             SARD_FIELD(second))
@@ -61,6 +76,28 @@ VerifyOptions OptionsFor(const Model& model, nb::handle given) {
   return options;
 }
 
+// `data` is an iterator, or None.
+std::pair<Model, QuantizeReport> Quantized(Model model, QuantizeOptions options,
+                                           const nb::object& data, const nb::object& progress) {
+  if (!data.is_none()) {
+    options.data = [&]() -> std::optional<std::map<std::string, Value>> {
+      const nb::gil_scoped_acquire locked;
+      const nb::object feeds = nb::steal(PyIter_Next(data.ptr()));
+      if (feeds.is_valid()) return InputsFor(model, feeds);
+      if (PyErr_Occurred()) throw nb::python_error();
+      return std::nullopt;
+    };
+  }
+  // Running Python code also lets Ctrl-C through.
+  options.progress = [&](std::string_view stage, double done, double total) {
+    const nb::gil_scoped_acquire locked;
+    progress(ToPython(std::string(stage)), done, total);
+  };
+  const WithoutGil unlocked;
+  QuantizeReport report = Quantize(model, options);
+  return {std::move(model), std::move(report)};
+}
+
 nb::list Releases() {
   nb::list rows;
   for (const OnnxRelease& release : OnnxReleases()) {
@@ -87,6 +124,7 @@ void BindPasses(nb::module_& module) {
              OptimizeReport report = Optimize(model, options);
              return std::pair(std::move(model), std::move(report));
            }))
+      .def("quantize", Converting(Quantized))
       .def("join", Unlocked(JoinModels))
       .def("diff", Unlocked(Diff))
       .def("verify", Converting(+[](const Model& first, const std::optional<Model>& second,

@@ -1,4 +1,4 @@
-#include "sard/optimize.h"
+#include "passes/optimize.h"
 
 #include <utility>
 
@@ -34,15 +34,15 @@ void CountNodes(const std::vector<Node>& nodes, ModelSize& size) {
   });
 }
 
-ModelSize SizeOf(const Model& model) {
+}  // namespace
+
+ModelSize passes::SizeOf(const Model& model) {
   ModelSize size;
   CountWeights(model.graph, size);
   CountNodes(model.graph.nodes, size);
   for (const Function& function : model.functions) CountNodes(function.nodes, size);
   return size;
 }
-
-}  // namespace
 
 OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
   if (options.max_growth < 0) {
@@ -53,7 +53,7 @@ OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
         "the model has training info, so its weights are not constants and cannot be folded. "
         "Remove the training info, or export the model for inference.");
   }
-  OptimizeReport report{.before = SizeOf(model), .after = {}, .rewrites = {}};
+  OptimizeReport report{.before = passes::SizeOf(model), .after = {}, .rewrites = {}};
   Model result = model;
   passes::Rewrite(result,
                   {.model = &result, .registry = options.registry, .limits = options.limits},
@@ -63,7 +63,7 @@ OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
                   [&](const passes::Patch& patch, const std::vector<std::string>& /*removed*/) {
                     ++report.rewrites[patch.label()];
                   });
-  report.after = SizeOf(result);
+  report.after = passes::SizeOf(result);
   model = std::move(result);
   return report;
 }

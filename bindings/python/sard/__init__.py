@@ -77,6 +77,8 @@ from ._reports import (
     NodeCost,
     OnnxRelease,
     OptimizeReport,
+    OutputDrift,
+    QuantizeReport,
     Verification,
 )
 from ._schemas import (
@@ -158,8 +160,10 @@ __all__ = [
     "OnnxRelease",
     "Opset",
     "OptimizeReport",
+    "OutputDrift",
     "Port",
     "QuantizationAnnotation",
+    "QuantizeReport",
     "Registry",
     "RunError",
     "RunOptions",

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import html
+import operator
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -13,7 +15,8 @@ from ._codecs import Printable
 from ._core import Inference, Registry
 from ._errors import InputError, short_repr
 from ._graph import Function, Graph, Opset, OpsetsLike, TrainingInfo, opset_list
-from ._reports import Finding, InferenceSummary, ModelCost, OptimizeReport
+from ._progress import ProgressBar
+from ._reports import Finding, InferenceSummary, ModelCost, OptimizeReport, QuantizeReport
 from ._types import Limits, SizeLike
 from ._update import update
 
@@ -308,6 +311,53 @@ class Model(_Packable):
         options = {"max_growth": max_growth, "registry": registry, "limits": limits}
         optimized, report = _core.optimize(self, options)
         self._adopt(optimized)
+        return report
+
+    def quantize(
+        self,
+        mode: Literal["dynamic", "static", "int4", "float16"] = "dynamic",
+        data: Iterable[Mapping[str, Any]] | Mapping[str, Any] | None = None,
+        *,
+        calibration: Literal["least-error", "range", "percentile"] | None = None,
+        percentile: float | None = None,
+        block_size: int = 32,
+        signed_weights: bool = False,
+        exclude: Iterable[str] = (),
+        measured_runs: int = 8,
+        dims: Mapping[str, int] | None = None,
+        progress: bool = True,
+        threads: int = 0,
+        registry: Registry | None = None,
+        limits: Limits | None = None,
+    ) -> QuantizeReport:
+        """Stores and computes the model in fewer bits, and measures how far its outputs move.
+
+        `data` has typical feeds, or stacks of them, and is read once. "static" needs it. Giving a
+        `percentile` selects that calibration. `exclude` names nodes, outputs or operators that stay
+        float. The progress bar shows only on a terminal.
+        """
+        if isinstance(data, Mapping):
+            data = [data]
+        if data is not None and (isinstance(data, str) or not isinstance(data, Iterable)):
+            raise InputError(f"the data is {short_repr(data)}. Give an iterable of feeds.")
+        options = {
+            "mode": mode,
+            "data_size": operator.length_hint(data),
+            "calibration": calibration or (None if percentile is None else "percentile"),
+            "percentile": percentile,
+            "block_size": block_size,
+            "signed_weights": signed_weights,
+            "exclude": exclude,
+            "measured_runs": measured_runs,
+            "dims": dims,
+            "threads": threads,
+            "registry": registry,
+            "limits": limits,
+        }
+        feeds = None if data is None else iter(data)
+        with closing(ProgressBar(progress)) as bar:
+            quantized, report = _core.quantize(self, options, feeds, bar.show)
+        self._adopt(quantized)
         return report
 
     def extract(self, inputs: Iterable[str] = (), outputs: Iterable[str] = ()) -> None:

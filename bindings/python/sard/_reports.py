@@ -99,6 +99,27 @@ class OptimizeReport:
 
 
 @dataclass(frozen=True, slots=True)
+class OutputDrift:
+    """How far an output has moved. The errors are infinite if its shape changed or a NaN came."""
+
+    name: str
+    relative_error: float  # The norm of the difference, over the norm of the original.
+    largest_error: float
+    scale: float  # The largest finite magnitude in the original.
+
+
+@dataclass(frozen=True, slots=True)
+class QuantizeReport:
+    before: ModelSize
+    after: ModelSize
+    quantized: dict[str, int]  # The nodes whose weights shrank, by operator.
+    calibration_runs: int
+    measured_runs: int
+    outputs: list[OutputDrift]
+    unmeasured: str  # Why the original did not run on a random input, if so.
+
+
+@dataclass(frozen=True, slots=True)
 class Difference:
     kind: Literal["header", "interface", "structure", "attribute", "weight"]
     place: str
