@@ -180,7 +180,7 @@ def test_four_bit_scales_beat_the_range_and_data_helps_further():
 
 @pytest.mark.parametrize("mode", ["dynamic", "static"])
 def test_one_large_channel_does_not_drown_the_others(mode):
-    weights, x = draw(64, 16), draw(64, 64)
+    weights, x = draw(64, 16), draw(512, 64)
     weights[3] /= 50
     x[:, 3] *= 50
     model, feeds = product(weights), {"x": x}
@@ -189,6 +189,13 @@ def test_one_large_channel_does_not_drown_the_others(mode):
         for result in (quantized(model), quantized(model, mode, [feeds]))
     )
     assert smoothed < plain / 3
+
+
+def test_a_few_rows_do_not_narrow_the_range_of_quiet_channels():
+    model, x = product(draw(64, 16)), draw(8, 64)
+    x[:, 3] = 30
+    result, unseen = quantized(model, "static", [{"x": x}]), {"x": np.roll(x, 1, axis=1)}
+    assert error(run(result, unseen), run(model, unseen)) < MODES["static"]
 
 
 def test_the_bias_keeps_the_mean_of_each_output():

@@ -217,6 +217,9 @@ class IntegerWriter {
     }
     if (smoothed_.contains(input)) return smoothed_[input];
     const Moments& moments = plan_.product_inputs.at(input);
+    // From a few rows, a channel may only seem small. The narrower range would then clip it.
+    constexpr double kFewestRows = 512;
+    if (is_static && moments.count() < kFewestRows) return {input};
     Operand& operand = smoothed_[input] = {input, SmoothingFactors(moments)};
     if (operand.factors.empty()) return operand;
     Floats inverses;

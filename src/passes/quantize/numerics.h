@@ -45,6 +45,7 @@ class Moments {
   void Add(const Tensor& values, int axis);
 
   int64_t channels() const { return count_ > 0 ? std::ssize(sums_) : 0; }
+  double count() const { return count_; }  // Of each channel's values.
   double Mean(int64_t channel) const { return sums_[channel] / count_; }
   double MeanSquare(int64_t channel) const { return squares_[channel] / count_; }
   Interval Range(int64_t channel) const { return ranges_[channel]; }
