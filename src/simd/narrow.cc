@@ -409,7 +409,8 @@ void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column,
 
 void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c,
                   bool native) {
-  const auto sum = native ? SumBf16Tile<HWY_TARGET == HWY_AVX3> : SumBf16Tile<false>;
+  auto sum = SumBf16Tile<false>;
+  if (native) sum = SumBf16Tile<HWY_TARGET == HWY_AVX3>;
   for (int64_t top = 0; top < c.rows; top += kTileRows) {
     // A short tile repeats its last row.
     const float* rows[kTileRows];

@@ -33,7 +33,8 @@ WEIGHTS = {
            (bool more, float16 next, float16 seen) {
              more = Identity(go) p = MatMul(v, w) next = Add(p, t) seen = Relu(next) }>""",
         """m = ReduceMax<keepdims = 0>(x) c = Greater(m, scale) z = Sigmoid(x) y = If(c) <
-           then_branch = a () => (p) { p = MatMul(z, w) }, else_branch = o () => (q) { q = Neg(z) }>""",
+           then_branch = a () => (p) { p = MatMul(z, w) },
+           else_branch = o () => (q) { q = Neg(z) }>""",
     ],
 )
 def test_types_stay_and_values_agree(nodes):

@@ -4,7 +4,6 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-
 import sard
 from support.op_case import assert_agrees, assert_close, make_model, run_op, run_oracle
 

@@ -103,11 +103,17 @@ bool GainsFromFloat(const GraphView& graph, const Node& node, const ops::Operato
       !std::all_of(node.outputs.begin(), node.outputs.end(), is_tensor)) {
     return false;
   }
-  // What only moves elements leaves them as they come. So a table is widened after Gather.
-  const bool moves = op.IsView() || IsOneOf(node, {"Concat", "Gather", "Shape", "Size", "Slice",
-                                                   "Split", "Transpose"});
+  const auto is_constant = [&](const std::string& value) {
+    return graph.Constant(value) != nullptr;
+  };
+  // These leave the elements as they come, so a table is widened after Gather. But a Transpose of
+  // an input follows its Cast, where a fused operator can take it in.
+  const bool leaves = IsOneOf(node, {"Gather", "Shape", "Size", "Slice"}) ||
+                      ((op.IsView() || IsOneOf(node, {"Concat", "Split", "Transpose"})) &&
+                       (graph.Readers(node.outputs[0]).empty() ||
+                        std::all_of(node.inputs.begin(), node.inputs.end(), is_constant)));
   return std::any_of(node.inputs.begin(), node.inputs.end(), [&](const std::string& input) {
-    return moves ? Unrounded(graph, input) != nullptr : IsHalfTensor(graph, input);
+    return leaves ? Unrounded(graph, input) != nullptr : IsHalfTensor(graph, input);
   });
 }
 
