@@ -124,7 +124,8 @@ Schemas Select(const Schemas& all, const std::string& name) {
       same.push_back(schema);
     if (strcasestr(full_name.c_str(), name.c_str())) similar.push_back(schema);
   }
-  return same.empty() ? similar : same;
+  // The default domain comes first, and a bare name means its operator.
+  return same.empty() ? similar : Schemas{same[0]};
 }
 
 int Ops(const Arguments& arguments) {

@@ -104,7 +104,8 @@ def test_printed_text_runs_like_the_model(tmp_path):
 def test_ops():
     assert re.search(r"axis +int +default 1\n", sard("ops", "softmax", "--opset", 12))
     assert report("ops", "Softmax")[0]["versions"] == [1, 11, 13]
-    assert "no operator" in sard("ops", "Gelu", "--opset", 19, status=1)
+    assert "no operator" in sard("ops", "Mish", "--opset", 17, status=1)
+    assert sard("ops", "Gelu").startswith("Gelu (ai.onnx,")
 
 
 def test_the_page_of_operators_is_current():

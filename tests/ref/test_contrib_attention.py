@@ -1,11 +1,12 @@
 """ONNX Runtime's Attention, MultiHeadAttention and RotaryEmbedding, against ONNX Runtime."""
 
 import numpy as np
+import onnx
 import pytest
 
 import sard
-from support.contrib_case import DOMAIN, assert_contrib, floats, run_onnxruntime
-from support.op_case import run_op
+from support.contrib_case import DOMAIN, assert_contrib, contrib_model, floats, run_onnxruntime
+from support.op_case import assert_close, make_feeds, run_op, run_oracle
 
 # 2 samples, 3 queries, and 2 heads of 4 elements.
 Q, K, V = floats(3, 2, 3, 8)
@@ -34,6 +35,19 @@ def test_attention_masks(mask):
 def test_attention_with_a_past(mask):
     inputs = [Q, WEIGHTS, BIAS, masks(5)[mask], PAST]
     assert_contrib("Attention", inputs, HEADS | {"unidirectional": 1}, 2)
+
+
+def test_onnxruntime_runs_the_rewrite_and_sard_keeps_the_mask_small():
+    inputs = [Q, WEIGHTS, BIAS, masks(3)["keys"]]
+    model = contrib_model("Attention", inputs, HEADS, constants=(1, 2))
+    feeds = make_feeds(model, inputs)
+    rewritten = sard.load(model.SerializeToString())
+    rewritten.convert(23, standard=True)
+    got = run_oracle(onnx.load_from_string(rewritten.to_bytes()), feeds)
+    assert_close(got, run_oracle(model, feeds))
+    steps = sard.Session(model.SerializeToString()).profile(feeds)
+    assert "Expand" not in [step.op_type for step in steps]
+    assert [step.tuned for step in steps if step.op_type == "Attention"] == [True]
 
 
 def test_attention_with_uneven_sizes_and_a_bias():

@@ -350,10 +350,30 @@ std::optional<Patch> FuseOutputTranspose(const GraphView& graph, const Node& roo
   return patch;
 }
 
+// Attention broadcasts its mask along all axes but the last, so a copy for each query is a waste.
+std::optional<Patch> KeepMaskSmall(const GraphView& graph, const Node& root) {
+  constexpr int kMask = ops::Attention::kMask;
+  if (!graph.Match<ops::Attention>(&root) || !root.HasInput(kMask)) return std::nullopt;
+  const auto expand = graph.ProducerAs<ops::Expand>(root.inputs[kMask]);
+  if (!expand) return std::nullopt;
+  const ValueType &small = graph.Type(expand.input(0)), &large = graph.Type(expand.output());
+  if (small.rank() == 0 || large.rank() == 0 || small.dim(-1) != large.dim(-1)) return std::nullopt;
+  Patch patch("broadcast the mask of Attention");
+  Node copy = root;
+  copy.inputs[kMask] = expand.input(0);
+  int count = static_cast<int>(root.outputs.size());
+  while (count > 1 && !root.HasOutput(count - 1)) --count;
+  const std::vector<std::string> outputs = patch.AddNode(std::move(copy), count);
+  for (int i = 0; i < count; ++i) {
+    if (root.HasOutput(i)) patch.Replace(root.outputs[i], outputs[i]);
+  }
+  return patch;
+}
+
 }  // namespace
 
 void AddAttentionRules(passes::Rules& rules) {
-  rules.insert(rules.end(), {FuseAttention, FuseOutputTranspose});
+  rules.insert(rules.end(), {FuseAttention, FuseOutputTranspose, KeepMaskSmall});
 }
 
 }  // namespace sard::cpu

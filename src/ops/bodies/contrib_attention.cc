@@ -67,6 +67,8 @@ Terms Attend(Emitter& e, const Operands& in, const Term& like) {
     const Term visible = Visible(e, in.mask, e.Size(e.Input(0), 0), keys);
     const Term hidden = e.Like(e.node().Float("mask_filter_value", -10000), like);
     bias = PlusIfGiven(e.Where(visible, e.Like(0, like), hidden), bias);
+    // ONNX Runtime's standard Attention does not broadcast a mask over the queries.
+    if (!in.bias) bias = e.Op("Expand", {bias, e.Concat({e.Size(e.Input(0), 1), e.Ints({1})})});
   }
   const int64_t heads = PositiveInt(e.node(), "num_heads");
   Node node("Attention", {}, {}, {{"q_num_heads", heads}, {"kv_num_heads", heads}});
