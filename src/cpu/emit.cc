@@ -4,10 +4,15 @@ namespace sard::cpu {
 namespace {
 
 constexpr const char* kDomain = "sard.cpu";
-constexpr const char* kOpTypes[] = {"Attention",     "ChannelsFirst", "Concat", "Conv",
-                                    "ConvTranspose", "Elementwise",   "Gather", "Gemm",
-                                    "Pool",          "Reduce",        "Resize", "RotaryEmbedding",
-                                    "Split",         "Transpose"};
+constexpr const char* kOpTypes[] = {"Attention",     "ChannelsFirst",
+                                    "Concat",        "Conv",
+                                    "ConvTranspose", "Elementwise",
+                                    "Gather",        "Gemm",
+                                    "Moments",       "Pool",
+                                    "Reduce",        "Reshape",
+                                    "Resize",        "RotaryEmbedding",
+                                    "Shuffle",       "Split",
+                                    "Transpose"};
 
 std::unique_ptr<const ops::Operator> ParseCarried(const OpNode& node) {
   return (*static_cast<const OperatorMaker*>(node.TensorAttr("fields").data.owner().get()))();

@@ -14,7 +14,7 @@ Dims MoveChannelsToFront(Dims dims) {
 // The node as ONNX's layout would have it.
 class Turned final : public ShapeContext {
  public:
-  Turned(const ShapeContext& real, Dims channels_last)
+  Turned(ShapeContext& real, Dims channels_last)
       : ShapeContext(real.node()),
         real_(real),
         x_(kFloat32, MoveChannelsToFront(std::move(channels_last))) {}
@@ -29,9 +29,16 @@ class Turned final : public ShapeContext {
   const ValueType& TypeOfInput(int index) const override {
     return index == 0 ? x_ : real_.Input(index);
   }
-  const Tensor* ConstantOfInput(int) override { return nullptr; }
+  const Tensor* ConstantOfInput(int index) override {
+    return index == 0 ? nullptr : real_.Constant(index);
+  }
+  const Dims* SymbolsOfInput(int index) override {
+    symbols_ = index == 0 ? std::nullopt : real_.Values(index);
+    return symbols_ ? &*symbols_ : nullptr;
+  }
 
-  const ShapeContext& real_;
+  ShapeContext& real_;
+  std::optional<Dims> symbols_;
   ValueType x_;
 };
 
@@ -76,7 +83,7 @@ void InferChannelsLast(ShapeContext& ctx, FunctionRef<void(ShapeContext&)> rule)
   if (!HasImage(ctx)) return;
   Turned turned(ctx, ctx.Input(0).dims());
   rule(turned);
-  ctx.SetDims(0, turned.OutputChannelsLast());
+  if (turned.Output(0).rank() >= 3) ctx.SetDims(0, turned.OutputChannelsLast());
 }
 
 Dim FusedConvTranspose::Flops(const ShapeContext& ctx) const {
@@ -89,6 +96,9 @@ void FusedConv::Infer(ShapeContext& ctx) const {
   if (expansion) {
     ctx.Unify(x.back(), ctx.Input(kExpansionWeights).dim(1), "the channel counts");
     x.back() = ctx.Input(kExpansionWeights).dim(0);
+  }
+  if (ctx.HasRank(kGate)) {
+    ctx.Unify(Product(ctx.Input(kGate).dims()), x.front() * x.back(), "the counts of gates");
   }
   Turned turned(ctx, std::move(x));
   conv.Infer(turned);

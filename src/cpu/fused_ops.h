@@ -41,7 +41,17 @@ struct FusedConvTranspose : ChannelsLast<ops::ConvTranspose> {
 
 // activation(Conv(x) + bias + addend), channels-last, with constant weights.
 struct FusedConv {
-  enum Inputs { kX, kWeights, kBias, kAddend, kExpansionWeights, kExpansionBias, kNumInputs };
+  // A plain 1x1 convolution may have a gate: a factor for each image and channel of x.
+  enum Inputs {
+    kX,
+    kWeights,
+    kBias,
+    kAddend,
+    kExpansionWeights,
+    kExpansionBias,
+    kGate,
+    kNumInputs
+  };
 
   ops::Conv conv;
   bool depthwise = false;

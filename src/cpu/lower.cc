@@ -22,6 +22,9 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   AddLayoutRules(stages.back());
   passes::AddFoldingRules(stages.back(), options);
   AddEpilogueRules(stages.emplace_back());
+  // A formula over the channels is now one over the last axis.
+  passes::AddNormalizationRules(stages.back(), options);
+  AddRespellingRules(stages.back());
   AddExpansionRule(stages.emplace_back());
   AddChainRules(stages.back());
   if (in_bf16) AddRoundingRule(stages.emplace_back());

@@ -47,6 +47,69 @@ HWY_INLINE void Map(const Operand& x, Block y, const Function& function) {
   }
 }
 
+// `usual` where the mask is set, and otherwise the library's function of x.
+HWY_NOINLINE Vec FixLanes(hn::Mask<Tag> mask, Vec usual, Vec x, float (*function)(float)) {
+  float flags[kLanes], lanes[kLanes];
+  Store(hn::IfThenElseZero(mask, Splat(1)), flags);
+  Store(hn::IfThenElse(mask, usual, x), lanes);
+  for (int i = 0; i < kLanes; ++i) lanes[i] = flags[i] != 0 ? lanes[i] : function(lanes[i]);
+  return Load(lanes);
+}
+
+// The polynomials from here on are Taylor series, cut where the next term is below a rounding.
+template <bool kCosine>
+HWY_INLINE Vec Sine(Vec x) {
+  constexpr float kShift = kCosine ? 0.5F : 0, kToInteger = 0x1.8p23F;
+  const Vec rounded = hn::MulAdd(x, Splat(0.318309886F), Splat(kShift)) + Splat(kToInteger);
+  const Vec n = rounded - Splat(kToInteger) - Splat(kShift);
+  // Pi is split into parts of 9 bits, whose products with n are exact even without an FMA.
+  Vec r = x;
+  SARD_UNROLL for (const float part : {0x1.92p+1F, 0x1.fbp-11F, 0x1.51p-21F, 1.21542010e-10F}) {
+    r = hn::NegMulAdd(n, Splat(part), r);
+  }
+  const Vec square = r * r;
+  const Vec sine = hn::MulAdd(r * square,
+                              Polynomial(square, 1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F,
+                                         -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F),
+                              r);
+  const auto odd = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
+  const Vec y = hn::Xor(sine, hn::BitCast(Tag(), odd));
+  const auto in_range = hn::Abs(x) < Splat(HWY_NATIVE_FMA ? 0x1p19F : 0x1p15F);
+  return hn::AllTrue(Tag(), in_range) ? y : FixLanes(in_range, y, x, kCosine ? cosf : sinf);
+}
+
+// log(1 + u), for u from -1/2 to 1, as 2 atanh(u / (2 + u)).
+HWY_INLINE Vec LogOnePlus(Vec u) {
+  const Vec s = u / (Splat(2) + u);
+  return s * Polynomial(s * s, 2 / 13.0F, 2 / 11.0F, 2 / 9.0F, 2 / 7.0F, 2 / 5.0F, 2 / 3.0F, 2.0F);
+}
+
+HWY_INLINE Vec Log(Vec x) {
+  // x is 2^n times a number from 3/4 to 3/2.
+  const hn::RebindToSigned<Tag> ints;
+  const auto bits = hn::BitCast(ints, x);
+  const auto n =
+      hn::ShiftRight<23>(hn::BitCast(ints, hn::Abs(x)) - hn::BitCast(ints, Splat(0.75F)));
+  const Vec rest = hn::BitCast(Tag(), bits - hn::ShiftLeft<23>(n));
+  const Vec y =
+      hn::MulAdd(hn::ConvertTo(Tag(), n), Splat(0.693147181F), LogOnePlus(rest - Splat(1)));
+  const auto normal = hn::And(x >= Splat(0x1p-126F), x < Splat(INFINITY));
+  return hn::AllTrue(Tag(), normal) ? y : FixLanes(normal, y, x, logf);
+}
+
+HWY_INLINE Vec Atan(Vec x) {
+  // The angle is measured from the nearest of 0, 45 and 90 degrees.
+  const Vec size = hn::Abs(x), one = Splat(1);
+  const auto middle = size > Splat(0.414213562F), steep = size > Splat(2.41421356F);
+  const Vec t = hn::IfThenElse(steep, Splat(-1), hn::IfThenElse(middle, size - one, size)) /
+                hn::IfThenElse(steep, size, hn::IfThenElse(middle, size + one, one));
+  const Vec base =
+      hn::IfThenElse(steep, Splat(1.57079633F), hn::IfThenElseZero(middle, Splat(0.785398163F)));
+  const Vec series = Polynomial(t * t, 1 / 17.0F, -1 / 15.0F, 1 / 13.0F, -1 / 11.0F, 1 / 9.0F,
+                                -1 / 7.0F, 1 / 5.0F, -1 / 3.0F, 1.0F);
+  return hn::CopySignToAbs(hn::MulAdd(t, series, base), x);
+}
+
 void Activate(const Activation& activation, Operand x, const Block& y) {
   const Vec alpha = Splat(activation.alpha), beta = Splat(activation.beta);
   const Vec zero = Splat(0), one = Splat(1);
@@ -55,12 +118,14 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
     case Activation::kClamp:
       return Map(x, y, [&](Vec v) HWY_ATTR { return Clamp(v, alpha, beta); });
     case Activation::kAbs: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Abs(v); });
+    case Activation::kAtan: return Map(x, y, [](Vec v) HWY_ATTR { return Atan(v); });
+    case Activation::kCos: return Map(x, y, [](Vec v) HWY_ATTR { return Sine<true>(v); });
     case Activation::kCeil: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Ceil(v); });
     case Activation::kElu:
       // e^v - 1 = 2t / (1 - t) for t = tanh(v / 2), which stays accurate near 0.
       return Map(x, y, [&](Vec v) HWY_ATTR {
         const Vec t = Tanh(v * Splat(0.5F));
-        return hn::IfThenElse(v < zero, alpha * (t + t) / (one - t), v);
+        return beta * hn::IfThenElse(v < zero, alpha * (t + t) / (one - t), v);
       });
     case Activation::kErf: return Map(x, y, [](Vec v) HWY_ATTR { return Erf(v); });
     case Activation::kExp: return Map(x, y, [](Vec v) HWY_ATTR { return Exp(v); });
@@ -79,9 +144,23 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
                  [&](Vec v) HWY_ATTR { return v * Clamp(hn::MulAdd(v, alpha, beta), zero, one); });
     case Activation::kLeakyRelu:
       return Map(x, y, [&](Vec v) HWY_ATTR { return hn::IfThenElse(v < zero, v * alpha, v); });
+    case Activation::kLog: return Map(x, y, [](Vec v) HWY_ATTR { return Log(v); });
+    case Activation::kMish:
+      // tanh(log(1 + e)) = n / (n + 2) for n = e (e + 2).
+      return Map(x, y, [](Vec v) HWY_ATTR {
+        const Vec e = Exp(AtMost(v, Splat(20))), n = e * (e + Splat(2));
+        return v * (n / (n + Splat(2)));
+      });
     case Activation::kNeg: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Neg(v); });
     case Activation::kReciprocal: return Map(x, y, [&](Vec v) HWY_ATTR { return one / v; });
     case Activation::kSigmoid: return Map(x, y, [](Vec v) HWY_ATTR { return Sigmoid(v); });
+    case Activation::kSin: return Map(x, y, [](Vec v) HWY_ATTR { return Sine<false>(v); });
+    case Activation::kSoftplus:
+      return Map(x, y, [&](Vec v) HWY_ATTR {
+        return AtLeast(v, zero) + LogOnePlus(Exp(hn::Neg(hn::Abs(v))));
+      });
+    case Activation::kSoftsign:
+      return Map(x, y, [&](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
     case Activation::kSqrt:
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
       return Map(x, y, [](Vec v) HWY_ATTR {

@@ -7,12 +7,15 @@
 namespace sard::simd {
 
 // A function of one float. `alpha` and `beta` are as in ONNX; for kClamp they are the bounds.
+// kElu is also multiplied by `beta`, which makes it Selu.
 struct Activation {
   enum Kind {
     kIdentity,
     kClamp,
     kAbs,
+    kAtan,
     kCeil,
+    kCos,
     kElu,
     kErf,
     kExp,
@@ -22,9 +25,14 @@ struct Activation {
     kHardSigmoid,
     kHardSwish,
     kLeakyRelu,
+    kLog,
+    kMish,
     kNeg,
     kReciprocal,
     kSigmoid,
+    kSin,
+    kSoftplus,
+    kSoftsign,
     kSqrt,
     kSwish,
     kTanh,

@@ -53,11 +53,14 @@ struct Reducer {
                                   float* y) {
     Vec totals[kVectors];
     SARD_UNROLL for (Vec& total : totals) total = Splat(kNeutral);
-    for (int64_t row = 0; row < window.rows; ++row) {
-      const float* x = window.data + row * window.row_stride + first;
-      for (int64_t column = 0; column < window.columns; ++column, x += window.column_stride) {
-        SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-          totals[j] = Take(totals[j], LoadFirst(x + j * kLanes, count));
+    for (int64_t plane = 0; plane < window.planes; ++plane) {
+      for (int64_t row = 0; row < window.rows; ++row) {
+        const float* x =
+            window.data + plane * window.plane_stride + row * window.row_stride + first;
+        for (int64_t column = 0; column < window.columns; ++column, x += window.column_stride) {
+          SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+            totals[j] = Take(totals[j], LoadFirst(x + j * kLanes, count));
+          }
         }
       }
     }
@@ -91,6 +94,41 @@ void ReduceWindow(Reduction reduction, const Window& window, float scale, float*
     case Reduction::kMax: return Reducer<Reduction::kMax>::Pixels(window, scale, y, channels);
     default: return Reducer<Reduction::kMin>::Pixels(window, scale, y, channels);
   }
+}
+
+// The distances also show how far rounding has left the means off, and correct them.
+template <int kVectors>
+HWY_INLINE void SumSquares(const float* x, int64_t pixels, int64_t stride, int64_t count,
+                           float* means, float* squares) {
+  Vec centres[kVectors], sums[kVectors], totals[kVectors];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+    centres[j] = LoadFirst(means + j * kLanes, count);
+    sums[j] = totals[j] = Splat(0);
+  }
+  for (int64_t i = 0; i < pixels; ++i, x += stride) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      const Vec distance = LoadFirst(x + j * kLanes, count) - centres[j];
+      sums[j] += distance;
+      totals[j] = hn::MulAdd(distance, distance, totals[j]);
+    }
+  }
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+    const Vec shift = sums[j] / Splat(static_cast<float>(pixels));
+    StoreFirst(centres[j] + shift, means + j * kLanes, count);
+    StoreFirst(AtLeast(hn::NegMulAdd(shift, sums[j], totals[j]), Splat(0)), squares + j * kLanes,
+               count);
+  }
+}
+
+void ChannelMoments(const float* x, int64_t pixels, int64_t channels, float* means,
+                    float* squares) {
+  Reducer<Reduction::kSum>::Pixels({x, 1, 0, pixels, channels}, 1 / static_cast<float>(pixels),
+                                   means, channels);
+  int64_t c = 0;
+  for (; c + 4 * kLanes <= channels; c += 4 * kLanes)
+    SumSquares<4>(x + c, pixels, channels, kLanes, means + c, squares + c);
+  for (; c < channels; c += kLanes)
+    SumSquares<1>(x + c, pixels, channels, channels - c, means + c, squares + c);
 }
 
 float ExpRow(const float* x, float peak, float* y, int64_t size) {
@@ -152,6 +190,30 @@ void BlendRows(const float* const* rows, const float* weights, int64_t count, fl
   }
 }
 
+void SumProducts(const float* x, const int64_t* x_offsets, const float* w, const int64_t* w_offsets,
+                 int64_t count, const float* bias, float* y, int64_t size) {
+  int64_t i = 0;
+  for (; i + 4 * kLanes <= size; i += 4 * kLanes) {
+    Vec sums[4];
+    SARD_UNROLL for (int j = 0; j < 4; ++j) sums[j] = Load(bias + i + j * kLanes);
+    for (int64_t k = 0; k < count; ++k) {
+      const float *a = x + x_offsets[k] + i, *b = w + w_offsets[k] + i;
+      SARD_UNROLL for (int j = 0; j < 4; ++j) {
+        sums[j] = hn::MulAdd(Load(a + j * kLanes), Load(b + j * kLanes), sums[j]);
+      }
+    }
+    SARD_UNROLL for (int j = 0; j < 4; ++j) Store(sums[j], y + i + j * kLanes);
+  }
+  for (; i < size; i += kLanes) {
+    Vec sum = LoadFirst(bias + i, size - i);
+    for (int64_t k = 0; k < count; ++k) {
+      sum = hn::MulAdd(LoadFirst(x + x_offsets[k] + i, size - i),
+                       LoadFirst(w + w_offsets[k] + i, size - i), sum);
+    }
+    StoreFirst(sum, y + i, size - i);
+  }
+}
+
 }  // namespace sard::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -178,6 +240,14 @@ void NormalizeRow(const float* x, Moments moments, const float* scale, const flo
 void BlendRows(const float* const* rows, const float* weights, int64_t count, float* y,
                int64_t size) {
   SARD_DISPATCH(BlendRows)(rows, weights, count, y, size);
+}
+void ChannelMoments(const float* x, int64_t pixels, int64_t channels, float* means,
+                    float* squares) {
+  SARD_DISPATCH(ChannelMoments)(x, pixels, channels, means, squares);
+}
+void SumProducts(const float* x, const int64_t* x_offsets, const float* w, const int64_t* w_offsets,
+                 int64_t count, const float* bias, float* y, int64_t size) {
+  SARD_DISPATCH(SumProducts)(x, x_offsets, w, w_offsets, count, bias, y, size);
 }
 
 }  // namespace sard::simd

@@ -46,16 +46,25 @@ HWY_INLINE void AddProduct(Vec& sum, Vec a, Vec b) {
 // the row was cut.
 HWY_INLINE Vec LoadFirst(const float* from, int64_t count, float rest = 0) {
   if (count >= kLanes) return Load(from);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  const auto mask = hn::FirstN(Tag(), count);
+  return hn::IfThenElse(mask, hn::MaskedLoad(mask, Tag(), from), Splat(rest));
+#else
   float lanes[kLanes];
   Store(Splat(rest), lanes);
   std::memcpy(lanes, from, count * sizeof(float));
   return Load(lanes);
+#endif
 }
 HWY_INLINE void StoreFirst(Vec value, float* to, int64_t count) {
   if (count >= kLanes) return Store(value, to);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
+#else
   float lanes[kLanes];
   Store(value, lanes);
   std::memcpy(to, lanes, count * sizeof(float));
+#endif
 }
 
 // These keep a NaN in `x`. On x86, min and max return their second operand if either is NaN.

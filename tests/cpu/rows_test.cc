@@ -18,9 +18,13 @@ TEST(ChainTest, FunctionsAreAccurateEverywhere) {
   }
   const Shape shape = {std::ssize(points)};
   for (const std::string op :
-       {"Abs", "Ceil", "Elu", "Erf", "Exp", "Floor", "Gelu", "Gelu<approximate = \"tanh\">",
-        "HardSigmoid", "HardSwish", "LeakyRelu", "Neg", "Reciprocal", "Relu", "Sigmoid", "Sqrt",
-        "Tanh"}) {
+       {"Abs",         "Ceil",      "Elu",       "Erf",
+        "Exp",         "Floor",     "Gelu",      "Gelu<approximate = \"tanh\">",
+        "HardSigmoid", "HardSwish", "LeakyRelu", "Neg",
+        "Reciprocal",  "Relu",      "Sigmoid",   "Sqrt",
+        "Tanh",        "Atan",      "Cos",       "Log",
+        "Mish",        "Selu",      "Sin",       "Softplus",
+        "Softsign"}) {
     GraphCase function("y = " + op + "(x)", {{"x", shape}});
     function.inputs["x"] = Floats(shape, points);
     EXPECT_EQ(function.Steps(), std::vector<std::string>{"Elementwise"});

@@ -1,10 +1,13 @@
 // Convolution over any number of axes, as a matrix product that reads each window in place.
 #include <utility>
 
+#include "base/machine.h"
 #include "cpu/fused_ops.h"
+#include "cpu/kernels/signal_winograd.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/multiply.h"
+#include "simd/rows.h"
 
 namespace sard::cpu {
 namespace {
@@ -51,6 +54,13 @@ class ConvKernel final : public Kernel {
     kernel_ = ops::SpatialSizes(weights.dims);
     const int64_t maps = weights.dims[0], channels = weights.dims[1], taps = kernel_.NumElements();
     const int64_t groups = op_.conv.group;
+    bias_ = PackBias(ConstantInput(request, FusedConv::kBias), maps);
+    if (op_.depthwise) {
+      by_tap_.resize(taps * maps);
+      simd::Transpose(weights.data.data(), taps, {by_tap_.data(), maps, taps, maps});
+      for (int64_t tap = 0; tap < taps; ++tap) tap_rows_.push_back(tap * maps);
+      return;
+    }
     weights_ = op_.may_round
                    ? PackedWeights::FromCodes(
                          {{32, maps, channels * taps}, weights},
@@ -58,7 +68,6 @@ class ConvKernel final : public Kernel {
                          request.pool)
                    : PackedWeights::FromColumns(weights.data, groups, maps / groups, channels, taps,
                                                 request.pool);
-    bias_ = PackBias(ConstantInput(request, FusedConv::kBias), weights.dims[0]);
   }
 
   void Run(KernelContext& ctx) const override {
@@ -68,15 +77,21 @@ class ConvKernel final : public Kernel {
     const int64_t maps = y.shape().back();
     const simd::Epilogue epilogue = {bias_.data(), FloatsOrNull(ctx, FusedConv::kAddend), maps,
                                      op_.activation};
+    if (ctx.HasInput(FusedConv::kGate)) return MultiplyGated(ctx, epilogue);
     if (geometry.rank() == 2 && op_.conv.group == 1 && !op_.may_round) {
       const ImageConvolution conv = {x.data<float>(),    x.shape()[0],      x.shape().back(),
                                      Window2D(geometry), weights_.matrix(), epilogue,
                                      y.data<float>()};
       if (SuitsWinograd(conv)) return ConvolveByWinograd(conv, ctx);
     }
-    const simd::Rows windows = Windows(ctx, geometry);
     const Matrix& matrix = weights_.matrix();
-    Multiply(ctx.pool(), op_.conv.group, [&](int64_t group) {
+    if (op_.conv.group == 1 && !op_.may_round) {
+      if (const auto conv = ForSignalWinograd(x, geometry, matrix, epilogue, y))
+        return ConvolveByWinograd(*conv, ctx);
+    }
+    const simd::Rows windows = Windows(ctx, geometry);
+    if (op_.depthwise) return ConvolveEachChannel(windows, y, ctx.pool());
+    const auto product_of = [&](int64_t group) {
       const int64_t column = group * matrix.columns;
       MatrixProduct product = {windows,  y.size() / maps,          matrix.Item(group),
                                epilogue, y.data<float>() + column, maps};
@@ -84,6 +99,19 @@ class ConvKernel final : public Kernel {
       product.epilogue.bias += column;
       if (epilogue.addend) product.epilogue.addend += column;
       return product;
+    };
+    // Small groups take turns on a few pixels, so that the image is read once and not for each.
+    constexpr int64_t kPixels = 16 * simd::kTileRows;
+    const int64_t groups = op_.conv.group, pixels = y.size() / maps;
+    const auto weight_bytes = static_cast<int64_t>(groups * matrix.size() * sizeof(float));
+    if (groups == 1 || op_.may_round || pixels < 2 * kPixels * ctx.pool().threads() ||
+        weight_bytes > Caches().l2 / 2)
+      return Multiply(ctx.pool(), groups, product_of);
+    ctx.pool().For(DivideUp(pixels, kPixels), [&](int64_t task, int) {
+      for (int64_t group = 0; group < groups; ++group) {
+        MultiplyPart(product_of(group), task * kPixels, std::min((task + 1) * kPixels, pixels), 0,
+                     matrix.panels());
+      }
     });
   }
   std::string_view name() const override { return "convolution"; }
@@ -93,6 +121,65 @@ class ConvKernel final : public Kernel {
   bool MayOverwrite(int input) const override { return input == FusedConv::kAddend; }
 
  private:
+  // The gates multiply either the image or a copy of the weights, whichever is smaller.
+  void MultiplyGated(KernelContext& ctx, const simd::Epilogue& epilogue) const {
+    const Tensor& input = ctx.Input(FusedConv::kX);
+    const Matrix& weights = weights_.matrix();
+    const int64_t images = input.shape()[0], depth = weights.depth, maps = weights.columns,
+                  pixels = input.size() / images / depth;
+    const float *x = input.data<float>(), *gates = ctx.Input(FusedConv::kGate).data<float>();
+    float* y = ctx.Output(0).data<float>();
+    const bool on_weights = !weights.is_narrow() && weights.padded_columns < pixels;
+    Matrix copy = weights;
+    copy.data = reinterpret_cast<float*>(
+        ctx.Scratch((on_weights ? images * weights.size() : input.size()) * sizeof(float)));
+    if (!on_weights) {
+      ctx.pool().ForRanges(images * pixels, depth, [&](int64_t begin, int64_t end) {
+        for (int64_t i = begin; i < end; ++i) {
+          simd::Combine(simd::Arithmetic::kMul, {x + i * depth}, {gates + i / pixels * depth},
+                        {copy.data + i * depth, 0, 1, depth});
+        }
+      });
+      return Multiply(ctx.pool(),
+                      {{copy.data, depth, depth}, images * pixels, weights, epilogue, y, maps});
+    }
+    const int64_t panels = weights.panels();
+    ctx.pool().ForRanges(images * panels, depth * weights.panel_width,
+                         [&](int64_t begin, int64_t end) {
+                           for (int64_t i = begin; i < end; ++i) {
+                             const int64_t p = i % panels, width = weights.Stride(p);
+                             simd::Combine(simd::Arithmetic::kMul, {weights.Panel(p), width},
+                                           {gates + i / panels * depth, 1, true},
+                                           {copy.Item(i / panels).Panel(p), width, depth, width});
+                           }
+                         });
+    Multiply(ctx.pool(), images, [&](int64_t image) {
+      const int64_t first = image * pixels;
+      MatrixProduct product = {{x + first * depth, depth, depth},
+                               pixels,
+                               copy.Item(image),
+                               epilogue,
+                               y + first * maps,
+                               maps};
+      if (epilogue.addend) product.epilogue.addend += first * maps;
+      return product;
+    });
+  }
+
+  // A depthwise convolution of a volume. Images have a kernel of their own.
+  void ConvolveEachChannel(const simd::Rows& windows, Tensor& y, ThreadPool& pool) const {
+    const int64_t maps = y.shape().back(), taps = std::ssize(tap_rows_);
+    pool.ForRanges(y.size() / maps, maps * taps, [&](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        float* pixel = y.data<float>() + i * maps;
+        simd::SumProducts(windows.data + (windows.offsets ? windows.offsets[i] : i * maps),
+                          windows.taps.data(), by_tap_.data(), tap_rows_.data(), taps, bias_.data(),
+                          pixel, maps);
+        simd::Activate(op_.activation, {pixel}, {pixel, 0, 1, maps});
+      }
+    });
+  }
+
   // The first group's window for each output pixel.
   simd::Rows Windows(KernelContext& ctx, const ops::WindowGeometry& geometry) const {
     const Tensor& x = ctx.Input(FusedConv::kX);
@@ -136,10 +223,14 @@ class ConvKernel final : public Kernel {
   Shape kernel_;
   PackedWeights weights_;
   std::vector<float> bias_;
+  std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].
+  std::vector<int64_t> tap_rows_;
 };
 
 std::unique_ptr<Kernel> MakeConv(const Request& request) {
-  return request.op.As<FusedConv>()->depthwise ? nullptr : std::make_unique<ConvKernel>(request);
+  const bool is_flat = request.constants[FusedConv::kWeights]->dims.size() <= 4;
+  if (request.op.As<FusedConv>()->depthwise && is_flat) return nullptr;
+  return std::make_unique<ConvKernel>(request);
 }
 SARD_TUNED_KERNEL(FusedConv, MakeConv);
 

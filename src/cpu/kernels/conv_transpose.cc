@@ -1,5 +1,5 @@
 // A matrix product gives what each input pixel adds at each tap, and then each output pixel
-// collects its share.
+// collects its share. A depthwise one needs no product, and collects from the input itself.
 #include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
@@ -17,66 +17,114 @@ void ForEachSource(const WindowAxis& axis, int64_t output, const Visit& visit) {
   for (int64_t input = std::min(position / axis.stride, axis.input - 1); input >= 0; --input) {
     const int64_t distance = position - input * axis.stride;
     if (distance >= axis.span()) return;
-    if (distance % axis.dilation == 0) visit(input, distance / axis.dilation);
+    if (axis.dilation == 1) {
+      visit(input, distance);
+    } else if (distance % axis.dilation == 0) {
+      visit(input, distance / axis.dilation);
+    }
   }
+}
+
+// Input pixels, and the taps by which they land on one output pixel or line.
+struct Sources {
+  void Add(int64_t pixel, int64_t tap) {
+    pixels[count] = pixel;
+    taps[count++] = tap;
+  }
+
+  int64_t* pixels;
+  int64_t* taps;
+  int64_t count = 0;
+};
+
+// Adds the sources of a line, which is a position on all axes but the last.
+void ListSources(const ops::WindowGeometry& geometry, const Shape& line, Sources& sources,
+                 int axis = 0, int64_t pixel = 0, int64_t tap = 0) {
+  const WindowAxis along = AxisOf(geometry, axis);
+  if (axis == line.rank()) return sources.Add(pixel * along.input, tap * along.kernel);
+  ForEachSource(along, line[axis], [&](int64_t input, int64_t own_tap) {
+    ListSources(geometry, line, sources, axis + 1, pixel * along.input + input,
+                tap * along.kernel + own_tap);
+  });
 }
 
 class ConvTransposeKernel final : public Kernel {
  public:
   explicit ConvTransposeKernel(const Request& request)
-      : op_(request.op.As<FusedConvTranspose>()->op), weight_shape_(request.constants[1]->dims) {
-    const int64_t channels = weight_shape_[0], maps = weight_shape_[1];
-    const int64_t taps = weight_shape_.Product(2, weight_shape_.rank());
-    // From [channels, maps, taps] to [channels, taps, maps].
+      : op_(request.op.As<FusedConvTranspose>()->op),
+        weight_shape_(request.constants[1]->dims),
+        depth_(weight_shape_[0] / op_.group),
+        maps_(weight_shape_[1]),
+        taps_(weight_shape_.Product(2, weight_shape_.rank())) {
     const Bytes& source = request.constants[1]->data;
-    Tensor turned(kFloat32, {channels, taps * maps});
-    for (int64_t at = 0; at < turned.size(); at += taps * maps) {
-      simd::Transpose(source.data() + at * sizeof(float), taps,
-                      {turned.data<float>() + at, maps, taps, maps});
+    bias_ = PackBias(ConstantInput(request, 2), op_.group * maps_);
+    if (IsDepthwise()) {
+      by_tap_.resize(taps_ * op_.group);
+      simd::Transpose(source.data(), taps_, {by_tap_.data(), op_.group, taps_, op_.group});
+      return;
     }
-    source.ReleasePages();
-    weights_ =
-        PackedWeights::FromRows(StoredTensor(turned).data, channels, taps * maps, request.pool);
-    bias_ = PackBias(ConstantInput(request, 2), maps);
-    ones_.assign(taps + 1, 1.0F);
+    // From [channels, maps, taps] to [channels, taps, maps].
+    const int64_t row = taps_ * maps_;
+    Tensor turned(kFloat32, {depth_, row});
+    for (int64_t group = 0; group < op_.group; ++group) {
+      for (int64_t c = 0; c < depth_; ++c) {
+        simd::Transpose(source.data() + (group * depth_ + c) * row * sizeof(float), taps_,
+                        {turned.data<float>() + c * row, maps_, taps_, maps_});
+      }
+      if (group + 1 == op_.group) source.ReleasePages();
+      weights_.push_back(
+          PackedWeights::FromRows(StoredTensor(turned).data, depth_, row, request.pool));
+    }
+    ones_.assign(taps_ + 1, 1.0F);
   }
 
   void Run(KernelContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
     Shape channels_first = {x.shape()[0], x.shape().back()};
     for (const int64_t size : ImageSizes(x.shape())) channels_first.push_back(size);
-    const Window2D window(op_.Resolve(channels_first, weight_shape_));
-    const WindowAxis &down = window.y, &along = window.x;
-    const Matrix& matrix = weights_.matrix();
-    const int64_t maps = weight_shape_[1], pixels = down.input * along.input,
-                  outputs = down.output * along.output;
+    const ops::WindowGeometry geometry = op_.Resolve(channels_first, weight_shape_);
+    const WindowAxis along = AxisOf(geometry, geometry.rank() - 1);
+    const Shape lines = geometry.output.Slice(0, geometry.rank() - 1);
+    const int64_t pixels = geometry.input.NumElements(), outputs = geometry.output.NumElements();
+    const int64_t channels = op_.group * depth_, maps = op_.group * maps_;
+    // The floats between the shares of neighbouring pixels, and of neighbouring taps.
+    const int64_t pixel_step = IsDepthwise() ? maps : taps_ * maps,
+                  tap_step = IsDepthwise() ? maps : maps_;
 
     constexpr int64_t kPixelsInATask = 64;
     ScratchLayout scratch;
-    const auto shares = scratch.Reserve(CheckedMul(pixels, matrix.columns));
-    const auto terms = scratch.Reserve<const float*>(std::ssize(ones_), ctx.pool().threads());
+    const auto shares = scratch.Reserve(IsDepthwise() ? 0 : CheckedMul(pixels, pixel_step));
+    const auto lists = scratch.Reserve<int64_t>(4 * taps_, ctx.pool().threads());
+    const auto terms = scratch.Reserve<const float*>(taps_ + 1, ctx.pool().threads());
     scratch.Allocate(ctx);
     for (int64_t image = 0; image < x.shape()[0]; ++image) {
-      Multiply(ctx.pool(),
-               {.a = {x.data<float>() + image * pixels * matrix.depth, matrix.depth, matrix.depth},
-                .rows = pixels,
-                .b = matrix,
-                .c = scratch.Get(shares),
-                .c_stride = matrix.columns});
+      const float* source = x.data<float>() + image * pixels * channels;
+      if (!IsDepthwise()) {
+        Multiply(ctx.pool(), op_.group, [&](int64_t group) {
+          return MatrixProduct{.a = {source + group * depth_, channels, depth_},
+                               .rows = pixels,
+                               .b = weights_[group].matrix(),
+                               .c = scratch.Get(shares) + group * taps_ * maps_,
+                               .c_stride = pixel_step};
+        });
+        source = scratch.Get(shares);
+      }
       float* y = ctx.Output(0).data<float>() + image * outputs * maps;
       ctx.pool().For(DivideUp(outputs, kPixelsInATask), [&](int64_t task, int thread) {
-        const float** rows = scratch.Get(terms, thread);
-        rows[0] = bias_.data();
-        for (int64_t at = task * kPixelsInATask;
-             at < std::min((task + 1) * kPixelsInATask, outputs); ++at) {
-          int64_t count = 1;
-          ForEachSource(down, at / along.output, [&](int64_t row, int64_t tap_y) {
-            ForEachSource(along, at % along.output, [&](int64_t column, int64_t tap_x) {
-              rows[count++] = scratch.Get(shares) + (row * along.input + column) * matrix.columns +
-                              (tap_y * along.kernel + tap_x) * maps;
+        int64_t* list = scratch.Get(lists, thread);
+        const int64_t end = std::min((task + 1) * kPixelsInATask, outputs);
+        for (int64_t at = task * kPixelsInATask; at < end;) {
+          Sources line = {list, list + taps_};
+          ListSources(geometry, IndexAt(at / along.output, lines), line);
+          for (int64_t column = at % along.output; column < along.output && at < end;
+               ++column, ++at) {
+            Sources offsets = {list + 2 * taps_, list + 3 * taps_};
+            ForEachSource(along, column, [&](int64_t input, int64_t tap) {
+              for (int64_t i = 0; i < line.count; ++i)
+                offsets.Add((line.pixels[i] + input) * pixel_step, (line.taps[i] + tap) * tap_step);
             });
-          });
-          simd::BlendRows(rows, ones_.data(), count, y + at * maps, maps);
+            Collect(source, offsets, scratch.Get(terms, thread), y + at * maps);
+          }
         }
       });
     }
@@ -85,9 +133,26 @@ class ConvTransposeKernel final : public Kernel {
   bool Consumes(int input) const override { return input > 0; }
 
  private:
+  bool IsDepthwise() const { return depth_ == 1 && maps_ == 1; }
+
+  void Collect(const float* source, const Sources& offsets, const float** rows, float* y) const {
+    if (IsDepthwise()) {
+      return simd::SumProducts(source, offsets.pixels, by_tap_.data(), offsets.taps, offsets.count,
+                               bias_.data(), y, op_.group);
+    }
+    for (int64_t group = 0; group < op_.group; ++group, source += taps_ * maps_) {
+      rows[0] = &bias_[group * maps_];
+      for (int64_t i = 0; i < offsets.count; ++i)
+        rows[i + 1] = source + offsets.pixels[i] + offsets.taps[i];
+      simd::BlendRows(rows, ones_.data(), offsets.count + 1, y + group * maps_, maps_);
+    }
+  }
+
   const ops::ConvTranspose& op_;
   Shape weight_shape_;
-  PackedWeights weights_;
+  int64_t depth_, maps_, taps_;  // Of each group.
+  std::vector<PackedWeights> weights_;
+  std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].
   std::vector<float> bias_;
   std::vector<float> ones_;
 };

@@ -155,8 +155,9 @@ class DepthwiseKernel final : public Kernel {
 };
 
 std::unique_ptr<Kernel> MakeDepthwise(const Request& request) {
-  return request.op.As<FusedConv>()->depthwise ? std::make_unique<DepthwiseKernel>(request)
-                                               : nullptr;
+  const bool is_flat = request.constants[FusedConv::kWeights]->dims.size() <= 4;
+  if (!request.op.As<FusedConv>()->depthwise || !is_flat) return nullptr;
+  return std::make_unique<DepthwiseKernel>(request);
 }
 SARD_TUNED_KERNEL(FusedConv, MakeDepthwise);
 

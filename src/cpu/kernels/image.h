@@ -15,16 +15,18 @@ struct WindowAxis {
   int64_t span() const { return (kernel - 1) * dilation + 1; }
 };
 
-// A window over one or two axes. A signal is an image of one row.
+// An axis before the first is one of size 1.
+inline WindowAxis AxisOf(const ops::WindowGeometry& geometry, int axis) {
+  if (axis < 0) return {};
+  return {geometry.input[axis],   geometry.output[axis],    geometry.kernel[axis],
+          geometry.strides[axis], geometry.dilations[axis], geometry.pads_begin[axis],
+          geometry.pads_end[axis]};
+}
+
+// The last two axes of a window. A signal is an image of one row.
 struct Window2D {
-  explicit Window2D(const ops::WindowGeometry& geometry) {
-    for (int axis = 0; axis < geometry.rank(); ++axis) {
-      (axis == geometry.rank() - 1 ? x : y) = {geometry.input[axis],     geometry.output[axis],
-                                               geometry.kernel[axis],    geometry.strides[axis],
-                                               geometry.dilations[axis], geometry.pads_begin[axis],
-                                               geometry.pads_end[axis]};
-    }
-  }
+  explicit Window2D(const ops::WindowGeometry& geometry)
+      : y(AxisOf(geometry, geometry.rank() - 2)), x(AxisOf(geometry, geometry.rank() - 1)) {}
 
   WindowAxis y, x;
 };

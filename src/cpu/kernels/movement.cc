@@ -3,9 +3,11 @@
 
 #include <cstring>
 
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/tuned.h"
+#include "cpu/layout_ops.h"
 #include "ops/indexing.h"
+#include "ops/padded_axis.h"
+#include "ops/rearrange.h"
 #include "simd/gemm.h"
 #include "tensor/convert.h"
 
@@ -56,25 +58,83 @@ void TransposeFloats(const Tensor& x, const ops::StridedView& view, int inner, T
       });
 }
 
-void CopyView(const Tensor& x, const ops::StridedView& given, Tensor& y, ThreadPool& pool) {
-  if (y.size() == 0) return;
-  const ops::StridedView view = Simplified(given);
-  const auto width = static_cast<int64_t>(ElementSize(x.type()));
-  const int inner = static_cast<int>(std::find(view.strides.begin(), view.strides.end(), 1) -
-                                     view.strides.begin());
-  if (width == sizeof(float) && inner < view.extent.rank() - 1 && view.strides.back() > 1) {
-    return TransposeFloats(x, view, inner, y, pool);
+// Runs of bytes, which are copied one after another from places in a source.
+struct Runs {
+  const int64_t* offsets;  // In bytes.
+  int64_t count;
+  int64_t bytes;
+};
+
+template <int kBytes>
+void CopyRunsOf(const Runs& runs, const std::byte* x, int64_t step, int64_t repeats, std::byte* y) {
+  const int64_t* offsets = runs.offsets;
+  const int64_t count = runs.count, bytes = kBytes > 0 ? kBytes : runs.bytes;
+  for (int64_t i = 0; i < repeats; ++i, x += step) {
+    for (int64_t k = 0; k < count; ++k, y += bytes) std::memcpy(y, x + offsets[k], bytes);
   }
-  const int64_t slab = y.size() / view.extent[0];
-  pool.ForRanges(view.extent[0], slab, [&](int64_t begin, int64_t end) {
-    Shape extent = view.extent;
-    extent[0] = end - begin;
-    Tensor part = Tensor::View(y.type(), extent, y.bytes() + begin * slab * width);
-    CopyStrided(x, view.offset + begin * view.strides[0], extent, view.strides, part);
+}
+
+// Copies the runs `repeats` times, each from `step` bytes further on.
+void CopyRuns(const Runs& runs, const std::byte* x, int64_t step, int64_t repeats, std::byte* y) {
+  switch (runs.bytes) {
+    case 1: return CopyRunsOf<1>(runs, x, step, repeats, y);
+    case 2: return CopyRunsOf<2>(runs, x, step, repeats, y);
+    case 4: return CopyRunsOf<4>(runs, x, step, repeats, y);
+    case 8: return CopyRunsOf<8>(runs, x, step, repeats, y);
+    default: return CopyRunsOf<0>(runs, x, step, repeats, y);
+  }
+}
+
+constexpr int64_t kMostRuns = 512;
+
+// The innermost axes become a table of offsets, so that short ones cost no more than long ones.
+void CopyByTable(const Tensor& x, const ops::StridedView& view, Tensor& y, ThreadPool& pool) {
+  const auto width = static_cast<int64_t>(ElementSize(x.type()));
+  int64_t offsets[kMostRuns];
+  offsets[0] = 0;
+  Runs runs = {offsets, 1, width};
+  int axis = view.extent.rank() - 1;
+  const bool contiguous = view.strides[axis] == 1;
+  const std::byte* source = x.bytes() + view.offset * width;
+  if (contiguous && axis == 0) {
+    return pool.ForRanges(y.size(), 1, [&](int64_t begin, int64_t end) {
+      std::memcpy(y.bytes() + begin * width, source + begin * width, (end - begin) * width);
+    });
+  }
+  if (contiguous) runs.bytes *= view.extent[axis--];
+  constexpr int64_t kLongRun = 256;
+  for (; axis > 0 && runs.bytes < kLongRun && runs.count * view.extent[axis] <= kMostRuns; --axis) {
+    for (int64_t i = runs.count; i < runs.count * view.extent[axis]; ++i)
+      offsets[i] = offsets[i - runs.count] + view.strides[axis] * width;
+    runs.count *= view.extent[axis];
+  }
+  const Shape lines = view.extent.Slice(0, axis);
+  const int64_t length = view.extent[axis], step = view.strides[axis] * width,
+                item = runs.count * runs.bytes;
+  pool.ForRanges(lines.NumElements() * length, item / width, [&](int64_t begin, int64_t end) {
+    Shape index = IndexAt(begin / length, lines);
+    for (int64_t at = begin, first = begin % length; at < end; first = 0, NextIndex(index, lines)) {
+      const int64_t count = std::min(length - first, end - at);
+      CopyRuns(runs, source + Offset(index, view.strides) * width + first * step, step, count,
+               y.bytes() + at * item);
+      at += count;
+    }
   });
 }
 
-void RunTranspose(const ops::Transpose& op, KernelContext& ctx) {
+void CopyView(const Tensor& x, const ops::StridedView& given, Tensor& y, ThreadPool& pool) {
+  if (y.size() == 0) return;
+  const ops::StridedView view = Simplified(given);
+  const int inner = static_cast<int>(std::find(view.strides.begin(), view.strides.end(), 1) -
+                                     view.strides.begin());
+  const bool transposes = ElementSize(x.type()) == sizeof(float) &&
+                          inner < view.extent.rank() - 1 && view.strides.back() > 1 &&
+                          view.extent[inner] * view.extent.back() > kMostRuns;
+  transposes ? TransposeFloats(x, view, inner, y, pool) : CopyByTable(x, view, y, pool);
+}
+
+template <class Op>
+void RunView(const Op& op, KernelContext& ctx) {
   CopyView(ctx.Input(0), op.View(ctx.Input(0).shape()), ctx.Output(0), ctx.pool());
 }
 
@@ -92,9 +152,55 @@ void RunSlice(const ops::Slice& op, KernelContext& ctx) {
            ctx.Output(0), ctx.pool());
 }
 
-void RunExpand(const ops::Expand&, KernelContext& ctx) {
-  CopyView(ctx.Input(0), ops::Expand::View(ctx.Input(0).shape(), ctx.Output(0).shape()),
-           ctx.Output(0), ctx.pool());
+template <class Op>
+void RunRepetition(const Op&, KernelContext& ctx) {
+  CopyView(ctx.Input(0), Op::View(ctx.Input(0).shape(), ctx.Output(0).shape()), ctx.Output(0),
+           ctx.pool());
+}
+
+// The axes after the last padded one form blocks, and a line is all the blocks along that axis.
+void RunPad(const ops::Pad& op, KernelContext& ctx) {
+  const Tensor& input = ctx.Input(0);
+  const Shape &from = input.shape(), &to = ctx.Output(0).shape();
+  const ops::Pad::Amounts amounts =
+      op.AmountsFor(input.rank(), ctx.OptionalInput(1), ctx.OptionalInput(3));
+  int last = input.rank() - 1;
+  while (last >= 0 && amounts.before[last] == 0 && amounts.after[last] == 0) --last;
+  if (last < 0) return CopyElements(input, 0, ctx.Output(0), 0, input.size());
+  const auto padded = [&](int axis) {
+    return ops::PaddedAxis(from[axis], amounts.before[axis], amounts.after[axis]);
+  };
+  const bool given = op.mode == ops::Pad::Mode::kConstant && ctx.HasInput(2);
+  const float value = given ? ctx.Input(2).At<float>(0) : op.value;
+  const float* x = input.data<float>();
+  float* y = ctx.Output(0).data<float>();
+  const Shape strides = from.Strides(), lines = to.Slice(0, last);
+  const int64_t block = strides[last], length = to[last];
+  const ops::PaddedAxis along = padded(last);
+  ctx.pool().ForRanges(lines.NumElements() * length, block, [&](int64_t begin, int64_t end) {
+    Shape index = IndexAt(begin / length, lines);
+    for (int64_t at = begin, i = begin % length; at < end; i = 0, NextIndex(index, lines)) {
+      int64_t start = along.kept > 0 ? 0 : -1;
+      for (int axis = 0; axis < last && start >= 0; ++axis) {
+        const int64_t position = padded(axis).Source(index[axis], op.mode);
+        start = position < 0 ? -1 : start + position * strides[axis];
+      }
+      while (i < length && at < end) {
+        const int64_t source = start < 0 ? -1 : along.Source(i, op.mode);
+        const int64_t kept_end = along.border + along.kept;
+        const int64_t stop = start < 0                           ? length
+                             : i >= along.border && i < kept_end ? kept_end
+                             : source >= 0                       ? i + 1
+                             : i < along.border                  ? along.border
+                                                                 : length;
+        const int64_t count = std::min({stop - i, length - i, end - at});
+        source < 0 ? std::fill_n(y + at * block, count * block, value)
+                   : std::copy_n(x + start + source * block, count * block, y + at * block);
+        i += count;
+        at += count;
+      }
+    }
+  });
 }
 
 void RunSplit(const ops::Split& op, KernelContext& ctx) {
@@ -148,22 +254,27 @@ class GatherKernel final : public Kernel {
         table_.empty() ? x.bytes() : reinterpret_cast<const std::byte*>(table_.data());
     const int64_t row_bytes = split.inner * static_cast<int64_t>(ElementSize(x.type()));
     std::byte* y = ctx.Output(0).bytes();
-    ctx.pool().ForRanges(
-        split.outer * indices.size(), split.inner + 8, [&](int64_t begin, int64_t end) {
-          for (int64_t row = begin; row < end; ++row) {
-            const int64_t at = row % indices.size();
-            const int64_t index = indices.type() == kInt64 ? indices.data<int64_t>()[at]
-                                                           : indices.data<int32_t>()[at];
-            if (index < -split.length || index >= split.length) {
-              Fail<RunError>(
-                  "index {} is out of range for axis {} of shape {}. Use an index from {} to {}.",
-                  index, axis_, x.shape(), -split.length, split.length - 1);
-            }
-            const int64_t source =
-                row / indices.size() * split.length + (index < 0 ? index + split.length : index);
-            std::memcpy(y + row * row_bytes, table + source * row_bytes, row_bytes);
-          }
-        });
+    const int64_t count = indices.size();
+    auto* offsets = reinterpret_cast<int64_t*>(ctx.Scratch(count * sizeof(int64_t)));
+    ConvertElements(indices.type(), indices.bytes(), kInt64, offsets, count);
+    for (int64_t& index : std::span(offsets, count)) {
+      if (index < -split.length || index >= split.length) {
+        Fail<RunError>(
+            "index {} is out of range for axis {} of shape {}. Use an index from {} to {}.", index,
+            axis_, x.shape(), -split.length, split.length - 1);
+      }
+      index = (index < 0 ? index + split.length : index) * row_bytes;
+    }
+    const int64_t step = split.length * row_bytes;
+    ctx.pool().ForRanges(split.outer * count, split.inner, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end;) {
+        const int64_t first = row % count, size = std::min(count - first, end - row);
+        const int64_t repeats = size == count ? (end - row) / count : 1;
+        CopyRuns({offsets + first, size, row_bytes}, table + row / count * step, step, repeats,
+                 y + row * row_bytes);
+        row += size * repeats;
+      }
+    });
   }
   std::string_view name() const override { return "gather"; }
   bool Consumes(int input) const override { return input == 0 && !table_.empty(); }
@@ -186,10 +297,28 @@ bool RegisterCopy() {
 }
 
 [[maybe_unused]] const bool kCopiesAdded =
-    RegisterCopy<ops::Transpose, RunTranspose>() &&
-    RegisterCopy<ChannelsFirst, RunChannelsFirst>() && RegisterCopy<ops::Slice, RunSlice>() &&
-    RegisterCopy<ops::Expand, RunExpand>() && RegisterCopy<ops::Split, RunSplit>() &&
+    RegisterCopy<ops::Transpose, RunView<ops::Transpose>>() &&
+    RegisterCopy<ops::DepthToSpace, RunView<ops::DepthToSpace>>() &&
+    RegisterCopy<ops::SpaceToDepth, RunView<ops::SpaceToDepth>>() &&
+    RegisterCopy<Shuffle, RunView<Shuffle>>() && RegisterCopy<ChannelsFirst, RunChannelsFirst>() &&
+    RegisterCopy<ops::Slice, RunSlice>() &&
+    RegisterCopy<ops::Expand, RunRepetition<ops::Expand>>() &&
+    RegisterCopy<ops::Tile, RunRepetition<ops::Tile>>() && RegisterCopy<ops::Split, RunSplit>() &&
     RegisterCopy<ops::Concat, RunConcat>();
+
+// A plan shares a view's elements, but asks for a reference kernel all the same.
+void RunTurnedReshape(const TurnedReshape&, KernelContext& ctx) {
+  CopyElements(ctx.Input(0), 0, ctx.Output(0), 0, ctx.Output(0).size());
+}
+[[maybe_unused]] const bool kTurnedReshapeAdded =
+    kernel::Register(kernel::Tier::kReference, typeid(TurnedReshape), [](const Request& request) {
+      return MakePlain<TurnedReshape, RunTurnedReshape>(request, "view");
+    });
+
+std::unique_ptr<Kernel> MakePad(const Request& request) {
+  return TakesFloat32(request) ? MakePlain<ops::Pad, RunPad>(request, "copy") : nullptr;
+}
+SARD_TUNED_KERNEL(ops::Pad, MakePad);
 
 std::unique_ptr<Kernel> MakeGather(const Request& request) {
   return MovesBytes(request) ? std::make_unique<GatherKernel>(request) : nullptr;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "cpu/kernels/tuned.h"
+#include "cpu/layout_ops.h"
 #include "ops/softmax.h"
 #include "simd/elementwise.h"
 #include "simd/gemm.h"
@@ -102,6 +103,56 @@ void RunInstanceNormalization(const ops::InstanceNormalization& op, KernelContex
 void RunGroupNormalization(const ops::GroupNormalization& op, KernelContext& ctx) {
   NormalizeGroups(ctx, op.num_groups, op.epsilon);
 }
+
+// Each piece of an image is small enough to be read twice from the cache. The pieces' moments are
+// then joined in double.
+void RunGroupMoments(const GroupMoments& op, KernelContext& ctx) {
+  const Shape& shape = ctx.Input(0).shape();
+  const int64_t channels = shape.back(), pixels = ImageSizes(shape).NumElements();
+  const int64_t piece = std::clamp<int64_t>(8192 / channels, 64, 256),
+                pieces = DivideUp(pixels, piece);
+  const auto count_in = [&](int64_t index) { return std::min(piece, pixels - index * piece); };
+  ScratchLayout scratch;
+  const auto parts = scratch.Reserve(2 * channels, shape[0] * pieces);
+  scratch.Allocate(ctx);
+  const float* x = ctx.Input(0).data<float>();
+  ctx.pool().ForRanges(shape[0] * pieces, 2 * piece * channels, [&](int64_t begin, int64_t end) {
+    for (int64_t i = begin; i < end; ++i) {
+      float* part = scratch.Get(parts, i);
+      simd::ChannelMoments(x + (i / pieces * pixels + i % pieces * piece) * channels,
+                           count_in(i % pieces), channels, part, part + channels);
+    }
+  });
+  float *means = ctx.Output(0).data<float>(), *factors = ctx.Output(1).data<float>();
+  const int64_t size = op.group_size, groups = channels / size;
+  ctx.pool().ForRanges(shape[0] * groups, 16 * pieces * size, [&](int64_t begin, int64_t end) {
+    for (int64_t group = begin; group < end; ++group) {
+      const int64_t first = group / groups * pieces, channel = group % groups * size;
+      // Measuring from one of the means keeps the last subtraction from cancelling.
+      const double origin = pieces > 0 ? scratch.Get(parts, first)[channel] : 0;
+      double sum = 0, squares = 0;
+      for (int64_t i = 0; i < pieces; ++i) {
+        const float* part = scratch.Get(parts, first + i) + channel;
+        for (int64_t c = 0; c < size; ++c) {
+          const double distance = part[c] - origin,
+                       weighted = distance * static_cast<double>(count_in(i));
+          sum += weighted;
+          squares += part[channels + c] + weighted * distance;
+        }
+      }
+      const auto count = static_cast<double>(pixels * size);
+      const double shift = sum / count, variance = squares / count - shift * shift;
+      std::fill_n(means + group * size, size, static_cast<float>(origin + shift));
+      std::fill_n(factors + group * size, size,
+                  static_cast<float>(1 / std::sqrt(variance + op.epsilon)));
+    }
+  });
+}
+
+std::unique_ptr<Kernel> MakeGroupMoments(const Request& request) {
+  return MakePlain<GroupMoments, RunGroupMoments>(request, "moments");
+}
+SARD_TUNED_KERNEL(GroupMoments, MakeGroupMoments);
 
 std::unique_ptr<Kernel> MakeSoftmax(const Request& request) {
   if (!TakesFloat32(request) || request.op.As<ops::Softmax>()->kind == ops::Softmax::Kind::kHardmax)

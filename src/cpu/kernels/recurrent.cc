@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
+#include "ref/copier.h"
 #include "sard/cancel.h"
 
 namespace sard::cpu {
@@ -50,7 +51,14 @@ class RecurrentKernel final : public Kernel {
     const auto sums = scratch.Reserve(CheckedMul(steps * batch, gates), directions);
     const auto hiddens = scratch.Reserve(state, directions),
                cells = scratch.Reserve(state, directions);
+    const bool ragged = ctx.HasInput(Op::kLengths);
+    const auto earlier = scratch.Reserve(ragged ? 2 * state : 0, directions);
+    const auto lengths = scratch.Reserve<int64_t>(batch);
     scratch.Allocate(ctx);
+    for (int64_t b = 0; b < batch; ++b) {
+      scratch.Get(lengths)[b] =
+          ragged ? ref::LengthOfSample(ctx.Input(Op::kLengths), b, steps) : steps;
+    }
     Multiply(ctx.pool(), directions, [&](int64_t d) {
       const Matrix w = input_weights_.matrix().Item(d);
       return MatrixProduct{{x.data<float>(), w.depth, w.depth}, steps * batch,        w,
@@ -71,14 +79,26 @@ class RecurrentKernel final : public Kernel {
                            hidden,         cell,
                            batch,          i % 2 == 1,
                            ctx.pool()};
+        float* kept = scratch.Get(earlier, d);
+        if (ragged) std::copy_n(cell, state, std::copy_n(hidden, state, kept));
         RunStep(step);
-        if (ctx.HasOutput(0))
-          std::copy_n(hidden, state, ctx.Output(0).data<float>() + (t * directions + d) * state);
+        float* y =
+            ctx.HasOutput(0) ? ctx.Output(0).data<float>() + (t * directions + d) * state : nullptr;
+        if (y) std::copy_n(hidden, state, y);
+        // A sequence that does not reach this step gives zeros, and gets its state back.
+        for (int64_t b = 0; ragged && b < batch; ++b) {
+          if (t < scratch.Get(lengths)[b]) continue;
+          std::copy_n(kept + b * size_, size_, hidden + b * size_);
+          std::copy_n(kept + state + b * size_, size_, cell + b * size_);
+          if (y) std::fill_n(y + b * size_, size_, 0.0F);
+        }
       }
       for (const auto& [output, source] : {std::pair(1, hidden), std::pair(2, cell)}) {
-        if (!ctx.HasOutput(output)) continue;
-        float* target = ctx.Output(output).data<float>() + d * state;
-        steps > 0 ? std::copy_n(source, state, target) : std::fill_n(target, state, 0.0F);
+        for (int64_t b = 0; ctx.HasOutput(output) && b < batch; ++b) {
+          float* target = ctx.Output(output).data<float>() + d * state + b * size_;
+          scratch.Get(lengths)[b] > 0 ? std::copy_n(source + b * size_, size_, target)
+                                      : std::fill_n(target, size_, 0.0F);
+        }
       }
     });
   }
@@ -184,9 +204,8 @@ std::unique_ptr<Kernel> MakeRecurrent(const Request& request) {
     return request.constants[input] && !request.constants[input]->data.empty();
   };
   if (!TakesFloat32(request) || !op.HasDefaultActivations() || op.clip || op.batch_first ||
-      op.couples_input_forget || node.HasInput(Op::kLengths) || node.HasInput(Op::kPeepholes) ||
-      !is_weight(Op::kW) || !is_weight(Op::kR) ||
-      (node.HasInput(Op::kBias) && !is_weight(Op::kBias))) {
+      op.couples_input_forget || node.HasInput(Op::kPeepholes) || !is_weight(Op::kW) ||
+      !is_weight(Op::kR) || (node.HasInput(Op::kBias) && !is_weight(Op::kBias))) {
     return nullptr;
   }
   return std::make_unique<RecurrentKernel>(request);

@@ -1,6 +1,9 @@
 // Pooling and reductions.
 #include "ops/reduce.h"
 
+#include <cmath>
+#include <utility>
+
 #include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
@@ -27,27 +30,33 @@ struct Overlap {
 void RunPool(const ChannelsLast<ops::Pool>& turned, KernelContext& ctx) {
   const ops::Pool& op = turned.op;
   const Tensor& x = ctx.Input(0);
-  const Window2D window(op.window.Resolve(ImageSizes(x.shape()), op.window.kernel_shape));
-  const WindowAxis &down = window.y, &along = window.x;
+  const ops::WindowGeometry geometry =
+      op.window.Resolve(ImageSizes(x.shape()), op.window.kernel_shape);
+  const WindowAxis deep = AxisOf(geometry, geometry.rank() - 3),
+                   down = AxisOf(geometry, geometry.rank() - 2),
+                   along = AxisOf(geometry, geometry.rank() - 1);
   const int64_t channels = x.shape().back(), pixels = ctx.Output(0).size() / channels;
+  const auto taps = [](const WindowAxis& axis) { return std::min(axis.kernel, axis.input); };
   const bool is_max = op.kind == ops::Pool::Kind::kMax;
   float* y = ctx.Output(0).data<float>();
   ctx.pool().ForRanges(
-      pixels, channels * std::min(down.kernel, down.input) * std::min(along.kernel, along.input),
-      [&](int64_t begin, int64_t end) {
+      pixels, channels * taps(deep) * taps(down) * taps(along), [&](int64_t begin, int64_t end) {
         for (int64_t line = begin / along.output; line * along.output < end; ++line) {
-          const Overlap rows(down, line % down.output);
-          const int64_t start = line * along.output,
-                        top = line / down.output * down.input + rows.first;
+          const int64_t plane = line / down.output, start = line * along.output;
+          const Overlap planes(deep, plane % deep.output), rows(down, line % down.output);
+          const int64_t top =
+              (plane / deep.output * deep.input + planes.first) * down.input + rows.first;
           for (int64_t at = std::max(begin, start); at < std::min(end, start + along.output);
                ++at) {
             const Overlap columns(along, at - start);
-            const int64_t count = op.count_include_pad ? rows.padded_count * columns.padded_count
-                                                       : rows.count * columns.count;
+            const int64_t count = op.count_include_pad ? planes.padded_count * rows.padded_count *
+                                                             columns.padded_count
+                                                       : planes.count * rows.count * columns.count;
             simd::ReduceWindow(
                 is_max ? simd::Reduction::kMax : simd::Reduction::kSum,
                 {x.data<float>() + (top * along.input + columns.first) * channels, rows.count,
-                 down.dilation * along.input * channels, columns.count, along.dilation * channels},
+                 down.dilation * along.input * channels, columns.count, along.dilation * channels,
+                 planes.count, deep.dilation * down.input * along.input * channels},
                 is_max ? 1 : 1 / static_cast<float>(count), y + at * channels, channels);
           }
         }
@@ -120,6 +129,74 @@ class ReduceKernel final : public Kernel {
   bool is_mean_;
   int first_, last_;
 };
+
+// The extreme is found by a vector loop, and then its place by a search. NaN is the extreme.
+void RunArgReduce(const ops::ArgReduce& op, KernelContext& ctx) {
+  const Tensor& input = ctx.Input(0);
+  const AxisSplit split(input.shape(), NormalizeAxis(op.axis, input.rank()));
+  const simd::Reduction reduction = op.largest ? simd::Reduction::kMax : simd::Reduction::kMin;
+  const auto find = [&](const float* row, float extreme) {
+    const int64_t step = op.select_last_index ? -1 : 1;
+    int64_t k = op.select_last_index ? split.length - 1 : 0;
+    while (row[k * split.inner] != extreme && !std::isnan(row[k * split.inner])) k += step;
+    return k;
+  };
+  constexpr int64_t kStrip = 64;
+  const int64_t strips = DivideUp(split.inner, kStrip);
+  const int64_t cost = 4 * split.length * std::min(kStrip, split.inner);
+  ctx.pool().ForRanges(split.outer * strips, cost, [&](int64_t begin, int64_t end) {
+    float extremes[kStrip];
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t outer = task / strips, column = task % strips * kStrip,
+                    count = std::min(kStrip, split.inner - column);
+      const float* x = input.data<float>() + outer * split.length * split.inner + column;
+      if (split.inner == 1) {
+        extremes[0] = simd::ReduceRow(reduction, x, split.length);
+      } else {
+        simd::ReduceWindow(reduction, {x, 1, 0, split.length, split.inner}, 1, extremes, count);
+      }
+      int64_t* y = ctx.Output(0).data<int64_t>() + outer * split.inner + column;
+      for (int64_t i = 0; i < count; ++i) y[i] = find(x + i, extremes[i]);
+    }
+  });
+}
+
+// Totals are doubles, as a long sum of floats drifts.
+void RunCumulativeSum(const ops::Cumulative& op, KernelContext& ctx) {
+  const Tensor& input = ctx.Input(0);
+  const AxisSplit split(input.shape(), NormalizeAxis(ctx.Input(1).At<int64_t>(0), input.rank()));
+  constexpr int64_t kStrip = 64;
+  const int64_t strips = DivideUp(split.inner, kStrip);
+  const int64_t cost = 8 * split.length * std::min(kStrip, split.inner);
+  const float* x = input.data<float>();
+  float* y = ctx.Output(0).data<float>();
+  ctx.pool().ForRanges(split.outer * strips, cost, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t column = task % strips * kStrip, count = std::min(kStrip, split.inner - column);
+      const int64_t start = task / strips * split.length * split.inner + column;
+      double totals[kStrip] = {};
+      for (int64_t k = 0; k < split.length; ++k) {
+        const int64_t at = start + (op.reverse ? split.length - 1 - k : k) * split.inner;
+        for (int64_t i = 0; i < count; ++i) {
+          const double before = std::exchange(totals[i], totals[i] + x[at + i]);
+          y[at + i] = static_cast<float>(op.exclusive ? before : totals[i]);
+        }
+      }
+    }
+  });
+}
+
+std::unique_ptr<Kernel> MakeArgReduce(const Request& request) {
+  if (!TakesFloat32(request)) return nullptr;
+  return MakePlain<ops::ArgReduce, RunArgReduce>(request, "reduction");
+}
+SARD_TUNED_KERNEL(ops::ArgReduce, MakeArgReduce);
+
+std::unique_ptr<Kernel> MakeCumulativeSum(const Request& request) {
+  if (!TakesFloat32(request) || request.op.As<ops::Cumulative>()->multiplies) return nullptr;
+  return MakePlain<ops::Cumulative, RunCumulativeSum>(request, "running sum");
+}
+SARD_TUNED_KERNEL(ops::Cumulative, MakeCumulativeSum);
 
 std::unique_ptr<Kernel> MakePool(const Request& request) {
   return MakePlain<ChannelsLast<ops::Pool>, RunPool>(request, "pooling");

@@ -13,8 +13,9 @@ std::optional<Activation> ActivationOf(const ops::Unary& unary) {
   using Fn = ops::Unary::Fn;
   constexpr std::pair<Fn, Activation::Kind> kKinds[] = {
       {Fn::kAbs, Activation::kAbs},
+      {Fn::kAtan, Activation::kAtan},
       {Fn::kCeil, Activation::kCeil},
-      {Fn::kElu, Activation::kElu},
+      {Fn::kCos, Activation::kCos},
       {Fn::kErf, Activation::kErf},
       {Fn::kExp, Activation::kExp},
       {Fn::kFloor, Activation::kFloor},
@@ -23,13 +24,20 @@ std::optional<Activation> ActivationOf(const ops::Unary& unary) {
       {Fn::kHardSigmoid, Activation::kHardSigmoid},
       {Fn::kHardSwish, Activation::kHardSwish},
       {Fn::kLeakyRelu, Activation::kLeakyRelu},
+      {Fn::kLog, Activation::kLog},
+      {Fn::kMish, Activation::kMish},
       {Fn::kNeg, Activation::kNeg},
       {Fn::kReciprocal, Activation::kReciprocal},
+      {Fn::kSelu, Activation::kElu},
       {Fn::kSigmoid, Activation::kSigmoid},
+      {Fn::kSin, Activation::kSin},
+      {Fn::kSoftplus, Activation::kSoftplus},
+      {Fn::kSoftsign, Activation::kSoftsign},
       {Fn::kSqrt, Activation::kSqrt},
       {Fn::kSwish, Activation::kSwish},
       {Fn::kTanh, Activation::kTanh}};
   if (unary.fn == Fn::kRelu) return Activation{Activation::kClamp, 0, INFINITY};
+  if (unary.fn == Fn::kElu) return Activation{Activation::kElu, unary.alpha, 1};
   for (const auto& [fn, kind] : kKinds) {
     if (fn == unary.fn) return Activation{kind, unary.alpha, unary.beta};
   }
@@ -89,6 +97,17 @@ struct Draft {
   std::vector<std::string> inputs;
 };
 
+// Adds nothing unless a few products, a root and a reciprocal make the power.
+void AddPower(Draft& draft, int x, double power) {
+  const double size = std::abs(power);
+  if (size != 0.5 && size != 1 && size != 2 && size != 3 && size != 4) return;
+  if (size == 0.5) x = draft.Add({.a = x, .activation = {Activation::kSqrt}});
+  if (power < 0) x = draft.Add({.a = x, .activation = {Activation::kReciprocal}});
+  if (size < 2) return;
+  const int square = draft.Add({x, x, Arithmetic::kMul});
+  if (size > 2) draft.Add({square, size == 3 ? x : square, Arithmetic::kMul});
+}
+
 std::optional<Patch> StartChain(const GraphView& graph, const Node& root) {
   if (!root.HasInput(0) || !root.HasOutput(0) || !IsFloat32(graph, root.inputs[0]))
     return std::nullopt;
@@ -101,10 +120,7 @@ std::optional<Patch> StartChain(const GraphView& graph, const Node& root) {
     draft.Add({x, draft.Input(root.inputs[1]), *ArithmeticOf(binary->fn)});
   } else if (binary && binary->fn == ops::Binary::Fn::kPow &&
              graph.Type(root.inputs[1]).rank() <= graph.Type(root.inputs[0]).rank()) {
-    const std::optional<double> power = graph.Scalar(root.inputs[1]);
-    if (power != 2 && power != 3) return std::nullopt;
-    const int square = draft.Add({x, x, Arithmetic::kMul});
-    if (power == 3) draft.Add({square, x, Arithmetic::kMul});
+    AddPower(draft, x, graph.Scalar(root.inputs[1]).value_or(0));
   } else if (const auto variadic = graph.Match<ops::Variadic>(&root);
              variadic && variadic->fn != ops::Variadic::Fn::kMean &&
              root.inputs.size() <= Chain::kMaxInputs) {

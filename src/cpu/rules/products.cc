@@ -103,21 +103,53 @@ std::optional<Patch> FuseEpilogue(const GraphView& graph, const Node& root) {
   return std::nullopt;
 }
 
+// Whether it is a plain matrix product over the channels.
+bool IsPointwise(const GraphView& graph, const passes::Matched<FusedConv>& conv) {
+  if (conv->conv.group != 1 || conv.node->HasInput(FusedConv::kGate)) return false;
+  const ValueType& weights = graph.Type(conv.input(FusedConv::kWeights));
+  const ops::Window& window = conv->conv.window;
+  for (int axis = 0; axis < weights.rank() - 2; ++axis) {
+    if (!weights.dim(axis + 2).Is(1) || window.stride(axis) != 1 || window.pad_begin(axis) != 0 ||
+        window.pad_end(axis) != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// The multiplication that ends a squeeze-and-excitation block.
+std::optional<Patch> FuseGate(const GraphView& graph, const Node& root) {
+  const auto conv = graph.Match<FusedConv>(&root);
+  if (!conv || !IsPointwise(graph, conv)) return std::nullopt;
+  const auto gated = passes::AsBinary(graph, passes::SoleProducer(graph, conv.input(FusedConv::kX)),
+                                      ops::Binary::Fn::kMul);
+  if (!gated || graph.Type(gated.output()).rank() < 3) return std::nullopt;
+  Dims gates = graph.Type(gated.output()).dims();
+  std::fill(gates.begin() + 1, gates.end() - 1, 1);
+  for (int side = 0; side < 2; ++side) {
+    if (!passes::SameDims(graph.Type(gated.input(side)), graph.Type(gated.output())) ||
+        graph.Type(gated.input(1 - side)).dims() != gates) {
+      continue;
+    }
+    std::vector<std::string> inputs = root.inputs;
+    inputs.resize(FusedConv::kNumInputs);
+    inputs[FusedConv::kX] = gated.input(side);
+    inputs[FusedConv::kGate] = gated.input(1 - side);
+    Patch patch("fuse a gate into a 1x1 convolution");
+    patch.Replace(root.outputs[0], Emit(patch, "Conv", *conv.op, std::move(inputs)));
+    return patch;
+  }
+  return std::nullopt;
+}
+
 std::optional<Patch> FuseExpansion(const GraphView& graph, const Node& root) {
   const auto depthwise = graph.Match<FusedConv>(&root);
   if (!depthwise || !depthwise->depthwise || depthwise->expansion) return std::nullopt;
   const auto expand = graph.SoleProducerAs<FusedConv>(root.inputs[0]);
-  if (!expand || expand->depthwise || expand->conv.group != 1 ||
-      expand.node->HasInput(FusedConv::kAddend)) {
+  // The kernel for volumes expands nothing.
+  if (!expand || !IsPointwise(graph, expand) || expand.node->HasInput(FusedConv::kAddend) ||
+      graph.Type(expand.input(FusedConv::kWeights)).rank() > 4) {
     return std::nullopt;
-  }
-  const ValueType& weights = graph.Type(expand.input(FusedConv::kWeights));
-  const ops::Window& window = expand->conv.window;
-  for (int axis = 0; axis < weights.rank() - 2; ++axis) {
-    if (!weights.dim(axis + 2).Is(1) || window.stride(axis) != 1 || window.pad_begin(axis) != 0 ||
-        window.pad_end(axis) != 0) {
-      return std::nullopt;
-    }
   }
   FusedConv fused = *depthwise.op;
   fused.expansion = expand->activation;
@@ -140,7 +172,7 @@ void AddProductRules(passes::Rules& rules) {
 }
 
 void AddEpilogueRules(passes::Rules& rules) {
-  rules.insert(rules.end(), {FuseEpilogue<FusedGemm>, FuseEpilogue<FusedConv>});
+  rules.insert(rules.end(), {FuseEpilogue<FusedGemm>, FuseEpilogue<FusedConv>, FuseGate});
 }
 
 void AddExpansionRule(passes::Rules& rules) { rules.emplace_back(FuseExpansion); }

@@ -96,6 +96,10 @@ std::optional<Activation> MatchGate(const GraphView& graph, const std::string& x
     if (line.base != x || line.offset != 0) return std::nullopt;
     return Activation{"Swish", 24, x, {{"alpha", line.slope}}};
   }
+  if (gate.slope == 1 && AsUnary(graph, node, Fn::kTanh)) {
+    const auto softplus = AsUnary(graph, SoleProducer(graph, node->inputs[0]), Fn::kSoftplus);
+    if (softplus && softplus.input(0) == x) return Activation{"Mish", 18, x};
+  }
   const std::optional<Line> ramp = RampOf(graph, node, gate.slope, type);
   if (ramp && ramp->base == x && RoundsTo(ramp->slope, 1.0 / 6, type) &&
       RoundsTo(ramp->offset, 0.5, type)) {

@@ -135,7 +135,7 @@ bool Narrow(Cut& first, const Cut& second) {
 std::optional<Patch> MergeSlices(const GraphView& graph, const Node& root) {
   const auto outer = graph.Match<ops::Slice>(&root);
   if (!outer) return std::nullopt;
-  const auto inner = graph.SoleProducerAs<ops::Slice>(outer.input(0));
+  const auto inner = graph.ProducerAs<ops::Slice>(outer.input(0));
   if (!inner) return std::nullopt;
   std::optional<std::vector<Cut>> cuts = CutsOf(graph, inner);
   const std::optional<std::vector<Cut>> later = CutsOf(graph, outer);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ops/cast.h"
+#include "ops/generators.h"
 #include "ops/movement.h"
 #include "ops/pool.h"
 #include "ops/random.h"
@@ -77,11 +78,17 @@ std::optional<double> NeutralOperand(Fn fn, int side) {
   return std::nullopt;
 }
 
+// The number that fills a value, even one whose shape only a run knows.
+std::optional<double> FillOf(const GraphView& graph, const std::string& value) {
+  const auto filled = graph.ProducerAs<ops::ConstantOfShape>(value);
+  return filled ? filled->value.At<double>(0) : UniformValue(graph, value);
+}
+
 std::optional<Patch> RemoveNeutralOperation(const GraphView& graph, const Node& root) {
   const auto binary = graph.Match<ops::Binary>(&root);
   for (int side = 0; binary && side < 2; ++side) {
     const std::optional<double> neutral = NeutralOperand(binary->fn, side);
-    if (!neutral || UniformValue(graph, binary.input(side)) != neutral) continue;
+    if (!neutral || FillOf(graph, binary.input(side)) != neutral) continue;
     const std::string& other = binary.input(1 - side);
     if (graph.Type(binary.input(side)).rank() == 0 ||
         SameDims(graph.Type(other), graph.Type(binary.output()))) {

@@ -1,4 +1,4 @@
-// Recognising LayerNormalization, RMSNormalization and Softmax that an exporter has spelled out.
+// Recognising normalisations and Softmax that an exporter has spelled out.
 // A normalisation is first fused with a scale of ones, and then takes in the Mul and Add after it.
 #include "ops/normalization.h"
 
@@ -102,6 +102,10 @@ std::optional<Reduction> CentreOf(const GraphView& graph, const Reduction& squar
   return mean && mean->first == squares.first && mean->last == squares.last ? mean : std::nullopt;
 }
 
+std::string AddFilled(Patch& patch, const Shape& shape, float value, ElementType type) {
+  return patch.Constant(Tensor::Of(shape, std::vector<float>(shape.NumElements(), value), type));
+}
+
 // The root is the normalised input, times `factors`, plus `bias` if there is one.
 std::optional<Patch> Normalize(const GraphView& graph, const Node& root, const RootMeanSquare& rms,
                                const std::vector<std::string>& factors, const std::string& bias,
@@ -109,21 +113,29 @@ std::optional<Patch> Normalize(const GraphView& graph, const Node& root, const R
   const std::optional<Reduction> centre = CentreOf(graph, rms.squares);
   const std::string& input = centre ? centre->input : rms.squares.input;
   const ValueType& type = graph.Type(input);
-  const std::optional<std::string> domain = DomainFor(centre ? 17 : 23, graph, options);
-  if (!domain || !IsFusible(type.element_type()) || type.rank() != rms.squares.last) {
-    return std::nullopt;
-  }
-  const std::optional<Shape> row =
+  if (!IsFusible(type.element_type()) || type.rank() != rms.squares.last) return std::nullopt;
+  const auto fits = [&](const std::optional<Shape>& shape) {
+    return shape && shape->NumElements() > 0 && shape->NumElements() <= options.max_growth / 4;
+  };
+  std::optional<Shape> row =
       ToShape(Dims(type.dims().begin() + rms.squares.first, type.dims().end()));
-  if (!row || row->NumElements() == 0 || row->NumElements() > options.max_growth / 4) {
-    return std::nullopt;
-  }
-  const std::string op_type = centre ? "LayerNormalization" : "RMSNormalization";
+  // Images of any size have their parameters along the channels.
+  const bool by_channel = !fits(row) && centre && centre->first == 2;
+  if (by_channel) row = ToShape({type.dim(1)});
+  const auto domain = DomainFor(by_channel ? 6 : centre ? 17 : 23, graph, options);
+  if (!domain || !fits(row)) return std::nullopt;
+  const std::string op_type = by_channel ? "InstanceNormalization"
+                              : centre   ? "LayerNormalization"
+                                         : "RMSNormalization";
   Patch patch("fuse " + op_type);
-  const std::string ones = patch.Constant(
-      Tensor::Of(*row, std::vector<float>(row->NumElements(), 1), type.element_type()));
-  std::string result = patch.AddNode(Node(
-      op_type, {input, ones}, {}, {{"axis", -row->rank()}, {"epsilon", rms.epsilon}}, *domain))[0];
+  Node norm(op_type, {input, AddFilled(patch, *row, 1, type.element_type())}, {},
+            {{"epsilon", rms.epsilon}}, *domain);
+  if (by_channel) {
+    norm.inputs.push_back(AddFilled(patch, *row, 0, type.element_type()));
+  } else {
+    norm.attributes.insert(norm.attributes.begin(), Attribute("axis", -row->rank()));
+  }
+  std::string result = patch.AddNode(std::move(norm))[0];
   for (const std::string& factor : factors) result = patch.Add("Mul", {result, factor});
   if (!bias.empty()) result = patch.Add("Add", {result, bias});
   patch.Replace(root.outputs[0], result);
@@ -161,6 +173,35 @@ std::optional<Patch> FuseDistributedNormalization(const GraphView& graph, const 
     }
   }
   return std::nullopt;
+}
+
+// PyTorch reshapes so that each group is one channel, normalises those, and reshapes back.
+std::optional<Patch> FuseGroupNormalization(const GraphView& graph, const Node& root,
+                                            const SimplifyOptions& options) {
+  if (!IsOperator(graph, &root, "Reshape")) return std::nullopt;
+  const auto norm = graph.SoleProducerAs<ops::InstanceNormalization>(root.inputs[0]);
+  const Node* grouping = norm ? graph.Producer(norm.input(0)) : nullptr;
+  if (!IsOperator(graph, grouping, "Reshape")) return std::nullopt;
+  const ValueType &x = graph.Type(grouping->inputs[0]), &grouped = graph.Type(norm.input(0));
+  if (x.rank() < 3 || grouped.rank() < 3 || !SameDims(x, graph.Type(root.outputs[0])) ||
+      x.dim(0) != grouped.dim(0) || !IsFusible(x.element_type()) ||
+      UniformValue(graph, norm.input(1)) != 1.0 || UniformValue(graph, norm.input(2)) != 0.0) {
+    return std::nullopt;
+  }
+  const std::optional<Shape> channels = ToShape({x.dim(1)});
+  const int64_t groups = Shape(graph.Constant(norm.input(1))->dims).NumElements();
+  const std::optional<std::string> domain = DomainFor(21, graph, options);
+  if (!domain || !channels || channels->back() % groups != 0 ||
+      channels->back() > options.max_growth / 8) {
+    return std::nullopt;
+  }
+  Patch patch("fuse GroupNormalization");
+  Node fused("GroupNormalization",
+             {grouping->inputs[0], AddFilled(patch, *channels, 1, x.element_type()),
+              AddFilled(patch, *channels, 0, x.element_type())},
+             {}, {{"num_groups", groups}, {"epsilon", norm->epsilon}}, *domain);
+  patch.Replace(root.outputs[0], patch.AddNode(std::move(fused))[0]);
+  return patch;
 }
 
 // `value` as a scale or bias for rows of these sizes, or nothing if it varies in another way.
@@ -228,7 +269,8 @@ std::optional<Patch> FuseSoftmax(const GraphView& graph, const Node& root,
 }  // namespace
 
 void AddNormalizationRules(Rules& rules, const SimplifyOptions& options) {
-  for (const auto fuse : {FuseNormalization, FuseDistributedNormalization, FuseSoftmax}) {
+  for (const auto fuse :
+       {FuseNormalization, FuseDistributedNormalization, FuseGroupNormalization, FuseSoftmax}) {
     rules.emplace_back([fuse, options](const GraphView& graph, const Node& root) {
       return fuse(graph, root, options);
     });

@@ -1,0 +1,200 @@
+// A long kernel is cut into pieces of 4 taps. Tiles are 4 samples apart too, so piece j of one tile
+// reads what piece 0 of the j-th next tile does, and each sample is transformed once. A dilated
+// convolution is a plain one on each of its interleaved sequences. As for images, each run
+// transforms the weights again, in the cache.
+#include "cpu/kernels/signal_winograd.h"
+
+#include "base/machine.h"
+#include "cpu/kernels/tuned.h"
+#include "simd/signal_winograd.h"
+
+namespace sard::cpu {
+namespace {
+
+constexpr int64_t kTile = simd::kSignalTile, kComponents = simd::kSignalComponents;
+constexpr int64_t kChannelBlock = 128;
+
+int64_t Pieces(const SignalConvolution& conv) { return DivideUp(conv.kernel, kTile); }
+
+// A sequence's tiles are followed by some that have no output, and are there for its later pieces.
+int64_t TilesInSequence(const SignalConvolution& conv) {
+  return DivideUp(DivideUp(conv.output, conv.dilation), kTile) + Pieces(conv) - 1;
+}
+
+class SignalWinograd {
+ public:
+  SignalWinograd(const SignalConvolution& conv, KernelContext& ctx)
+      : conv_(conv),
+        pool_(ctx.pool()),
+        in_sequence_(TilesInSequence(conv)),
+        tiles_(conv.signals * conv.dilation * in_sequence_ - (Pieces(conv) - 1)),
+        // Rows that lay a power of two apart would fight over the same cache sets.
+        input_row_(RoundUp(conv.channels, 32) + 16) {
+    const int64_t width = conv.weights.panel_width, threads = pool_.threads();
+    // Enough tiles to pay for transforming the weights, and few enough to stay cached.
+    const int64_t limit =
+        std::clamp<int64_t>(Caches().l2 / 2 / (kComponents * input_row_ * sizeof(float)), 66, 120);
+    blocks_ = DivideUp(tiles_, limit);
+    if (blocks_ >= 4 * threads) blocks_ = RoundUp(blocks_, threads);
+    parts_ = blocks_ % threads == 0 ? 1 : std::min(threads, conv.weights.panels());
+    const int64_t block = DivideUp(tiles_, blocks_);
+    input_stride_ = (block + Pieces(conv) - 1) * input_row_;
+    weight_stride_ = std::min(conv.channels, kChannelBlock) * width + 16;
+    sum_stride_ = block * width + 16;
+    inputs_ = scratch_.Reserve(kComponents * input_stride_, threads);
+    weights_ = scratch_.Reserve((kComponents - 1) * weight_stride_, threads);
+    sums_ = scratch_.Reserve(kComponents * sum_stride_, threads);
+    zeros_ = scratch_.Reserve(conv.channels);
+    scratch_.Allocate(ctx);
+    std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
+  }
+
+  // A task takes a block of tiles, and all of the panels unless there are few blocks.
+  void Run() const {
+    const int64_t panels = conv_.weights.panels();
+    pool_.For(blocks_ * parts_, [&](int64_t task, int thread) {
+      const int64_t block = task % blocks_, part = task / blocks_;
+      const int64_t first = tiles_ * block / blocks_,
+                    count = tiles_ * (block + 1) / blocks_ - first;
+      Place place = PlaceOf(first);
+      for (int64_t i = 0; i < count + Pieces(conv_) - 1; ++i, Advance(place))
+        TransformTile(place, scratch_.Get(inputs_, thread) + i * input_row_);
+      for (int64_t p = panels * part / parts_; p < panels * (part + 1) / parts_; ++p) {
+        SumPanel(p, count, thread);
+        WritePanel(p, first, count, thread);
+      }
+    });
+  }
+
+ private:
+  struct Place {
+    int64_t signal, phase, tile;
+  };
+
+  Place PlaceOf(int64_t tile) const {
+    const int64_t sequence = tile / in_sequence_;
+    return {sequence / conv_.dilation, sequence % conv_.dilation, tile % in_sequence_};
+  }
+  void Advance(Place& place) const {
+    if (++place.tile < in_sequence_) return;
+    place = place.phase + 1 < conv_.dilation ? Place{place.signal, place.phase + 1, 0}
+                                             : Place{place.signal + 1, 0, 0};
+  }
+  int64_t FirstOutput(const Place& place) const {
+    return place.phase + place.tile * kTile * conv_.dilation;
+  }
+
+  void TransformTile(const Place& place, float* components) const {
+    const float* samples[kComponents];
+    for (int64_t i = 0; i < kComponents; ++i) {
+      const int64_t at = FirstOutput(place) + i * conv_.dilation - conv_.pad_begin;
+      samples[i] = at >= 0 && at < conv_.input
+                       ? conv_.x + (place.signal * conv_.input + at) * conv_.channels
+                       : scratch_.Get(zeros_);
+    }
+    simd::SignalInput(samples, conv_.channels, components, input_stride_);
+  }
+
+  void SumPanel(int64_t p, int64_t count, int thread) const {
+    const Matrix& matrix = conv_.weights;
+    const int64_t channels = conv_.channels, width = matrix.Stride(p),
+                  tap_stride = channels * width;
+    const float* inputs = scratch_.Get(inputs_, thread);
+    float *weights = scratch_.Get(weights_, thread), *sums = scratch_.Get(sums_, thread);
+    if (conv_.kernel < kTile) std::fill_n(sums + (kComponents - 1) * sum_stride_, count * width, 0);
+    for (int64_t piece = 0; piece < Pieces(conv_); ++piece) {
+      const int64_t taps = std::min(kTile, conv_.kernel - piece * kTile);
+      const float* start = matrix.Panel(p) + piece * kTile * tap_stride;
+      for (int64_t c = 0; c < channels; c += kChannelBlock) {
+        const int64_t depth = std::min(kChannelBlock, channels - c);
+        const float* given = start + c * width;
+        const float* next =
+            c + depth < channels ? given + depth * width : start + taps * tap_stride;
+        simd::SignalWeights(given, tap_stride, taps, depth * width, weights, weight_stride_);
+        // A piece with no fourth tap adds nothing to the last component.
+        for (int64_t i = 0; i < (taps == kTile ? kComponents : kComponents - 1); ++i) {
+          float* sum = sums + i * sum_stride_;
+          simd::MultiplyPanel(
+              {inputs + i * input_stride_ + piece * input_row_ + c, input_row_, depth},
+              i + 1 < kComponents ? weights + i * weight_stride_ : given + 3 * tap_stride, width,
+              {.addend = piece > 0 || c > 0 ? sum : nullptr, .addend_stride = width},
+              {sum, width, count, width}, {next + i * tap_stride, i < kTile ? depth * width : 0});
+        }
+      }
+    }
+  }
+
+  void WritePanel(int64_t p, int64_t first, int64_t count, int thread) const {
+    const Matrix& matrix = conv_.weights;
+    const simd::Epilogue& epilogue = conv_.epilogue;
+    const int64_t column = p * matrix.panel_width;
+    Place place = PlaceOf(first);
+    for (int64_t i = 0; i < count; ++i, Advance(place)) {
+      const int64_t output = FirstOutput(place), left = conv_.output - output;
+      if (left <= 0) continue;
+      const int64_t at = (place.signal * conv_.output + output) * matrix.columns + column;
+      const int64_t rows = left >= kTile * conv_.dilation ? kTile : DivideUp(left, conv_.dilation);
+      simd::SignalOutput(scratch_.Get(sums_, thread) + i * matrix.Stride(p), sum_stride_,
+                         epilogue.bias + column, epilogue.addend ? epilogue.addend + at : nullptr,
+                         epilogue.activation,
+                         {conv_.y + at, conv_.dilation * matrix.columns, rows, matrix.Columns(p)});
+    }
+  }
+
+  const SignalConvolution& conv_;
+  ThreadPool& pool_;
+  int64_t in_sequence_, tiles_, input_row_;
+  int64_t blocks_, parts_;
+  int64_t input_stride_, weight_stride_, sum_stride_;
+  ScratchLayout scratch_;
+  ScratchLayout::Part<float> inputs_, weights_, sums_, zeros_;
+};
+
+bool IsFasterByWinograd(const SignalConvolution& conv) {
+  // In multiplications for each pair of channels. A transform costs about as much as these many.
+  constexpr double kWeightTransform = 30, kTileTransform = 60, kStartOfASum = 12;
+  const auto real = [](int64_t count) { return static_cast<double>(count); };
+  const double channels = real(conv.channels), pieces = real(Pieces(conv));
+  const double products = pieces * (kComponents - 1) + real(conv.kernel / kTile);
+  const double per_tile = products * (1 + kStartOfASum / std::min<double>(channels, 128)) +
+                          kTileTransform / channels + kTileTransform / real(conv.weights.columns);
+  const double tiles = real(conv.signals) * real(conv.dilation) * real(TilesInSequence(conv));
+  return pieces * kWeightTransform * (1 + tiles / 100) + tiles * per_tile <
+         0.9 * real(conv.kernel) * real(conv.signals * conv.output);
+}
+
+}  // namespace
+
+std::optional<SignalConvolution> ForSignalWinograd(const Tensor& x,
+                                                   const ops::WindowGeometry& geometry,
+                                                   const Matrix& weights,
+                                                   const simd::Epilogue& epilogue, Tensor& y) {
+  const Shape& kernel = geometry.kernel;
+  const auto along =
+      static_cast<int>(std::max_element(kernel.begin(), kernel.end()) - kernel.begin());
+  for (int axis = 0; axis < geometry.rank(); ++axis) {
+    const bool idle = kernel[axis] == 1 && geometry.input[axis] == geometry.output[axis];
+    if (geometry.strides[axis] != 1 || idle == (axis == along)) return std::nullopt;
+  }
+  // The axes after the window's only spread its taps.
+  const int64_t spread = geometry.input.Product(along + 1, geometry.rank());
+  if (geometry.dilations[along] > geometry.output[along]) return std::nullopt;
+  const SignalConvolution conv = {.x = x.data<float>(),
+                                  .signals = x.shape().Product(0, along + 1),
+                                  .input = geometry.input[along] * spread,
+                                  .output = geometry.output[along] * spread,
+                                  .channels = x.shape().back(),
+                                  .kernel = kernel[along],
+                                  .dilation = geometry.dilations[along] * spread,
+                                  .pad_begin = CheckedMul(geometry.pads_begin[along], spread),
+                                  .weights = weights,
+                                  .epilogue = epilogue,
+                                  .y = y.data<float>()};
+  return IsFasterByWinograd(conv) ? std::optional(conv) : std::nullopt;
+}
+
+void ConvolveByWinograd(const SignalConvolution& conv, KernelContext& ctx) {
+  SignalWinograd(conv, ctx).Run();
+}
+
+}  // namespace sard::cpu
