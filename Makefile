@@ -10,7 +10,7 @@ JOBS = $(shell nproc)
 # With relative paths, the builds in different folders share their compiled objects.
 export CCACHE_BASEDIR = $(CURDIR)
 
-.PHONY: demo test test-build clean
+.PHONY: demo test test-build surface clean
 
 demo:
 	@scripts/install-packages $(BUILD_PACKAGES)
@@ -23,6 +23,11 @@ test: test-build
 	ctest --preset test -j $(JOBS)
 	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
 	  $(VENV)/bin/python -m pytest -q
+
+# Rewrites the lists of what is public, after a deliberate change.
+surface: test-build
+	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
+	  SARD_REWRITE_SURFACE=1 $(VENV)/bin/python -m pytest -q tests/surface
 
 test-build: $(VENV)/ready
 	@scripts/install-packages $(BUILD_PACKAGES) $(TEST_PACKAGES)

@@ -16,6 +16,8 @@ constexpr int64_t kNever = INT64_MAX;
 
 thread_local const CancelScope* innermost = nullptr;
 
+const void* ThisThread() { return static_cast<const void*>(&innermost); }
+
 // The coarse clock lags by a few milliseconds, and is several times cheaper to read.
 int64_t Now(clockid_t clock = CLOCK_MONOTONIC_COARSE) {
   timespec time = {};
@@ -57,14 +59,14 @@ CancelScope::CancelScope(const CancelToken& token)
 CancelScope::CancelScope(std::function<bool()> should_stop)
     : outer_(std::exchange(innermost, this)),
       should_stop_(std::move(should_stop)),
-      thread_(&innermost),
+      thread_(ThisThread()),
       next_poll_(Now() + kPollInterval) {}
 
 CancelScope::~CancelScope() { innermost = outer_; }
 
 const char* CancelScope::Cause() const noexcept {
   if (token_) return token_->Cause();
-  if (!stopped_ && should_stop_ && thread_ == &innermost && Now() >= next_poll_) {
+  if (!stopped_ && should_stop_ && thread_ == ThisThread() && Now() >= next_poll_) {
     const ActiveScopes none(nullptr);  // It may run code that uses sard.
     stopped_ = should_stop_();
     next_poll_ = Now() + kPollInterval;

@@ -203,7 +203,7 @@ void ThreadPool::ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t
   const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kCostOfATask;
   int64_t parts = threads_ == 1 ? 1 : static_cast<int64_t>(std::min(worthwhile, 4.0 * threads_));
   // Work is cancelled between tasks, so none should take more than some hundredths of a second.
-  constexpr double kMostTasksInOne = 16384, kMostParts = 1 << 20;
+  constexpr double kMostTasksInOne = 2048, kMostParts = 1 << 20;
   parts = std::max(parts, static_cast<int64_t>(std::min(worthwhile / kMostTasksInOne, kMostParts)));
   if (parts > threads_) parts -= parts % threads_;
   parts = std::min(parts, count);

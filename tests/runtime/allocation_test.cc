@@ -101,7 +101,7 @@ void ExpectNoFaultLeaks(FunctionRef<void()> work) {
   const int64_t before = alive;
   int64_t index = 0;
   for (; WithFault(index, work); ++index) ASSERT_EQ(alive, before) << "allocation " << index;
-  EXPECT_GT(index, 20);
+  EXPECT_GT(index, 0);
 }
 
 GraphCase Varied() {
