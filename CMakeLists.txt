@@ -5,6 +5,7 @@ project(sard VERSION 0.1.0 LANGUAGES C CXX
 option(SARD_TESTS "Build the tests and examples" OFF)
 option(SARD_PYTHON "Build the Python module" OFF)
 option(SARD_JAVA "Build the native library that the Java jar carries" OFF)
+set(SARD_INSTRUMENT "" CACHE STRING "Instrument the code, with clang: asan, tsan or coverage")
 
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)

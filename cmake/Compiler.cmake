@@ -23,5 +23,11 @@ endif()
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
-# What is linked statically stays private, so it cannot clash with a copy in the same process.
-add_link_options(LINKER:--gc-sections LINKER:--exclude-libs,ALL)
+add_link_options(LINKER:--gc-sections)
+if(SARD_INSTRUMENT)
+  include(cmake/Instrument.cmake)
+else()
+  # What is linked statically stays private, so it cannot clash with a copy in the same process.
+  # A sanitizer's runtime is linked statically too, and must replace malloc for all.
+  add_link_options(LINKER:--exclude-libs,ALL)
+endif()

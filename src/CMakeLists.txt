@@ -12,7 +12,18 @@ file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kern
 set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 # Vector code is unusably slow without inlining, even for a test.
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
-set_source_files_properties(${vector_code} PROPERTIES COMPILE_OPTIONS -O2)
+set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
+                            COMPILE_OPTIONS $<IF:$<BOOL:${SARD_INSTRUMENT}>,-O1,-O2>)
+if(SARD_INSTRUMENT OR CMAKE_CROSSCOMPILING)
+  # These builds are made only to be tested, and this halves their time. The others go without, so
+  # that a missing include shows.
+  target_precompile_headers(sard_objects PRIVATE <algorithm> <array> <atomic> <cmath> <cstring>
+                            <functional> <map> <memory> <numeric> <optional> <set> <span> <string>
+                            <unordered_map> <unordered_set> <vector> <fmt/core.h>)
+  if(CMAKE_CROSSCOMPILING)  # g++ cannot use a header that was compiled for size in these.
+    set_source_files_properties(${hot} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+  endif()
+endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/ReportPage.cmake)
 sard_embed_report_page(${CMAKE_CURRENT_BINARY_DIR}/generated)

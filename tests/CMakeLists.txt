@@ -19,3 +19,7 @@ foreach(source IN LISTS tests)
 endforeach()
 
 add_subdirectory(compat)
+if(SARD_INSTRUMENT STREQUAL "asan")
+  add_subdirectory(fuzz)
+  set_target_properties(sard_cli PROPERTIES EXCLUDE_FROM_ALL ON)  # No C++ test runs it.
+endif()

@@ -1,10 +1,24 @@
 #include "support/graph_case.h"
 
+#include <cstdlib>
+
 #include "base/format.h"
 #include "sard/text.h"
 #include "simd/target.h"
 
 namespace sard::test {
+namespace {
+
+// For scripts/fuzz: one small model for each list of nodes.
+void KeepAsSeed(const Model& model) {
+  const char* folder = std::getenv("SARD_SEEDS");
+  if (!folder || SerializeModel(model).size() > 16384) return;
+  std::string nodes;
+  for (const Node& node : model.graph.nodes) nodes += ToText(node);
+  SaveModel(model, Format("{}/model/{:x}", folder, std::hash<std::string>()(nodes)));
+}
+
+}  // namespace
 
 GraphCase::GraphCase(const std::string& nodes, const Shapes& input_shapes,
                      const Shapes& weight_shapes)
@@ -38,6 +52,7 @@ std::vector<std::string> GraphCase::Steps() const {
 
 void GraphCase::ExpectMatchesReference(double tolerance) const {
   SCOPED_TRACE(text);
+  KeepAsSeed(model);
   const std::vector<Value> want = Run({.backend = Backend::kReference, .threads = 1});
   ForEachTarget([&] {
     const std::vector<Value> alone = Run({.threads = 1}), shared = Run({.threads = 3});
