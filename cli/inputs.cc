@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cctype>
 #include <cstdlib>
+#include <filesystem>
 #include <unordered_set>
 
 #include "cli/common_options.h"
@@ -84,10 +86,8 @@ class InputReader {
     }
   }
 
-  void ReadFile(std::string path, const ValueInfo* input) {
-    // Shells expand a tilde only at the start of a word.
-    if (const char* home = std::getenv("HOME"); home && path.starts_with("~/"))
-      path.replace(0, 1, home);
+  void ReadFile(const std::string& typed, const ValueInfo* input) {
+    const std::string path = HomeExpanded(typed);
     const Bytes content = Bytes::MapFile(path);
     if (!input && RequiredInputs(graph_).size() == 1 && !content.view().starts_with("PK"))
       input = &OnlyInput(path);
@@ -142,6 +142,33 @@ Options InputFlags() {
   return options;
 }
 
+std::string HomeExpanded(std::string path) {
+  if (const char* home = std::getenv("HOME"); home && path.starts_with("~/"))
+    path.replace(0, 1, home);
+  return path;
+}
+
+std::vector<std::string> FilesUnder(const std::string& folder,
+                                    const std::vector<std::string>& endings) {
+  std::vector<std::string> files;
+  for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    std::string ending = entry->path().extension();
+    for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    // Hidden files and folders hold what other programs note about the images.
+    if (entry->path().filename().native().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (std::count(endings.begin(), endings.end(), ending) > 0 && !entry->is_directory()) {
+      files.push_back(entry->path());
+    }
+  }
+  if (files.empty()) {
+    throw InputError(Format("{} holds no file that ends in {}. Give a folder of inputs.",
+                            Quoted(folder), Join(endings)));
+  }
+  std::sort(files.begin(), files.end());
+  return files;
+}
+
 std::vector<ValueInfo> RequiredInputs(const Graph& graph) {
   std::unordered_set<std::string_view> initialized;
   for (const StoredTensor& tensor : graph.initializers) initialized.insert(tensor.name);
@@ -166,7 +193,11 @@ Inputs ReadInputFiles(const Arguments& arguments, const Model& model,
 }
 
 Inputs ReadInputs(const Arguments& arguments, const Model& model, bool random_by_default) {
-  Inputs inputs = ReadInputFiles(arguments, model);
+  return Completed(ReadInputFiles(arguments, model), arguments, model, random_by_default);
+}
+
+Inputs Completed(Inputs inputs, const Arguments& arguments, const Model& model,
+                 bool random_by_default) {
   if (random_by_default || arguments.Has("--random-inputs")) {
     return RandomInputs(model, {.seed = static_cast<uint64_t>(arguments.Int("--seed", 0)),
                                 .dims = ReadDims(arguments),

@@ -43,9 +43,10 @@ void Json::Set(const std::string& key, const Json& member) {
   content_->value[key] = member.content_->value;
 }
 
-void Json::Print() const {
+void Json::Print(bool on_one_line) const {
   constexpr bool kAsciiOnly = true;
-  PrintDocument(content_->value.dump(2, ' ', kAsciiOnly, nlohmann::json::error_handler_t::replace) +
+  PrintDocument(content_->value.dump(on_one_line ? -1 : 2, ' ', kAsciiOnly,
+                                     nlohmann::json::error_handler_t::replace) +
                 '\n');
 }
 

@@ -37,7 +37,7 @@ class Json {
 
   void Add(const Json& item);                            // For an array.
   void Set(const std::string& key, const Json& member);  // For an object.
-  void Print() const;
+  void Print(bool on_one_line = false) const;
 
  private:
   struct Content;

@@ -38,7 +38,8 @@ int Dispatch(int argc, char** argv) {
   CLI::App app("Reads, checks, reshapes and runs ONNX models.", "sard");
   app.set_version_flag("--version", "sard " SARD_VERSION);
   app.footer(
-      "Example:\n  sard run model.onnx --random-inputs\n\n`sard COMMAND --help` tells more.");
+      "Example:\n  sard run model.onnx --random-inputs\n\n`sard COMMAND --help` tells more.\n"
+      "`sard-score`, from the Python package, scores Parquet, Arrow and CSV files.");
   app.require_subcommand(0, 1);
   std::map<std::string, Arguments::Values> values;
   for (const auto& [name, command] : AllCommands()) {
@@ -49,7 +50,9 @@ int Dispatch(int argc, char** argv) {
     }
   }
   if (argc > 1 && argv[1][0] != '-' && !AllCommands().contains(argv[1])) {
-    throw UsageError(Format("there is no command {}.", Quoted(argv[1])));
+    const bool is_apart = std::string_view(argv[1]) == "score";
+    throw UsageError(Format("there is no command {}.{}", Quoted(argv[1]),
+                            is_apart ? " Run `sard-score`, from the Python package." : ""));
   }
   try {
     app.parse(argc, argv);

@@ -28,4 +28,8 @@ else()
     cmake_path(GET module FILENAME name)
     file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
   endforeach()
+  # In a wheel, pip writes this command.
+  file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-score
+       CONTENT "#!${Python_EXECUTABLE}\nfrom sard._score_command import main\nraise SystemExit(main())\n"
+       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
 endif()

@@ -1,7 +1,5 @@
 #include "sard/quantize.h"
 
-#include <algorithm>
-#include <cctype>
 #include <cmath>
 #include <filesystem>
 
@@ -18,39 +16,16 @@ namespace {
 namespace fs = std::filesystem;
 using Texts = std::vector<std::string>;
 
-bool IsDataFile(const fs::path& path) {
-  std::string ending = path.extension();
-  for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
-  const Texts known = {".npy", ".npz", ".pb", ".png", ".jpg", ".jpeg"};
-  return std::find(known.begin(), known.end(), ending) != known.end();
-}
-
-// Hidden files and folders hold what other programs note about the images.
-Texts DataFilesUnder(const std::string& folder) {
-  Texts files;
-  for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (entry->path().filename().native().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (IsDataFile(entry->path()) && !entry->is_directory()) {
-      files.push_back(entry->path());
-    }
-  }
-  if (files.empty()) {
-    throw InputError(
-        Format("{} holds no .npy, .npz, .pb, PNG or JPEG file. Give a folder of typical inputs.",
-               Quoted(folder)));
-  }
-  std::sort(files.begin(), files.end());
-  return files;
-}
-
 // Each file is an item of its own, but those given as NAME=FILE make up one together.
 std::vector<Texts> DataItems(const Arguments& arguments) {
   std::vector<Texts> items;
   Texts named;
   for (const std::string& text : arguments.Texts("--data")) {
     if (fs::is_directory(text)) {
-      for (const std::string& file : DataFilesUnder(text)) items.push_back({file});
+      for (const std::string& file :
+           FilesUnder(text, {".npy", ".npz", ".pb", ".png", ".jpg", ".jpeg"})) {
+        items.push_back({file});
+      }
     } else if (text.find('=') != std::string::npos && !fs::exists(text)) {
       named.push_back(text);
     } else {

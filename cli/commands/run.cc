@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "cli/common_options.h"
+#include "cli/image_folder.h"
 #include "cli/inputs.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
@@ -184,41 +185,87 @@ void Save(const std::vector<NamedTensor>& outputs, const std::string& path) {
   SaveNpy(outputs[0].tensor, path);
 }
 
+// Runs the model, and prints its outputs as the arguments ask.
+class Runner {
+ public:
+  explicit Runner(const Arguments& arguments)
+      : arguments_(arguments),
+        top_(arguments.Int("--top", 5, 1)),
+        labels_(arguments.Has("--labels") ? ReadLabels(arguments.Text("--labels"))
+                                          : std::vector<std::string>()),
+        session_(Compile(arguments)) {}
+
+  const Model& model() const { return session_.program().model(); }
+
+  std::vector<NamedTensor> Run(const Inputs& inputs) {
+    const std::vector<Value> values = session_.Run(inputs);
+    std::vector<NamedTensor> outputs;
+    std::unordered_set<std::string_view> seen;  // A model may list a value twice.
+    for (size_t i = 0; i < values.size(); ++i) {
+      const std::string& name = session_.program().outputs()[i].name;
+      if (seen.insert(name).second) Flatten(name, values[i], outputs);
+    }
+    return outputs;
+  }
+
+  // For a `file` of a folder, the text comes under its name, and JSON takes one line.
+  void Print(const std::vector<NamedTensor>& outputs, const std::string& file = "") const {
+    const bool as_json = arguments_.Has("--json");
+    Json report = Json::Object();
+    if (!file.empty()) {
+      report.Set("file", file);
+      if (!as_json) PrintLine(file, Style::kGreen);
+    }
+    if (arguments_.Has("--labels") || arguments_.Has("--top")) {
+      report.Set("top", RankClasses(FindScores(outputs, labels_.size()), labels_, top_, !as_json));
+    } else if (!as_json) {
+      std::for_each(outputs.begin(), outputs.end(), PrintSummary);
+    }
+    if (!as_json) return;
+    Json summaries = Json::Array();
+    for (const NamedTensor& output : outputs) summaries.Add(SummaryJson(output));
+    report.Set("outputs", summaries);
+    report.Print(!file.empty());
+  }
+
+ private:
+  static Program Compile(const Arguments& arguments) {
+    ProgramOptions options = ReadProgramOptions(arguments);
+    options.outputs = arguments.Texts("--value");
+    return Program(ReadModel(arguments), std::move(options));
+  }
+
+  const Arguments& arguments_;
+  int64_t top_;
+  std::vector<std::string> labels_;
+  Session session_;
+};
+
+int RunFolder(const Arguments& arguments, const ImageFolder& folder) {
+  const std::string target = arguments.Text("--output");
+  if (target.ends_with(".npz") || target.ends_with(".npy")) {
+    throw UsageError("for a folder of images, -o takes a folder, which gets a .npz file for each.");
+  }
+  Runner runner(arguments);
+  folder.ForEach(arguments, runner.model(), [&](const std::string& file, const Inputs& inputs) {
+    const std::vector<NamedTensor> outputs = runner.Run(inputs);
+    if (!target.empty()) SaveNpz(outputs, folder.MakePlace(file, target) + ".npz");
+    runner.Print(outputs, file);
+    FlushOutput();
+  });
+  return kSuccess;
+}
+
 int Run(const Arguments& arguments) {
+  if (const auto folder = ImageFolder::Find(arguments)) return RunFolder(arguments, *folder);
   const std::string path = arguments.Text("--output");
   if (arguments.Has("--output") && !path.ends_with(".npz") && !path.ends_with(".npy")) {
     throw UsageError(Format("-o takes a file that ends in .npz or .npy, not {}.", Quoted(path)));
   }
-  const int64_t top = arguments.Int("--top", 5, 1);
-  ProgramOptions options = ReadProgramOptions(arguments);
-  options.outputs = arguments.Texts("--value");
-  const std::vector<std::string> labels = arguments.Has("--labels")
-                                              ? ReadLabels(arguments.Text("--labels"))
-                                              : std::vector<std::string>();
-
-  const Program program(ReadModel(arguments), std::move(options));
-  const std::vector<Value> values = Session(program).Run(ReadInputs(arguments, program.model()));
-  std::vector<NamedTensor> outputs;
-  std::unordered_set<std::string_view> seen;  // A model may list a value twice.
-  for (size_t i = 0; i < values.size(); ++i) {
-    const std::string& name = program.outputs()[i].name;
-    if (seen.insert(name).second) Flatten(name, values[i], outputs);
-  }
+  Runner runner(arguments);
+  const std::vector<NamedTensor> outputs = runner.Run(ReadInputs(arguments, runner.model()));
   if (!path.empty()) Save(outputs, path);
-
-  const bool as_json = arguments.Has("--json");
-  Json report = Json::Object();
-  if (arguments.Has("--labels") || arguments.Has("--top")) {
-    report.Set("top", RankClasses(FindScores(outputs, labels.size()), labels, top, !as_json));
-  } else if (!as_json) {
-    std::for_each(outputs.begin(), outputs.end(), PrintSummary);
-  }
-  if (as_json) {
-    Json summaries = Json::Array();
-    for (const NamedTensor& output : outputs) summaries.Add(SummaryJson(output));
-    report.Set("outputs", summaries);
-    report.Print();
-  }
+  runner.Print(outputs);
   return kSuccess;
 }
 
@@ -228,10 +275,13 @@ const Registration kRun({
     .example = "sard run model.onnx -i x=x.npy -o outputs.npz\n"
                "sard run model.onnx --random-inputs --dim batch=4\n"
                "sard run resnet.onnx -i cat.jpg --resize 256 --mean 0.485,0.456,0.406 --deviation "
-               "0.229,0.224,0.225 --labels labels.txt",
+               "0.229,0.224,0.225 --labels labels.txt\n"
+               "sard run resnet.onnx -i photos/ --top 1 --skip-bad --json",
     .options = {ModelArgument(),
                 InputFlags(),
-                {{"-o,--output", "FILE", "Saves the outputs as .npz, or the only one as .npy"},
+                {{"--skip-bad", "", "If -i is a folder of images, names each bad one and goes on"},
+                 {"-o,--output", "PATH",
+                  "Saves the outputs as .npz, the only one as .npy, or each image's in a folder"},
                  {"--value", "NAME", "Computes this value, which may be an intermediate",
                   Option::kRepeated},
                  {"--labels", "FILE",
