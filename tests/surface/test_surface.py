@@ -18,6 +18,7 @@ from sard_command import sard as command
 
 import sard
 import sard.backend
+import sard.scoring
 
 SHORT_NAMES = {
     "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >": "string",
@@ -81,7 +82,7 @@ def members(name, cls):
 
 
 def python():
-    for module in (sard, sard.backend):
+    for module in (sard, sard.backend, sard.scoring):
         own = [k for k, x in vars(module).items() if is_ours(x) and x.__module__ == module.__name__]
         for key in getattr(module, "__all__", [k for k in own if not k.startswith("_")]):
             name, thing = f"{module.__name__}.{key}", getattr(module, key)
