@@ -1,5 +1,5 @@
 // Putting an operator's struct into the graph as it is, with no attributes to write and parse
-// again. Such nodes are of a domain that no file may use, and have float outputs.
+// again. Such nodes are of a domain that no file may use.
 #pragma once
 
 #include <functional>

@@ -76,6 +76,7 @@ std::vector<int64_t> ToChannelsFirst(int rank) {
 }
 
 void ChannelsFirst::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, ctx.Input(0).element_type());
   if (HasImage(ctx)) ctx.SetDims(0, MoveChannelsToFront(ctx.Input(0).dims()));
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/lower.h"
 
 #include "cpu/emit.h"
+#include "cpu/rules/int8.h"
 #include "cpu/rules/narrow.h"
 #include "cpu/rules/rules.h"
 #include "simd/target.h"
@@ -16,12 +17,16 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   for (passes::Rules& stage : passes::SimplifyStages(options)) stages.push_back(std::move(stage));
   // Each stage needs the one before to have ended. An activation must be in the right layout
   // before it can join a convolution, and may join a chain only if it has found no better place.
+  AddInt8ProductRules(stages.emplace_back(), options);
+  AddDequantizedConstantRule(stages.emplace_back(), options);
   AddAttentionRules(stages.emplace_back());
   AddRotaryRule(stages.back());
   AddProductRules(stages.emplace_back());
   AddLayoutRules(stages.back());
+  AddInt8LayoutRules(stages.back());
   passes::AddFoldingRules(stages.back(), options);
   AddEpilogueRules(stages.emplace_back());
+  AddInt8EpilogueRules(stages.back());
   // A formula over the channels is now one over the last axis.
   passes::AddNormalizationRules(stages.back(), options);
   AddRespellingRules(stages.back());

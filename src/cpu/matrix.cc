@@ -20,6 +20,8 @@ void ReleaseFloats(const Bytes& source, int64_t first, int64_t count) {
     source.Slice({At(source.data(), first), count * sizeof(float)}).ReleasePages();
 }
 
+}  // namespace
+
 // Most layers are smaller than a huge page, so they share slabs that are not. Streaming weights
 // from small pages costs a TLB miss for every 4 kB.
 std::shared_ptr<std::byte> AllocateWeights(int64_t bytes) {
@@ -36,8 +38,6 @@ std::shared_ptr<std::byte> AllocateWeights(int64_t bytes) {
   used += RoundUp(bytes, kAlignment);
   return {slab, start};
 }
-
-}  // namespace
 
 void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row,
                       int64_t last_row) const {

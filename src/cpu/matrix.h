@@ -73,6 +73,14 @@ struct NarrowOptions {
   int64_t taps = 1;
 };
 
+// The size of the pieces, if `total` is cut evenly into the fewest that are at most `limit`.
+inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t multiple = 1) {
+  return RoundUp(DivideUp(total, DivideUp(total, std::max(limit, multiple))), multiple);
+}
+
+// Uninitialised memory for packed weights.
+std::shared_ptr<std::byte> AllocateWeights(int64_t bytes);
+
 // Packed weights, with their memory. Packing gives back the mapped pages that it has read, so a
 // weight is never held twice.
 class PackedWeights {

@@ -11,11 +11,6 @@ namespace {
 // that results are.
 constexpr int64_t kDepthBlock = 512;
 
-// The size of the pieces, if `total` is cut evenly into the fewest that are at most `limit`.
-int64_t EvenPiece(int64_t total, int64_t limit, int64_t multiple) {
-  return RoundUp(DivideUp(total, DivideUp(total, std::max(limit, multiple))), multiple);
-}
-
 simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t row, int64_t column) {
   if (epilogue.bias) epilogue.bias += column;
   if (epilogue.addend) epilogue.addend += row * epilogue.addend_stride + column;

@@ -13,10 +13,6 @@
 namespace sard::cpu {
 namespace {
 
-std::string InputOrNone(const Node& node, size_t input) {
-  return node.HasInput(input) ? node.inputs[input] : "";
-}
-
 const StoredTensor* ConstantMatrix(const GraphView& graph, const std::string& value) {
   const StoredTensor* constant = graph.Constant(value);
   return constant && constant->dims.size() == 2 && !constant->data.empty() ? constant : nullptr;

@@ -29,6 +29,10 @@ inline bool IsFloat32(const GraphView& graph, std::string_view value) {
   return graph.Type(value).is_tensor() && graph.Type(value).element_type() == kFloat32;
 }
 
+inline std::string InputOrNone(const Node& node, size_t input) {
+  return node.HasInput(input) ? node.inputs[input] : "";
+}
+
 // A float constant that has elements.
 inline const StoredTensor* Weights(const GraphView& graph, std::string_view value) {
   const StoredTensor* constant = graph.Constant(value);

@@ -1,0 +1,27 @@
+#include "cpu/int8_ops.h"
+
+namespace sard::cpu {
+
+ElementType Int8Product::OutputType() const {
+  if (output) return residual ? residual->output.type : output->type;
+  return scales.empty() ? kInt32 : kFloat32;
+}
+
+void Int8Product::Infer(ShapeContext& ctx) const {
+  ctx.CheckSingleElement(kXZero);
+  ctx.CheckSingleElement(kXScale);
+  ctx.SetElementType(0, OutputType());
+  conv ? FusedConv{.conv = *conv}.Infer(ctx) : FusedGemm{.transposed = transposed}.Infer(ctx);
+}
+
+Dim Int8Product::Flops(const ShapeContext& ctx) const {
+  return 2 * Product(ctx.Output(0).dims()) *
+         FloorDiv(Product(ctx.Input(kWeights).dims()), columns());
+}
+
+void Int8MaxPool::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, ctx.Input(0).element_type());
+  pool.Infer(ctx);
+}
+
+}  // namespace sard::cpu

@@ -1,0 +1,478 @@
+#include "simd/int8_products.h"
+
+#include <algorithm>
+
+#if defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/int8_products.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/int8-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+namespace {
+
+using ShortTag = hn::ScalableTag<int16_t>;
+using Shorts = hn::Vec<ShortTag>;
+constexpr int kShorts = static_cast<int>(hn::MaxLanes(ShortTag()));
+// 6 rows by 2 vectors make 12 sums. With 2 registers for B, 1 for A and 1 for a product, that is
+// all 16 of AVX2's.
+constexpr int kRowsOfTile = 6, kColumns = 2 * kLanes;
+
+// The older targets of x86 spell the product of four bytes out. So every machine can test all of
+// that path but its one instruction.
+constexpr bool kMayWiden =
+    HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
+
+bool MultipliesBytes() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512vnni");
+#elif HWY_TARGET == HWY_AVX2
+  return __builtin_cpu_supports("avxvnni");
+#elif HWY_TARGET == HWY_NEON
+  static const bool kHasDotProduct = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  return kHasDotProduct;
+#else
+  return true;
+#endif
+}
+
+// In each lane, the dot product of two signed 16-bit numbers with two others.
+HWY_INLINE Ints DotOfPairs(Ints a, Ints b) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_madd_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_AVX2
+  return {_mm256_madd_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_SSE4
+  return {_mm_madd_epi16(a.raw, b.raw)};
+#elif HWY_TARGET == HWY_NEON
+  const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
+  return Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
+#else
+  const auto low = [](Ints v) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(v)); };
+  return low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
+#endif
+}
+
+// These are assembly for the reason that AddProduct is. `a` has the type of floats only because
+// their broadcast needs no arithmetic unit.
+HWY_INLINE void AddPairs(Ints& sum, Vec a, Ints b) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  Ints product;
+  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum.raw), "=&v"(product.raw)
+               : "v"(a.raw), "v"(b.raw));
+#else
+  sum += DotOfPairs(hn::BitCast(IntTag(), a), b);
+#endif
+}
+
+// B's bytes are signed. A's are unsigned, except on Arm.
+HWY_INLINE void AddQuads(Ints& sum, Vec a, Ints b) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#elif HWY_TARGET == HWY_AVX2
+  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
+#elif HWY_TARGET == HWY_NEON
+  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
+      : "+w"(sum.raw)
+      : "w"(a.raw), "w"(b.raw));
+#elif HWY_TARGET == HWY_SSE4
+  const Ints bytes = hn::BitCast(IntTag(), a);
+  sum += DotOfPairs(bytes & SplatInt(0xFF00FF), {_mm_srai_epi16(_mm_slli_epi16(b.raw, 8), 8)}) +
+         DotOfPairs({_mm_srli_epi16(bytes.raw, 8)}, {_mm_srai_epi16(b.raw, 8)});
+#else
+  for (int shift = 0; shift < 32; shift += 8) {
+    sum += (hn::ShiftRightSame(hn::BitCast(IntTag(), a), shift) & SplatInt(0xFF)) *
+           hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
+  }
+#endif
+}
+
+template <bool kQuads, int kRows, int kVectors>
+HWY_INLINE void Step(const uint8_t* const (&a)[kRows], int64_t at, const uint8_t* b,
+                     Ints (&sums)[kRows][kVectors]) {
+  Ints weights[kVectors];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) weights[j] = LoadInts(b + j * kLanes * 4);
+  SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+    float word;
+    std::memcpy(&word, a[i] + at, sizeof(word));
+    const Vec factor = Splat(word);
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      kQuads ? AddQuads(sums[i][j], factor, weights[j]) : AddPairs(sums[i][j], factor, weights[j]);
+    }
+  }
+}
+
+struct Tiles {
+  const StagedRows& a;
+  const uint8_t* panel;
+  const Sums& sums;
+  std::span<const int8_t> upcoming;
+  int64_t fetched_by_tile;
+};
+
+template <bool kQuads, int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
+  constexpr int kUnrolled = kMayWiden ? 4 : 1, kStepBytes = kColumns * 4;
+  const int64_t stride = tiles.sums.stride, length = tiles.a.steps * 4;
+  for (; row < last_row; row += kRows) {
+    const int64_t fetched = std::min(tiles.fetched_by_tile, std::ssize(tiles.upcoming));
+    for (int64_t at = 0; at < fetched; at += 64) __builtin_prefetch(&tiles.upcoming[at], 0, 2);
+    tiles.upcoming = tiles.upcoming.subspan(fetched);
+
+    const uint8_t* a[kRows];
+    Ints sums[kRows][kVectors];
+    SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+      a[i] = tiles.a.data + tiles.a.offsets[row + i];
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = SplatInt(0);
+    }
+    const uint8_t* b = tiles.panel;
+    for (int64_t at : tiles.a.taps) {
+      const int64_t end = at + length;
+      for (const int64_t whole = end - length % (4 * kUnrolled); at != whole; at += 4 * kUnrolled) {
+        SARD_UNROLL for (int u = 0; u < kUnrolled; ++u, b += kStepBytes) {
+          Step<kQuads>(a, at + 4 * u, b, sums);
+        }
+      }
+      for (; kUnrolled > 1 && at != end; at += 4, b += kStepBytes) Step<kQuads>(a, at, b, sums);
+    }
+    int32_t* c = tiles.sums.data + row * stride;
+    if (tiles.sums.accumulates) {
+      SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+        SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+          sums[i][j] += LoadInts(c + i * stride + j * kLanes);
+        }
+      }
+    }
+    SARD_UNROLL for (int i = 0; i < kRows; ++i, c += stride) {
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) StoreInts(sums[i][j], c + j * kLanes);
+    }
+  }
+}
+
+template <bool kQuads>
+void MultiplyRows(Tiles& tiles) {
+  const int64_t rows = std::ssize(tiles.a.offsets);
+  int64_t row = 0;
+  if constexpr (kLanes > 1) {
+    row = rows - rows % kRowsOfTile;
+    tiles.sums.columns > kLanes ? MultiplyTiles<kQuads, kRowsOfTile, 2>(tiles, 0, row)
+                                : MultiplyTiles<kQuads, kRowsOfTile, 1>(tiles, 0, row);
+    if (rows - row >= 4) {
+      MultiplyTiles<kQuads, 4, 2>(tiles, row, row + 4);
+      row += 4;
+    } else if (rows - row >= 2) {
+      MultiplyTiles<kQuads, 2, 2>(tiles, row, row + 2);
+      row += 2;
+    }
+  }
+  if (row < rows) MultiplyTiles<kQuads, 1, 2>(tiles, row, rows);
+}
+
+HWY_INLINE Shorts LoadWidened(const int8_t* from) {
+  return hn::PromoteTo(ShortTag(), hn::LoadU(hn::Rebind<int8_t, ShortTag>(), from));
+}
+
+// The transforms along one axis, for the points 0, 1, -1, 2, -2 and infinity. The pixels' grows a
+// number 10 times at most and the weights' 7 times, so after two axes both still fit in 16 bits.
+HWY_INLINE void TransformPixels(Shorts (&d)[6]) {
+  const Shorts even = d[4] - d[2], odd = d[3] - d[1];
+  const Shorts near_even = d[4] - hn::ShiftLeft<2>(d[2]), near_odd = d[3] - hn::ShiftLeft<2>(d[1]);
+  d[0] = hn::ShiftLeft<2>(d[0] - d[2]) + even;
+  d[5] = d[5] - d[3] - hn::ShiftLeft<2>(odd);
+  d[1] = near_even + near_odd;
+  d[2] = near_even - near_odd;
+  d[3] = even + odd + odd;
+  d[4] = even - odd - odd;
+}
+
+// The weights' transform leaves out the factors 1/4, -1/6, -1/6, 1/24, 1/24 and 1. This has them,
+// times 24. Unsigned numbers wrap.
+using WordTag = hn::RebindToUnsigned<Tag>;
+using Words = hn::Vec<WordTag>;
+HWY_INLINE void Untransform(Words (&m)[6]) {
+  const Words near_even = hn::ShiftLeft<2>(m[1] + m[2]), near_odd = hn::ShiftLeft<2>(m[1] - m[2]);
+  const Words even = m[3] + m[4], odd = m[3] - m[4];
+  m[0] = m[0] * hn::Set(WordTag(), 6) + even - near_even;
+  m[1] = odd + odd - near_odd;
+  m[2] = hn::ShiftLeft<2>(even) - near_even;
+  m[3] = m[5] * hn::Set(WordTag(), 24) + hn::ShiftLeft<3>(odd) - near_odd;
+}
+
+}  // namespace
+
+Int8Form ActiveInt8Form() {
+  if (!MultipliesBytes()) return {.width = 2, .centre = 128, .panel = kColumns};
+  return {.width = 1, .centre = HWY_TARGET == HWY_NEON ? 128 : 0, .panel = kColumns};
+}
+
+void StageRuns(const ByteRuns& runs, uint8_t* target) {
+  const Int8Form form = ActiveInt8Form();
+  const bool joined = runs.stride == runs.length;
+  const int64_t count = joined ? 1 : runs.count, length = runs.length * (joined ? runs.count : 1);
+  const auto flip = static_cast<int8_t>(runs.flip ^ form.centre);
+  for (int64_t run = 0; run < count; ++run, target += length * form.width) {
+    const auto* from = reinterpret_cast<const int8_t*>(runs.data + run * runs.stride);
+    int64_t i = 0;
+    if (form.width == 1) {
+      const hn::ScalableTag<int8_t> d;
+      constexpr int kBytes = static_cast<int>(hn::MaxLanes(d));
+      auto* to = reinterpret_cast<int8_t*>(target);
+      for (; i + kBytes <= length; i += kBytes)
+        hn::StoreU(hn::LoadU(d, from + i) ^ hn::Set(d, flip), d, to + i);
+      for (; i < length; ++i) to[i] = static_cast<int8_t>(from[i] ^ flip);
+    } else {
+      auto* to = reinterpret_cast<int16_t*>(target);
+      for (; i + kShorts <= length; i += kShorts)
+        hn::StoreU(LoadWidened(from + i) ^ hn::Set(ShortTag(), flip), ShortTag(), to + i);
+      for (; i < length; ++i) to[i] = static_cast<int16_t>(from[i] ^ flip);
+    }
+  }
+}
+
+void WidenWeights(const int8_t* weights, int64_t count, int16_t* target) {
+  for (int64_t i = 0; i < count; i += 2 * kShorts) {
+    __builtin_prefetch(weights + i + 1024);  // The hardware's own prefetch stops at each page.
+    hn::StoreU(LoadWidened(weights + i), ShortTag(), target + i);
+    hn::StoreU(LoadWidened(weights + i + kShorts), ShortTag(), target + i + kShorts);
+  }
+}
+
+void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target) {
+  const Shorts factor = hn::Set(ShortTag(), static_cast<int16_t>(sign));
+  for (int64_t i = 0; kMayWiden && i < count; i += 2 * kShorts) {
+    SARD_UNROLL for (int j = 0; j < 2 * kShorts; j += kShorts) {
+      hn::StoreU(LoadWidened(a + i + j) + factor * LoadWidened(b + i + j), ShortTag(),
+                 target + i + j);
+    }
+  }
+}
+
+void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target) {
+  const Shorts factor = hn::Set(ShortTag(), static_cast<int16_t>(sign));
+  for (int64_t at = 0; kMayWiden && at < bytes; at += 2 * kShorts) {
+    hn::StoreU(hn::LoadU(ShortTag(), reinterpret_cast<const int16_t*>(a + at)) +
+                   factor * hn::LoadU(ShortTag(), reinterpret_cast<const int16_t*>(b + at)),
+               ShortTag(), reinterpret_cast<int16_t*>(target + at));
+  }
+}
+
+void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
+                       const Sums& sums) {
+  const int64_t half = sums.columns / 2, below = rows * sums.stride;
+  for (int64_t row = 0; kMayWiden && row < rows; ++row) {
+    int32_t* const line = sums.data + row * sums.stride;
+    for (int64_t c = 0; c < half; c += kLanes, products += kLanes) {
+      Ints m[7];
+      SARD_UNROLL for (int i = 0; i < 7; ++i) m[i] = LoadInts(products + i * product_stride);
+      StoreInts(m[0] + m[3] - m[4] + m[6], line + c);
+      StoreInts(m[2] + m[4], line + half + c);
+      StoreInts(m[1] + m[3], line + below + c);
+      StoreInts(m[0] - m[1] + m[2] + m[5], line + below + half + c);
+    }
+  }
+}
+
+void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+                    std::span<const int8_t> upcoming) {
+  // A longer burst of prefetches would stall until the first had arrived.
+  constexpr int64_t kLongestBurst = 24 * 64;
+  const int64_t share = std::ssize(upcoming) / (std::ssize(a.offsets) / kRowsOfTile + 1);
+  Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
+                 std::min((share | 63) + 1, kLongestBurst)};
+  if constexpr (kMayWiden) {
+    if (!MultipliesBytes()) return MultiplyRows<false>(tiles);
+  }
+  MultiplyRows<true>(tiles);
+}
+
+void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
+                      const Sums& sums) {
+  for (int64_t c = 0; c < sums.columns; c += kLanes) {
+    const Ints factors = LoadInts(column_factors + c);
+    for (int64_t row = 0; row < rows; ++row) {
+      int32_t* at = sums.data + row * sums.stride + c;
+      StoreInts(LoadInts(at) - factors * SplatInt(row_factors[row * kColumns]), at);
+    }
+  }
+}
+
+void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
+                       uint8_t* points, int64_t point_stride) {
+  for (int64_t c = 0; kMayWiden && c < channels; c += kShorts) {
+    Shorts lines[6][6];
+    for (int y = 0; y < 6; ++y) {
+      const auto* line = reinterpret_cast<const int16_t*>(pixels + y * line_stride) + c;
+      Shorts d[6];
+      SARD_UNROLL for (int x = 0; x < 6; ++x) d[x] = hn::LoadU(ShortTag(), line + x * channels);
+      TransformPixels(d);
+      SARD_UNROLL for (int x = 0; x < 6; ++x) lines[x][y] = d[x];
+    }
+    for (int x = 0; x < 6; ++x) {
+      Shorts d[6];
+      SARD_UNROLL for (int y = 0; y < 6; ++y) d[y] = lines[x][y];
+      TransformPixels(d);
+      SARD_UNROLL for (int y = 0; y < 6; ++y) {
+        hn::StoreU(d[y], ShortTag(),
+                   reinterpret_cast<int16_t*>(points + (y * 6 + x) * point_stride) + c);
+      }
+    }
+  }
+}
+
+void TransformInt8Weights(const int8_t* weights, int64_t tap_stride, int64_t count, int row,
+                          int16_t* points) {
+  constexpr int16_t kPoints[] = {0, 1, -1, 2, -2, 0};
+  const Shorts point = hn::Set(ShortTag(), kPoints[row]);
+  const bool is_edge = kPoints[row] == 0;
+  if (row == 5) weights += 6 * tap_stride;
+  for (int64_t i = 0; kMayWiden && i < count; i += kShorts) {
+    Shorts g[3];
+    SARD_UNROLL for (int x = 0; x < 3; ++x) g[x] = LoadWidened(weights + x * tap_stride + i);
+    if (!is_edge) {
+      SARD_UNROLL for (int x = 0; x < 3; ++x) {
+        const int8_t* below = weights + (x + 3) * tap_stride + i;
+        g[x] += point * (LoadWidened(below) + point * LoadWidened(below + 3 * tap_stride));
+      }
+    }
+    const Shorts near = g[0] + g[2], far = g[0] + hn::ShiftLeft<2>(g[2]), twice = g[1] + g[1];
+    const Shorts results[] = {g[0], near + g[1], near - g[1], far + twice, far - twice, g[2]};
+    SARD_UNROLL for (int x = 0; x < 6; ++x) {
+      hn::StoreU(results[x], ShortTag(), points + x * count + i);
+    }
+  }
+}
+
+void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums& sums,
+                         int64_t width) {
+  const Words inverse_of_nine = hn::Set(WordTag(), 0x38E38E39);
+  const auto [data, stride, columns, accumulates] = sums;
+  for (int c = 0; kMayWiden && c < columns; c += kLanes) {
+    Words lines[4][6];
+    for (int x = 0; x < 6; ++x) {
+      Words m[6];
+      SARD_UNROLL for (int y = 0; y < 6; ++y) {
+        m[y] = hn::BitCast(WordTag(), LoadInts(points + (y * 6 + x) * point_stride + c));
+      }
+      Untransform(m);
+      SARD_UNROLL for (int y = 0; y < 4; ++y) lines[y][x] = m[y];
+    }
+    for (int y = 0; y < 4; ++y) {
+      Words m[6];
+      SARD_UNROLL for (int x = 0; x < 6; ++x) m[x] = lines[y][x];
+      Untransform(m);
+      SARD_UNROLL for (int x = 0; x < 4; ++x) {
+        int32_t* to = data + (y * width + x) * stride + c;
+        const Ints sum = hn::ShiftRight<6>(hn::BitCast(IntTag(), m[x] * inverse_of_nine));
+        StoreInts(accumulates ? sum + LoadInts(to) : sum, to);
+      }
+    }
+  }
+}
+
+void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride) {
+  const auto [low, high, pixels, pixel_stride, channels, flip, zero] = pairs;
+  const Ints flips = SplatInt(flip * 0x10001);
+  uint8_t padding[64];
+  std::memset(padding, zero ^ flip, sizeof(padding));
+  const int64_t low_step = low ? kLanes : 0, high_step = high ? kLanes : 0;
+  for (int64_t x = 0, at = 0; x < pixels; ++x, at += pixel_stride, target += target_stride) {
+    const uint8_t *first = low ? low + at : padding, *second = high ? high + at : padding;
+    int64_t c = 0;
+    for (; c + kLanes <= channels; c += kLanes, first += low_step, second += high_step) {
+      StoreInts(LoadByteLanes(first) ^ flips ^ hn::ShiftLeft<16>(LoadByteLanes(second)),
+                target + c);
+    }
+    for (int i = 0; c + i < channels; ++i)
+      target[c + i] = (first[i] ^ flip) | (second[i] ^ flip) << 16;
+  }
+}
+
+// These steps keep their weights in registers. Six are all of a 3x3 window.
+template <int kSteps>
+HWY_INLINE void AddSteps(const DepthwiseLine& line, int64_t first, const Sums& sums) {
+  const int32_t* lines[kSteps];
+  SARD_UNROLL for (int t = 0; t < kSteps; ++t) lines[t] = line.lines[first + t];
+  const int64_t pixel_stride = line.pixel_stride, stride = sums.stride;
+  for (int64_t c = 0; c < sums.columns; c += kLanes) {
+    Ints weights[kSteps];
+    SARD_UNROLL for (int t = 0; t < kSteps; ++t) {
+      weights[t] = LoadInts(line.weights + (first + t) * line.weight_stride + c);
+    }
+    int32_t* to = sums.data + c;
+    const int64_t end = c + line.pixels * pixel_stride;
+    for (int64_t at = c; at != end; at += pixel_stride, to += stride) {
+      Ints sum = DotOfPairs(weights[0], LoadInts(lines[0] + at));
+      SARD_UNROLL for (int t = 1; t < kSteps; ++t) {
+        sum += DotOfPairs(weights[t], LoadInts(lines[t] + at));
+      }
+      StoreInts(first == 0 ? sum : sum + LoadInts(to), to);
+    }
+  }
+}
+
+void MultiplyPairs(const DepthwiseLine& line, const Sums& sums) {
+  const int64_t steps = std::ssize(line.lines);
+  if (steps == 6) return AddSteps<6>(line, 0, sums);
+  int64_t t = 0;
+  for (; t + 3 <= steps; t += 3) AddSteps<3>(line, t, sums);
+  for (; t < steps; ++t) AddSteps<1>(line, t, sums);
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sard::simd {
+
+Int8Form ActiveInt8Form() { return SARD_DISPATCH(ActiveInt8Form)(); }
+void StageRuns(const ByteRuns& runs, uint8_t* target) { SARD_DISPATCH(StageRuns)(runs, target); }
+void WidenWeights(const int8_t* weights, int64_t count, int16_t* target) {
+  SARD_DISPATCH(WidenWeights)(weights, count, target);
+}
+void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target) {
+  SARD_DISPATCH(AddWeights)(a, sign, b, count, target);
+}
+void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target) {
+  SARD_DISPATCH(AddStaged)(a, sign, b, bytes, target);
+}
+void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
+                       const Sums& sums) {
+  SARD_DISPATCH(JoinSevenProducts)(products, product_stride, rows, sums);
+}
+void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+                    std::span<const int8_t> upcoming) {
+  SARD_DISPATCH(MultiplyStaged)(a, panel, sums, upcoming);
+}
+void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
+                       uint8_t* points, int64_t point_stride) {
+  SARD_DISPATCH(TransformInt8Tile)(pixels, line_stride, channels, points, point_stride);
+}
+void TransformInt8Weights(const int8_t* weights, int64_t tap_stride, int64_t count, int row,
+                          int16_t* points) {
+  SARD_DISPATCH(TransformInt8Weights)(weights, tap_stride, count, row, points);
+}
+void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums& sums,
+                         int64_t width) {
+  SARD_DISPATCH(UntransformInt8Tile)(points, point_stride, sums, width);
+}
+void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
+                      const Sums& sums) {
+  SARD_DISPATCH(SubtractProducts)(row_factors, rows, column_factors, sums);
+}
+void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride) {
+  SARD_DISPATCH(StagePairs)(pairs, target, target_stride);
+}
+void MultiplyPairs(const DepthwiseLine& line, const Sums& sums) {
+  SARD_DISPATCH(MultiplyPairs)(line, sums);
+}
+
+}  // namespace sard::simd
+#endif

@@ -1,0 +1,98 @@
+// The inner loops of exact products of 8-bit integers. Offsets into staged memory count bytes.
+//
+// A step multiplies 4 bytes of a row of A by 4 bytes of each column of B, and adds them up. Those
+// are four 8-bit numbers where the processor has such a dot product. Otherwise they are two 16-bit
+// ones, since x86's older product of bytes saturates.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+namespace sard::simd {
+
+struct Int8Form {
+  int width;   // Bytes for each staged number: 1 or 2.
+  int centre;  // What staging takes from an unsigned byte.
+  int panel;   // Columns in a panel of B.
+
+  int per_step() const { return 4 / width; }
+};
+Int8Form ActiveInt8Form();
+
+// Bytes of an activation: `count` runs of `length`, which start `stride` apart.
+struct ByteRuns {
+  const uint8_t* data;
+  int64_t count, stride, length;
+  uint8_t flip;  // 0x80 for signed bytes, which makes them unsigned with the same differences.
+};
+
+// Writes the runs one after another, in the form that steps read.
+void StageRuns(const ByteRuns& runs, uint8_t* target);
+// Makes 16-bit numbers of whole steps of a panel.
+void WidenWeights(const int8_t* weights, int64_t count, int16_t* target);
+
+// Row i is the concatenation of `steps` steps at data + offsets[i] + tap, for each tap.
+struct StagedRows {
+  const uint8_t* data;
+  std::span<const int64_t> offsets;
+  std::span<const int64_t> taps;
+  int64_t steps;
+};
+
+struct Sums {
+  int32_t* data;
+  int64_t stride;
+  int64_t columns;  // Those that matter. There is room for a whole panel.
+  bool accumulates = false;
+};
+
+// Multiplies by one panel, of [steps, columns, 4 bytes]. `upcoming` is fetched meanwhile.
+void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+                    std::span<const int8_t> upcoming);
+
+// Takes from each sum its column's factor times its row's, which starts a panel's worth of them.
+void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
+                      const Sums& sums);
+
+// Strassen's seven products of halves, for the 16-bit form, in which the sums of bytes have room.
+// These two give a + sign * b, for whole vectors.
+void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target);
+void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target);
+// From the products in their usual order, each of `rows` by half the columns, to twice the rows.
+void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
+                       const Sums& sums);
+
+// Winograd's F(4x4, 3x3), for the 16-bit form and whole panels of channels. With its fractions
+// cleared it gives 576 times each sum, modulo 2^32. The 9 in that has an inverse and the 64 costs 6
+// bits, so it is exact for sums below 2^25, as those over this many channels are.
+inline constexpr int64_t kExactWinogradChannels = 224;
+
+// From 6x6 staged pixels to 36 vectors of channels, `point_stride` apart.
+void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
+                       uint8_t* points, int64_t point_stride);
+// From `count` weights at each of 9 taps to as many at each of the 6 points in one row.
+void TransformInt8Weights(const int8_t* weights, int64_t tap_stride, int64_t count, int row,
+                          int16_t* points);
+// From a panel of products at each of 36 points to 4x4 pixels, `width` of which make a line.
+void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums& sums,
+                         int64_t width);
+
+// For depthwise convolution, where a step takes two taps of one channel. Each lane of the target
+// gets a byte of `low` and one of `high`. A null side is padding, which stands for `zero`.
+struct TapPairs {
+  const uint8_t *low, *high;
+  int64_t pixels, pixel_stride, channels;
+  uint8_t flip, zero;
+};
+void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride);
+
+// sums[x][c] = the total of steps between lines[t][x * pixel_stride + c] and weights[t][c].
+struct DepthwiseLine {
+  std::span<const int32_t* const> lines;
+  int64_t pixels, pixel_stride;
+  const int32_t* weights;
+  int64_t weight_stride;
+};
+void MultiplyPairs(const DepthwiseLine& line, const Sums& sums);
+
+}  // namespace sard::simd

@@ -1,0 +1,232 @@
+#include "simd/int8_rows.h"
+
+#include <algorithm>
+
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/int8_rows.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/int8-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+namespace {
+
+// Four vectors of floats make one of bytes.
+constexpr int kGroup = 4 * kLanes;
+static_assert(kGroup <= kSumsReadAtOnce);
+
+// These give the second operand if the first is NaN.
+HWY_INLINE Vec Larger(Vec x, Vec other) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) return hn::Max(x, other);
+  return hn::IfThenElse(x > other, x, other);
+}
+HWY_INLINE Vec Smaller(Vec x, Vec other) {
+  if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4) return hn::Min(x, other);
+  return hn::IfThenElse(x < other, x, other);
+}
+HWY_INLINE Vec Limit(Vec x, const Rounding& rounding) {
+  return Smaller(Larger(x, Splat(rounding.low)), Splat(rounding.high));
+}
+
+HWY_INLINE void StoreRounded(const Vec (&x)[4], const Rounding& rounding, uint8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  // Packing works within each half of a vector, so one permutation at the end puts it right.
+  __m256i halves[2];
+  SARD_UNROLL for (int j = 0; j < 2; ++j) {
+    halves[j] = _mm256_packs_epi32(_mm256_cvtps_epi32(Limit(x[2 * j], rounding).raw),
+                                   _mm256_cvtps_epi32(Limit(x[2 * j + 1], rounding).raw));
+    halves[j] = _mm256_and_si256(halves[j], _mm256_set1_epi16(0xFF));
+  }
+  const __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(halves[0], halves[1]),
+                                        _mm256_set1_epi8(static_cast<char>(rounding.zero)));
+  _mm256_storeu_si256(
+      reinterpret_cast<__m256i*>(to),
+      _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#else
+  const hn::Rebind<uint8_t, Tag> bytes;
+  SARD_UNROLL for (int j = 0; j < 4; ++j) {
+    // The addition rounds, and leaves the integer in the low bits.
+    const Ints rounded = hn::BitCast(IntTag(), Limit(x[j], rounding) + Splat(0x1.8p23F));
+    hn::StoreU(hn::DemoteTo(bytes, (rounded + SplatInt(rounding.zero)) & SplatInt(0xFF)), bytes,
+               to + j * kLanes);
+  }
+#endif
+}
+
+// For less than a group, where a call of memcpy would cost more than the copy.
+HWY_INLINE void CopyFewBytes(const uint8_t* from, int64_t count, uint8_t* to) {
+  SARD_UNROLL for (int size = kGroup / 2; size > 0; size /= 2) {
+    if ((count & size) == 0) continue;
+    std::memcpy(to, from, size);
+    from += size;
+    to += size;
+  }
+}
+
+HWY_INLINE Vec LoadCentred(const uint8_t* from, const ByteMeaning& meaning) {
+  return hn::ConvertTo(Tag(),
+                       (LoadByteLanes(from) ^ SplatInt(meaning.flip)) - SplatInt(meaning.zero));
+}
+
+// One group of columns, down all the rows. A group that is cut short works in a buffer.
+template <SumsEpilogue::Kind kKind>
+HWY_NOINLINE void FinishGroup(const int32_t* sums, int64_t sums_stride, const SumsEpilogue& given,
+                              const Placement& place) {
+  constexpr bool kToBytes = kKind == SumsEpilogue::kBytes || kKind == SumsEpilogue::kResidual;
+  constexpr int kSize = kToBytes ? 1 : 4;
+  const SumsEpilogue epilogue = given;  // Stores of bytes could change anything but a local.
+  Ints offsets[4];
+  Vec scales[4], bias[4];
+  SARD_UNROLL for (int j = 0; j < 4; ++j) {
+    const int64_t column = place.column + j * kLanes;
+    offsets[j] = LoadInts(epilogue.totals + column) * SplatInt(epilogue.zero);
+    scales[j] = Load(epilogue.scales + column) * Splat(epilogue.scale);
+    bias[j] = Load(epilogue.bias + column);
+  }
+  const int64_t stride = epilogue.stride * kSize, bytes = place.columns * kSize;
+  const bool whole = place.columns == kGroup;
+  alignas(64) uint8_t buffer[kGroup * kSize] = {};
+  int64_t at = place.row * stride + place.column * kSize;
+  for (int64_t left = place.rows; left > 0; --left, sums += sums_stride, at += stride) {
+    uint8_t* const output = static_cast<uint8_t*>(epilogue.output) + at;
+    uint8_t* const to = whole ? output : buffer;
+    const uint8_t* addend = nullptr;
+    if (kKind != SumsEpilogue::kBytes && epilogue.addend) {
+      addend = static_cast<const uint8_t*>(epilogue.addend) + at;
+      if (!whole) {
+        kToBytes ? CopyFewBytes(addend, bytes, buffer) : void(std::memcpy(buffer, addend, bytes));
+        addend = buffer;
+      }
+    }
+    Vec x[4];
+    SARD_UNROLL for (int j = 0; j < 4; ++j) {
+      const Ints sum = LoadInts(sums + j * kLanes) - offsets[j];
+      x[j] = kKind == SumsEpilogue::kIntegers
+                 ? hn::BitCast(Tag(), sum)
+                 : hn::MulAdd(hn::ConvertTo(Tag(), sum), scales[j], bias[j]);
+      if (kKind == SumsEpilogue::kResidual)
+        x[j] = hn::Round(Limit(x[j], epilogue.rounding)) * Splat(epilogue.rescale);
+    }
+    if (addend) {
+      const ByteMeaning& meaning = epilogue.addend_meaning;
+      SARD_UNROLL for (int j = 0; j < 4; ++j) {
+        x[j] = kToBytes ? hn::MulAdd(LoadCentred(addend + j * kLanes, meaning),
+                                     Splat(meaning.scale), x[j])
+                        : x[j] + Load(reinterpret_cast<const float*>(addend) + j * kLanes);
+      }
+    }
+    if constexpr (kToBytes) {
+      StoreRounded(x, kKind == SumsEpilogue::kBytes ? epilogue.rounding : epilogue.last_rounding,
+                   to);
+      if (!whole) CopyFewBytes(buffer, bytes, output);
+    } else {
+      SARD_UNROLL for (int j = 0; j < 4; ++j) {
+        Store(x[j], reinterpret_cast<float*>(to) + j * kLanes);
+      }
+      if (!whole) std::memcpy(output, buffer, bytes);
+    }
+  }
+}
+
+// A true division, since a product with the reciprocal would round some ties the other way.
+HWY_INLINE void QuantizeGroup(const float* x, float scale, const Rounding& rounding, uint8_t* y) {
+  Vec scaled[4];
+  SARD_UNROLL for (int j = 0; j < 4; ++j) scaled[j] = Load(x + j * kLanes) / Splat(scale);
+  StoreRounded(scaled, rounding, y);
+}
+
+}  // namespace
+
+void QuantizeFloats(const float* x, int64_t count, float scale, const Rounding& given, uint8_t* y) {
+  const Rounding rounding = given;
+  for (; count >= kGroup; count -= kGroup, x += kGroup, y += kGroup)
+    QuantizeGroup(x, scale, rounding, y);
+  float floats[kGroup] = {};
+  uint8_t bytes[kGroup];
+  std::copy_n(x, count, floats);
+  QuantizeGroup(floats, scale, rounding, bytes);
+  std::copy_n(bytes, count, y);
+}
+
+void DequantizeBytes(const uint8_t* x, int64_t count, const ByteMeaning& given, float* y) {
+  const ByteMeaning meaning = given;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes)
+    Store(LoadCentred(x + i, meaning) * Splat(meaning.scale), y + i);
+  for (; i < count; ++i)
+    y[i] = static_cast<float>((x[i] ^ meaning.flip) - meaning.zero) * meaning.scale;
+}
+
+FloatRange FindRange(const float* x, int64_t count) {
+  Vec lows[2] = {Splat(0), Splat(0)}, highs[2] = {Splat(0), Splat(0)};
+  int64_t i = 0;
+  for (; i + 2 * kLanes <= count; i += 2 * kLanes) {
+    SARD_UNROLL for (int j = 0; j < 2; ++j) {
+      const Vec values = Load(x + i + j * kLanes);
+      lows[j] = Smaller(values, lows[j]);
+      highs[j] = Larger(values, highs[j]);
+    }
+  }
+  FloatRange range = {hn::GetLane(hn::MinOfLanes(Tag(), Smaller(lows[0], lows[1]))),
+                      hn::GetLane(hn::MaxOfLanes(Tag(), Larger(highs[0], highs[1])))};
+  for (; i < count; ++i) range = {std::min(range.low, x[i]), std::max(range.high, x[i])};
+  return range;
+}
+
+void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels,
+                     bool is_signed, uint8_t* y) {
+  const hn::CappedTag<uint8_t, 32> d;
+  constexpr int kBytes = static_cast<int>(hn::MaxLanes(d));
+  const uint8_t flip = is_signed ? 0x80 : 0;
+  const auto flips = hn::Set(d, flip);
+  for (; pixels > 0; --pixels, x += stride, y += channels) {
+    int64_t c = 0;
+    for (; c + kBytes <= channels; c += kBytes) {
+      const auto larger = hn::Max(hn::LoadU(d, x + c) ^ flips, hn::LoadU(d, y + c) ^ flips);
+      hn::StoreU(larger ^ flips, d, y + c);
+    }
+    for (; c < channels; ++c) y[c] = std::max(x[c] ^ flip, y[c] ^ flip) ^ flip;
+  }
+}
+
+void FinishSums(const int32_t* sums, int64_t stride, const SumsEpilogue& epilogue,
+                const Placement& place) {
+  using enum SumsEpilogue::Kind;
+  constexpr decltype(&FinishGroup<kBytes>) kByKind[] = {&FinishGroup<kIntegers>,
+                                                        &FinishGroup<kFloats>, &FinishGroup<kBytes>,
+                                                        &FinishGroup<kResidual>};
+  for (int64_t c = 0; c < place.columns; c += kGroup) {
+    kByKind[epilogue.kind](
+        sums + c, stride, epilogue,
+        {place.row, place.rows, place.column + c, std::min<int64_t>(kGroup, place.columns - c)});
+  }
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sard::simd {
+
+void QuantizeFloats(const float* x, int64_t count, float scale, const Rounding& rounding,
+                    uint8_t* y) {
+  SARD_DISPATCH(QuantizeFloats)(x, count, scale, rounding, y);
+}
+void DequantizeBytes(const uint8_t* x, int64_t count, const ByteMeaning& meaning, float* y) {
+  SARD_DISPATCH(DequantizeBytes)(x, count, meaning, y);
+}
+FloatRange FindRange(const float* x, int64_t count) { return SARD_DISPATCH(FindRange)(x, count); }
+void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels,
+                     bool is_signed, uint8_t* y) {
+  SARD_DISPATCH(KeepLargerBytes)(x, stride, pixels, channels, is_signed, y);
+}
+void FinishSums(const int32_t* sums, int64_t stride, const SumsEpilogue& epilogue,
+                const Placement& place) {
+  SARD_DISPATCH(FinishSums)(sums, stride, epilogue, place);
+}
+
+}  // namespace sard::simd
+#endif
