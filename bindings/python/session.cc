@@ -18,7 +18,7 @@ std::vector<std::string> Names(Tag<Precision>) { return {"fp32", "bf16"}; }
 
 SARD_RECORD(ProgramOptions, nullptr, SARD_FIELD(backend), SARD_FIELD(precision),
             SARD_FIELD(threads), SARD_FIELD(outputs), SARD_FIELD(input_shapes), SARD_FIELD(dims),
-            SARD_FIELD(seed), SARD_FIELD(limits), SARD_FIELD(registry))
+            SARD_FIELD(state), SARD_FIELD(seed), SARD_FIELD(limits), SARD_FIELD(registry))
 SARD_RECORD(StepProfile, "StepProfile", SARD_FIELD(name), SARD_FIELD(op_type), SARD_FIELD(kernel),
             SARD_FIELD(tuned), SARD_FIELD(nodes), SARD_FIELD(output_type),
             SARD_FIELD(start_seconds), SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes))
@@ -91,6 +91,20 @@ class SharedSession {
     const Turn turn(*this);
     turns_->session.AttachOutput(program().outputs()[position].name, buffer);
     attached_[position] = held;
+  }
+
+  nb::object State(const std::string& name) {
+    Value value;
+    {
+      const Turn turn(*this);
+      value = turns_->session.CopyOfState(name);
+    }
+    return ShareWithPython(value, Access::kWritable);
+  }
+
+  void ResetState() {
+    const Turn turn(*this);
+    turns_->session.ResetState();
   }
 
   void ReleaseMemory() {
@@ -238,6 +252,11 @@ void BindSession(nb::module_& module) {
            nb::arg("feeds"), "Runs the model, and times each step.")
       .def("attach_output", &Self::AttachOutput, nb::arg("name"), nb::arg("array"),
            "Makes every later run write this output into `array`, and return that array.")
+      .def(
+          "copy_of_state",
+          [](Self& self, nb::handle name) { return self.State(FromPython<std::string>(name)); },
+          nb::arg("name"), "The value that the next run would take for this state input.")
+      .def("reset_state", &Self::ResetState, "Makes the next run start as the first did.")
       .def("release_memory", &Self::ReleaseMemory, "Frees the memory that runs have taken.")
       .def("type_of",
            Method(+[](Self& self, const std::string& name) { return self.program().TypeOf(name); }),

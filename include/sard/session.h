@@ -31,6 +31,10 @@ struct ProgramOptions {
   // These fix sizes that the model leaves open: by input, and by the name of a dimension.
   std::map<std::string, Shape> input_shapes = {};
   std::map<std::string, int64_t> dims = {};
+  // Inputs that each run takes from the run before, such as a key-value cache: for each, the output
+  // that it comes from. The session keeps them, and they are not among inputs() and outputs().
+  // Each starts as zeros. A size that is left open starts as 0, unless another input has its name.
+  std::map<std::string, std::string> state = {};
   // For random operators that have no seed attribute.
   uint64_t seed = 0;
   Limits limits = {};
@@ -87,6 +91,10 @@ class SARD_API Session {
   // The input stays set, and is read in place by each run. Its shape may differ from the last one.
   void SetInput(std::string_view name, const Value& value);
   void ClearInputs();
+  // SetInput gives a state a copy of its value, and ClearInputs leaves it. So does a run that
+  // fails.
+  Value CopyOfState(std::string_view input) const;
+  void ResetState();
   // Runs will write this output into `buffer`, which must have the output's type and shape.
   void AttachOutput(std::string_view name, Tensor buffer);
 

@@ -38,9 +38,10 @@ Program::State::State(Model source, ProgramOptions given)
     }
   }
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    if (!defaults[i]) inputs.push_back(graph.inputs[i]);
+    if (!defaults[i] && !options.state.contains(graph.inputs[i].name))
+      inputs.push_back(graph.inputs[i]);
   }
-  outputs = graph.outputs;
+  outputs.assign(graph.outputs.begin(), graph.outputs.end() - std::ssize(options.state));
   for (size_t i = 0; i < outputs.size(); ++i) {
     // The declared type may be stale, so it only fills in what inference could not tell.
     const ValueType& inferred = InferredOutput(i);

@@ -80,8 +80,9 @@ bool IsTuned(const ops::GroupQueryAttention&, const Node& node, std::span<const 
          node.HasOutput(kPresentKey) && node.HasOutput(kPresentValue);
 }
 
-int CacheAxis(const ops::Operator& op) {
+int CacheAxis(const ops::Operator& op, bool first_output) {
   if (const auto* append = op.As<Append>()) return append->axis;
+  if (first_output) return -1;
   return op.As<Caching<ops::Attention>>() || op.As<Caching<ops::GroupQueryAttention>>() ? 2 : -1;
 }
 

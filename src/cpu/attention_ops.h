@@ -80,7 +80,8 @@ bool IsTuned(const ops::Attention& op, const Node& node, std::span<const ValueTy
 bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
              std::span<const ValueType> inputs);
 
-// If the operator keeps caches in the layout of Append: their axis of positions. Otherwise -1.
-int CacheAxis(const ops::Operator& op);
+// If the operator's first output, or each later one, is a cache in the layout of Append: its axis
+// of positions. Otherwise -1.
+int CacheAxis(const ops::Operator& op, bool first_output);
 
 }  // namespace sard::cpu

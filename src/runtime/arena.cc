@@ -110,8 +110,12 @@ void Arena::Want(Room& room, int64_t bytes) {
 
 std::byte* Arena::AcquireOwn(int buffer, int64_t bytes) {
   Room& room = rooms_[buffer];
-  if (room.own.memory().use_count() > 1) room.own.Swap(room.spare);
-  if (room.own.memory().use_count() != 1 || room.own.size() < bytes) {
+  // Only the session's state can hold a cache, and that is just what the cache must start with.
+  const auto is_held = [&] {
+    return plan_.buffers[buffer].cache_axis == kNone && room.own.memory().use_count() > 1;
+  };
+  if (is_held()) room.own.Swap(room.spare);
+  if (is_held() || !room.own.data() || room.own.size() < bytes) {
     const bool regrown = std::max(room.capacity, room.own.size()) > 0 && room.own.size() < bytes;
     room.own = {};
     const bool roomy = regrown && bytes < workspace_.bytes_left() / 2;

@@ -6,6 +6,7 @@
 #include "base/arithmetic.h"
 #include "ir/graph_walk.h"
 #include "passes/inline.h"
+#include "runtime/state.h"
 
 namespace sard::runtime {
 namespace {
@@ -132,6 +133,7 @@ Model Prepare(Model model, const ProgramOptions& options) {
   for (const auto& [name, size] : options.dims) FixDim(graph, name, size);
   for (const auto& [name, shape] : options.input_shapes) FixShape(graph, name, shape);
   if (!options.outputs.empty()) ChooseOutputs(graph, options.outputs);
+  AddStateOutputs(graph, options.state, !options.outputs.empty());
   ir::SortNodes(graph.nodes);
   passes::InlineForEngine(model, options.registry, options.limits);
   int64_t budget = options.limits.max_memory;
@@ -153,7 +155,8 @@ Compiled Compile(Model model, const ProgramOptions& options, Trust trust, Thread
   ir::RemoveUnused(model.graph);
   passes::ExpandNewerBodies(model, options.registry, options.limits);
   if (tuned)
-    compiled.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16);
+    compiled.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16,
+                                  PrivateState(model.graph, options.state));
   compiled.plan = BuildPlan(std::move(model.graph), environment, tuned, pool);
   return compiled;
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cpu/attention_ops.h"
+
 namespace sard::runtime {
 namespace {
 
@@ -65,6 +67,7 @@ void AssignBuffers(Plan& plan) {
         slot.buffer = static_cast<int>(buffers.size());
         buffers.push_back({.first_step = index,
                            .bytes = slot.type.has_rank() ? Product(slot.type.dims()) * width : 0,
+                           .cache_axis = cpu::CacheAxis(*step.op, output == step.outputs[0]),
                            .private_memory = step.tuned});
       }
       buffers[slot.buffer].last_step = last;

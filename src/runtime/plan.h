@@ -28,8 +28,10 @@ struct Slot {
 struct Buffer {
   int first_step;
   int last_step;
-  Dim bytes;            // In terms of the inputs' dimensions. Only a forecast.
-  int output = kNone;   // The graph output that leaves in it. Such a buffer is not in the arena.
+  Dim bytes;           // In terms of the inputs' dimensions. Only a forecast.
+  int output = kNone;  // The graph output that leaves in it. Such a buffer is not in the arena.
+  // Of a cache that grows in place: the axis that is the outermost in memory.
+  int cache_axis = kNone;
   bool private_memory;  // Whether nothing outside the frame can come to share it.
 };
 

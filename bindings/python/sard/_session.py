@@ -34,7 +34,10 @@ class Session(_core.Session):
     The back ends are "cpu" and "reference", and the precisions "fp32" and "bf16". `threads=0` means
     one for each core that the process may use. `outputs` names the values to compute, which may be
     intermediates. `dims` and `input_shapes` fix sizes that the model leaves open. `seed` is for
-    random operators that have none of their own. `cancel` can stop the compiling.
+    random operators that have none of their own.
+
+    `state` maps inputs to outputs. The session keeps each such output as that input of the next
+    run, with no copy. It starts as zeros, or empty, and a run's feeds may replace it. `cancel` can stop the compiling.
     """
 
     def __init__(
@@ -47,6 +50,7 @@ class Session(_core.Session):
         outputs: Iterable[str] | None = None,
         dims: Mapping[str, int] | None = None,
         input_shapes: Mapping[str, Iterable[int]] | None = None,
+        state: Mapping[str, str] | None = None,
         seed: int = 0,
         limits: Limits | None = None,
         registry: Registry | None = None,
@@ -59,6 +63,7 @@ class Session(_core.Session):
             "outputs": outputs,
             "dims": dims,
             "input_shapes": input_shapes,
+            "state": state,
             "seed": seed,
             "limits": limits,
             "registry": registry,

@@ -1,0 +1,25 @@
+// State: inputs that each run takes from outputs of the run before.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "cpu/lower.h"
+#include "sard/model.h"
+
+namespace sard::runtime {
+
+// From each such input to its output.
+using StateNames = std::map<std::string, std::string>;
+
+// Checks the names, and makes the outputs the graph's last ones, in the order of `state`. Unless
+// `chosen`, they leave their old places.
+void AddStateOutputs(Graph& graph, const StateNames& state, bool chosen);
+// The state that the caller never sees as an output.
+cpu::CarriedValues PrivateState(const Graph& graph, const StateNames& state);
+
+// A copy of a cache in which another axis is the outermost in memory. A negative axis stands for
+// the usual layout, and the two differ.
+Tensor WithOutermost(const Tensor& cache, int old_axis, int new_axis);
+
+}  // namespace sard::runtime
