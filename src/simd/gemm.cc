@@ -199,26 +199,6 @@ void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_st
   }
 }
 
-void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
-                        const Block& c) {
-  const int64_t depth = a.depth;
-  for (int64_t j = 0; j < c.columns; ++j, b += b_stride) {
-    for (int64_t i = 0; i < c.rows; ++i) {
-      const float* row = a.data + i * a.stride;
-      Vec even = Splat(0), odd = even;
-      int64_t k = 0;
-      for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
-        even = hn::MulAdd(Load(row + k), Load(b + k), even);
-        odd = hn::MulAdd(Load(row + k + kLanes), Load(b + k + kLanes), odd);
-      }
-      for (; k < depth; k += kLanes) {
-        even = hn::MulAdd(LoadFirst(row + k, depth - k), LoadFirst(b + k, depth - k), even);
-      }
-      c.data[i * c.stride + j] = scale * Sum(even + odd);
-    }
-  }
-}
-
 void Transpose(const void* source, int64_t source_stride, const Block& target) {
   const auto at = [=](int64_t row, int64_t column) {
     return static_cast<const uint8_t*>(source) + (row * source_stride + column) * sizeof(float);
@@ -278,10 +258,6 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
 void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
                  const Epilogue& epilogue, float* c, int64_t panels) {
   SARD_DISPATCH(MultiplyRow)(a, depth, b, panel_stride, epilogue, c, panels);
-}
-void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
-                        const Block& c) {
-  SARD_DISPATCH(MultiplyTransposed)(a, b, b_stride, scale, c);
 }
 void Transpose(const void* source, int64_t source_stride, const Block& target) {
   SARD_DISPATCH(Transpose)(source, source_stride, target);

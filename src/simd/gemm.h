@@ -49,10 +49,6 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
 void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
                  const Epilogue& epilogue, float* c, int64_t panels);
 
-// c[i][j] = scale * dot(row i of a, row j of b), where it does not pay to pack B.
-void MultiplyTransposed(const Rows& a, const float* b, int64_t b_stride, float scale,
-                        const Block& c);
-
 // target[j][i] = source[i][j]. The source need not be aligned even to a float.
 void Transpose(const void* source, int64_t source_stride, const Block& target);
 
