@@ -30,6 +30,10 @@ constexpr int kRowsOfTile = 6, kColumns = 2 * kLanes;
 constexpr bool kMayWiden =
     HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
 
+constexpr bool kMayLimit = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
+
+enum Operands { kPairs, kQuads, kLimitedQuads };
+
 bool MultipliesBytes() {
 #if HWY_TARGET == HWY_AVX3
   return __builtin_cpu_supports("avx512vnni");
@@ -95,17 +99,44 @@ HWY_INLINE void AddQuads(Ints& sum, Vec a, Ints b) {
 #endif
 }
 
-template <bool kQuads, int kRows, int kVectors>
-HWY_INLINE void Step(const uint8_t* const (&a)[kRows], int64_t at, const uint8_t* b,
+// `factors` has 1 or -1 in each 16 bits. With kInMemory, `b` takes no register.
+template <bool kInMemory>
+HWY_INLINE void AddLimitedQuads([[maybe_unused]] Ints& sum, [[maybe_unused]] Vec a,
+                                [[maybe_unused]] const Ints& b, [[maybe_unused]] Ints factors) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  Ints product;
+  if constexpr (kInMemory) {
+    asm volatile("vpmaddubsw %2, %1, %0" : "=v"(product.raw) : "v"(a.raw), "m"(b.raw));
+  } else {
+    asm volatile("vpmaddubsw %2, %1, %0" : "=v"(product.raw) : "v"(a.raw), "v"(b.raw));
+  }
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum.raw), "+v"(product.raw)
+               : "v"(factors.raw));
+#endif
+}
+
+HWY_INLINE Vec SplatWord(const void* from) {
+  float word;
+  std::memcpy(&word, from, sizeof(word));
+  return Splat(word);
+}
+
+template <Operands kOperands, int kRows, int kVectors>
+HWY_INLINE void Step(const uint8_t* const (&a)[kRows], int64_t at, const uint8_t* b, Ints ones,
                      Ints (&sums)[kRows][kVectors]) {
   Ints weights[kVectors];
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) weights[j] = LoadInts(b + j * kLanes * 4);
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
-    float word;
-    std::memcpy(&word, a[i] + at, sizeof(word));
-    const Vec factor = Splat(word);
+    const Vec factor = SplatWord(a[i] + at);
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-      kQuads ? AddQuads(sums[i][j], factor, weights[j]) : AddPairs(sums[i][j], factor, weights[j]);
+      if constexpr (kOperands == kPairs) AddPairs(sums[i][j], factor, weights[j]);
+      if constexpr (kOperands == kQuads) AddQuads(sums[i][j], factor, weights[j]);
+      if constexpr (kOperands == kLimitedQuads) {  // The ones take the second vector's register.
+        j == 0
+            ? AddLimitedQuads<false>(sums[i][j], factor, weights[j], ones)
+            : AddLimitedQuads<true>(sums[i][j], factor, reinterpret_cast<const Ints*>(b)[j], ones);
+      }
     }
   }
 }
@@ -118,10 +149,11 @@ struct Tiles {
   int64_t fetched_by_tile;
 };
 
-template <bool kQuads, int kRows, int kVectors>
+template <Operands kOperands, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
   constexpr int kUnrolled = kMayWiden ? 4 : 1, kStepBytes = kColumns * 4;
   const int64_t stride = tiles.sums.stride, length = tiles.a.steps * 4;
+  const Ints ones = SplatInt(0x10001);
   for (; row < last_row; row += kRows) {
     const int64_t fetched = std::min(tiles.fetched_by_tile, std::ssize(tiles.upcoming));
     for (int64_t at = 0; at < fetched; at += 64) __builtin_prefetch(&tiles.upcoming[at], 0, 2);
@@ -138,10 +170,11 @@ HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
       const int64_t end = at + length;
       for (const int64_t whole = end - length % (4 * kUnrolled); at != whole; at += 4 * kUnrolled) {
         SARD_UNROLL for (int u = 0; u < kUnrolled; ++u, b += kStepBytes) {
-          Step<kQuads>(a, at + 4 * u, b, sums);
+          Step<kOperands>(a, at + 4 * u, b, ones, sums);
         }
       }
-      for (; kUnrolled > 1 && at != end; at += 4, b += kStepBytes) Step<kQuads>(a, at, b, sums);
+      for (; kUnrolled > 1 && at != end; at += 4, b += kStepBytes)
+        Step<kOperands>(a, at, b, ones, sums);
     }
     int32_t* c = tiles.sums.data + row * stride;
     if (tiles.sums.accumulates) {
@@ -157,23 +190,23 @@ HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
   }
 }
 
-template <bool kQuads>
+template <Operands kOperands>
 void MultiplyRows(Tiles& tiles) {
   const int64_t rows = std::ssize(tiles.a.offsets);
   int64_t row = 0;
   if constexpr (kLanes > 1) {
     row = rows - rows % kRowsOfTile;
-    tiles.sums.columns > kLanes ? MultiplyTiles<kQuads, kRowsOfTile, 2>(tiles, 0, row)
-                                : MultiplyTiles<kQuads, kRowsOfTile, 1>(tiles, 0, row);
+    tiles.sums.columns > kLanes ? MultiplyTiles<kOperands, kRowsOfTile, 2>(tiles, 0, row)
+                                : MultiplyTiles<kOperands, kRowsOfTile, 1>(tiles, 0, row);
     if (rows - row >= 4) {
-      MultiplyTiles<kQuads, 4, 2>(tiles, row, row + 4);
+      MultiplyTiles<kOperands, 4, 2>(tiles, row, row + 4);
       row += 4;
     } else if (rows - row >= 2) {
-      MultiplyTiles<kQuads, 2, 2>(tiles, row, row + 2);
+      MultiplyTiles<kOperands, 2, 2>(tiles, row, row + 2);
       row += 2;
     }
   }
-  if (row < rows) MultiplyTiles<kQuads, 1, 2>(tiles, row, rows);
+  if (row < rows) MultiplyTiles<kOperands, 1, 2>(tiles, row, rows);
 }
 
 HWY_INLINE Shorts LoadWidened(const int8_t* from) {
@@ -208,13 +241,14 @@ HWY_INLINE void Untransform(Words (&m)[6]) {
 
 }  // namespace
 
-Int8Form ActiveInt8Form() {
+Int8Form ActiveInt8Form(bool may_limit) {
+  if (kMayLimit && may_limit && !MultipliesBytes())
+    return {.width = 1, .centre = 0, .panel = kColumns, .limited = true};
   if (!MultipliesBytes()) return {.width = 2, .centre = 128, .panel = kColumns};
   return {.width = 1, .centre = HWY_TARGET == HWY_NEON ? 128 : 0, .panel = kColumns};
 }
 
-void StageRuns(const ByteRuns& runs, uint8_t* target) {
-  const Int8Form form = ActiveInt8Form();
+void StageRuns(const ByteRuns& runs, const Int8Form& form, uint8_t* target) {
   const bool joined = runs.stride == runs.length;
   const int64_t count = joined ? 1 : runs.count, length = runs.length * (joined ? runs.count : 1);
   const auto flip = static_cast<int8_t>(runs.flip ^ form.centre);
@@ -245,42 +279,61 @@ void WidenWeights(const int8_t* weights, int64_t count, int16_t* target) {
   }
 }
 
-void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target) {
-  const Shorts factor = hn::Set(ShortTag(), static_cast<int16_t>(sign));
-  for (int64_t i = 0; kMayWiden && i < count; i += 2 * kShorts) {
-    SARD_UNROLL for (int j = 0; j < 2 * kShorts; j += kShorts) {
-      hn::StoreU(LoadWidened(a + i + j) + factor * LoadWidened(b + i + j), ShortTag(),
-                 target + i + j);
+int64_t LimitBytes([[maybe_unused]] uint8_t* staged, [[maybe_unused]] int64_t size,
+                   [[maybe_unused]] uint8_t base, [[maybe_unused]] Excess* excess) {
+  int64_t count = 0;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  const __m256i bases = _mm256_set1_epi8(static_cast<char>(base)), zero = _mm256_setzero_si256();
+  for (int64_t at = 0; at < size; at += 32) {
+    auto* const place = reinterpret_cast<__m256i*>(staged + at);
+    const __m256i x = _mm256_loadu_si256(place);
+    const __m256i lacking = _mm256_subs_epu8(bases, x), left = _mm256_subs_epu8(x, bases);
+    const __m256i too_large =
+        _mm256_cmpgt_epi16(_mm256_maddubs_epi16(left, _mm256_set1_epi8(1)), _mm256_set1_epi16(256));
+    const __m256i tops =
+        _mm256_and_si256(_mm256_and_si256(left, too_large), _mm256_set1_epi8(-128));
+    _mm256_storeu_si256(place, _mm256_xor_si256(left, tops));
+    const auto flags = [&](__m256i words) HWY_ATTR {
+      return _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(words, zero))) ^ 0xFF;
+    };
+    const int inside = size - at < 32 ? (1 << (size - at) / 4) - 1 : 0xFF;
+    int changed = flags(_mm256_or_si256(lacking, tops)) & inside;
+    if (changed == 0) continue;
+    uint32_t words[2][8];
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(words[0]), lacking);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(words[1]), tops);
+    for (; changed != 0; changed &= changed - 1) {
+      const int i = __builtin_ctz(changed);
+      SARD_UNROLL for (int side = 0; side < 2; ++side) {
+        excess[count] = {words[side][i], 2 * side - 1, at + 4 * i};
+        count += words[side][i] != 0;
+      }
+    }
+  }
+#endif
+  return count;
+}
+
+void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
+               int64_t panel_size, const Sums& sums) {
+  const Ints signs[] = {SplatInt(-1), SplatInt(0x10001)};
+  const auto [data, stride, columns, accumulates] = sums;
+  for (const Excess& item : excess) {
+    const Vec bytes = SplatWord(&item.bytes);
+    const Ints sign = signs[item.sign > 0];
+    const int8_t* b = panels + item.at;
+    int32_t* to = data + (item.row - first_row) * stride;
+    for (int64_t c = 0; kMayLimit && c < columns; c += kColumns, b += panel_size) {
+      SARD_UNROLL for (int j = 0; j < kColumns; j += kLanes) {
+        Ints sum = LoadInts(to + c + j);
+        AddLimitedQuads<false>(sum, bytes, LoadInts(b + 4 * j), sign);
+        StoreInts(sum, to + c + j);
+      }
     }
   }
 }
 
-void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target) {
-  const Shorts factor = hn::Set(ShortTag(), static_cast<int16_t>(sign));
-  for (int64_t at = 0; kMayWiden && at < bytes; at += 2 * kShorts) {
-    hn::StoreU(hn::LoadU(ShortTag(), reinterpret_cast<const int16_t*>(a + at)) +
-                   factor * hn::LoadU(ShortTag(), reinterpret_cast<const int16_t*>(b + at)),
-               ShortTag(), reinterpret_cast<int16_t*>(target + at));
-  }
-}
-
-void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
-                       const Sums& sums) {
-  const int64_t half = sums.columns / 2, below = rows * sums.stride;
-  for (int64_t row = 0; kMayWiden && row < rows; ++row) {
-    int32_t* const line = sums.data + row * sums.stride;
-    for (int64_t c = 0; c < half; c += kLanes, products += kLanes) {
-      Ints m[7];
-      SARD_UNROLL for (int i = 0; i < 7; ++i) m[i] = LoadInts(products + i * product_stride);
-      StoreInts(m[0] + m[3] - m[4] + m[6], line + c);
-      StoreInts(m[2] + m[4], line + half + c);
-      StoreInts(m[1] + m[3], line + below + c);
-      StoreInts(m[0] - m[1] + m[2] + m[5], line + below + half + c);
-    }
-  }
-}
-
-void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
                     std::span<const int8_t> upcoming) {
   // A longer burst of prefetches would stall until the first had arrived.
   constexpr int64_t kLongestBurst = 24 * 64;
@@ -288,9 +341,12 @@ void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
   Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
                  std::min((share | 63) + 1, kLongestBurst)};
   if constexpr (kMayWiden) {
-    if (!MultipliesBytes()) return MultiplyRows<false>(tiles);
+    if (form.width == 2) return MultiplyRows<kPairs>(tiles);
   }
-  MultiplyRows<true>(tiles);
+  if constexpr (kMayLimit) {
+    if (form.limited) return MultiplyRows<kLimitedQuads>(tiles);
+  }
+  MultiplyRows<kQuads>(tiles);
 }
 
 void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
@@ -386,6 +442,15 @@ void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride) {
   for (int64_t x = 0, at = 0; x < pixels; ++x, at += pixel_stride, target += target_stride) {
     const uint8_t *first = low ? low + at : padding, *second = high ? high + at : padding;
     int64_t c = 0;
+#if HWY_TARGET == HWY_AVX2
+    for (; c + 16 <= channels; c += 16, first += 2 * low_step, second += 2 * high_step) {
+      const __m128i signs = _mm_set1_epi8(static_cast<char>(flip));
+      const __m128i a = _mm_loadu_si128(reinterpret_cast<const __m128i*>(first)) ^ signs;
+      const __m128i b = _mm_loadu_si128(reinterpret_cast<const __m128i*>(second)) ^ signs;
+      StoreInts({_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(a, b))}, target + c);
+      StoreInts({_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(a, b))}, target + c + 8);
+    }
+#endif
     for (; c + kLanes <= channels; c += kLanes, first += low_step, second += high_step) {
       StoreInts(LoadByteLanes(first) ^ flips ^ hn::ShiftLeft<16>(LoadByteLanes(second)),
                 target + c);
@@ -432,24 +497,23 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sard::simd {
 
-Int8Form ActiveInt8Form() { return SARD_DISPATCH(ActiveInt8Form)(); }
-void StageRuns(const ByteRuns& runs, uint8_t* target) { SARD_DISPATCH(StageRuns)(runs, target); }
+Int8Form ActiveInt8Form(bool may_limit) { return SARD_DISPATCH(ActiveInt8Form)(may_limit); }
+void StageRuns(const ByteRuns& runs, const Int8Form& form, uint8_t* target) {
+  SARD_DISPATCH(StageRuns)(runs, form, target);
+}
 void WidenWeights(const int8_t* weights, int64_t count, int16_t* target) {
   SARD_DISPATCH(WidenWeights)(weights, count, target);
 }
-void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target) {
-  SARD_DISPATCH(AddWeights)(a, sign, b, count, target);
+int64_t LimitBytes(uint8_t* staged, int64_t size, uint8_t base, Excess* excess) {
+  return SARD_DISPATCH(LimitBytes)(staged, size, base, excess);
 }
-void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target) {
-  SARD_DISPATCH(AddStaged)(a, sign, b, bytes, target);
+void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
+               int64_t panel_size, const Sums& sums) {
+  SARD_DISPATCH(AddExcess)(excess, first_row, panels, panel_size, sums);
 }
-void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
-                       const Sums& sums) {
-  SARD_DISPATCH(JoinSevenProducts)(products, product_stride, rows, sums);
-}
-void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
                     std::span<const int8_t> upcoming) {
-  SARD_DISPATCH(MultiplyStaged)(a, panel, sums, upcoming);
+  SARD_DISPATCH(MultiplyStaged)(form, a, panel, sums, upcoming);
 }
 void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
                        uint8_t* points, int64_t point_stride) {

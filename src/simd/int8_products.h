@@ -1,8 +1,8 @@
 // The inner loops of exact products of 8-bit integers. Offsets into staged memory count bytes.
 //
 // A step multiplies 4 bytes of a row of A by 4 bytes of each column of B, and adds them up. Those
-// are four 8-bit numbers where the processor has such a dot product. Otherwise they are two 16-bit
-// ones, since x86's older product of bytes saturates.
+// are four 8-bit numbers where the processor has such a dot product. x86's older product of bytes
+// saturates, so it needs them limited. Otherwise they are two 16-bit numbers.
 #pragma once
 
 #include <cstdint>
@@ -11,13 +11,14 @@
 namespace sard::simd {
 
 struct Int8Form {
-  int width;   // Bytes for each staged number: 1 or 2.
-  int centre;  // What staging takes from an unsigned byte.
-  int panel;   // Columns in a panel of B.
+  int width;             // Bytes for each staged number: 1 or 2.
+  int centre;            // What staging takes from an unsigned byte.
+  int panel;             // Columns in a panel of B.
+  bool limited = false;  // Whether staged bytes must go through LimitBytes.
 
   int per_step() const { return 4 / width; }
 };
-Int8Form ActiveInt8Form();
+Int8Form ActiveInt8Form(bool may_limit);
 
 // Bytes of an activation: `count` runs of `length`, which start `stride` apart.
 struct ByteRuns {
@@ -27,7 +28,7 @@ struct ByteRuns {
 };
 
 // Writes the runs one after another, in the form that steps read.
-void StageRuns(const ByteRuns& runs, uint8_t* target);
+void StageRuns(const ByteRuns& runs, const Int8Form& form, uint8_t* target);
 // Makes 16-bit numbers of whole steps of a panel.
 void WidenWeights(const int8_t* weights, int64_t count, int16_t* target);
 
@@ -46,21 +47,30 @@ struct Sums {
   bool accumulates = false;
 };
 
+// Four bytes that LimitBytes took out of a step, or with a sign of -1 put into it.
+struct Excess {
+  uint32_t bytes;
+  int32_t sign;
+  int64_t at;       // Where the step is staged. For AddExcess, where it is in a panel.
+  int64_t row = 0;  // For AddExcess.
+};
+
+// Takes `base`, which is below 128, from each byte. What is left must not be negative, nor a pair
+// of neighbours above 256, and then no product saturates. Most activations lie near their zero
+// point, so few steps break that. This mends those, and lists what it changed: at most two for each
+// step. `staged` has room for 32 more bytes, and `excess` for one more item.
+int64_t LimitBytes(uint8_t* staged, int64_t size, uint8_t base, Excess* excess);
+// Adds their products with neighbouring panels.
+void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
+               int64_t panel_size, const Sums& sums);
+
 // Multiplies by one panel, of [steps, columns, 4 bytes]. `upcoming` is fetched meanwhile.
-void MultiplyStaged(const StagedRows& a, const void* panel, const Sums& sums,
+void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
                     std::span<const int8_t> upcoming);
 
 // Takes from each sum its column's factor times its row's, which starts a panel's worth of them.
 void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
                       const Sums& sums);
-
-// Strassen's seven products of halves, for the 16-bit form, in which the sums of bytes have room.
-// These two give a + sign * b, for whole vectors.
-void AddWeights(const int8_t* a, int sign, const int8_t* b, int64_t count, int16_t* target);
-void AddStaged(const uint8_t* a, int sign, const uint8_t* b, int64_t bytes, uint8_t* target);
-// From the products in their usual order, each of `rows` by half the columns, to twice the rows.
-void JoinSevenProducts(const int32_t* products, int64_t product_stride, int64_t rows,
-                       const Sums& sums);
 
 // Winograd's F(4x4, 3x3), for the 16-bit form and whole panels of channels. With its fractions
 // cleared it gives 576 times each sum, modulo 2^32. The 9 in that has an inverse and the 64 costs 6

@@ -33,15 +33,20 @@ HWY_INLINE Vec Limit(Vec x, const Rounding& rounding) {
 
 HWY_INLINE void StoreRounded(const Vec (&x)[4], const Rounding& rounding, uint8_t* to) {
 #if HWY_TARGET == HWY_AVX2
-  // Packing works within each half of a vector, so one permutation at the end puts it right.
+  // Packing works within each half of a vector, so one permutation at the end puts it right. Its
+  // saturation is the lower limit, and takes a NaN there too.
+  const __m256 high = _mm256_set1_ps(rounding.high);
+  const __m256i low = _mm256_cvtps_epi32(_mm256_set1_ps(rounding.low));
+  const __m256i lows = _mm256_packs_epi32(low, low);
   __m256i halves[2];
   SARD_UNROLL for (int j = 0; j < 2; ++j) {
-    halves[j] = _mm256_packs_epi32(_mm256_cvtps_epi32(Limit(x[2 * j], rounding).raw),
-                                   _mm256_cvtps_epi32(Limit(x[2 * j + 1], rounding).raw));
-    halves[j] = _mm256_and_si256(halves[j], _mm256_set1_epi16(0xFF));
+    halves[j] = _mm256_packs_epi32(_mm256_cvtps_epi32(_mm256_min_ps(high, x[2 * j].raw)),
+                                   _mm256_cvtps_epi32(_mm256_min_ps(high, x[2 * j + 1].raw)));
+    halves[j] = _mm256_subs_epi16(halves[j], lows);
   }
-  const __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(halves[0], halves[1]),
+  const __m256i shift = _mm256_add_epi8(_mm256_shuffle_epi8(low, _mm256_setzero_si256()),
                                         _mm256_set1_epi8(static_cast<char>(rounding.zero)));
+  const __m256i bytes = _mm256_add_epi8(_mm256_packus_epi16(halves[0], halves[1]), shift);
   _mm256_storeu_si256(
       reinterpret_cast<__m256i*>(to),
       _mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));

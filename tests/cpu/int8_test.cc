@@ -72,7 +72,6 @@ TEST(Int8GemmTest, SizesAroundTheTile) {
 }
 
 TEST(Int8GemmTest, DeepAndShared) {
-  // The last two go by Strassen's method.
   for (const Shape& sizes : {Shape{7, 129, 70}, Shape{1, 1100, 300}, Shape{150, 515, 40},
                              Shape{97, 384, 256}, Shape{96, 1088, 288}}) {
     for (const int zero : {128, 3}) {

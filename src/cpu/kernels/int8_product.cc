@@ -12,19 +12,9 @@ constexpr int64_t kColumnsOfTask = 64;
 // The steps of a panel that are multiplied at once, and so must stay in the L1 cache.
 constexpr int64_t kStepsAtOnce = 256;
 // When all of a task's weights fit there, so should the sums, which are then made in chunks.
-constexpr int64_t kShallowSteps = 64, kRowsOfChunk = 24;
+constexpr int64_t kShallowSteps = 64, kRowsOfChunk = 48;
 constexpr int64_t kWinogradChannels = 128, kPoints = 36;
 static_assert(kWinogradChannels <= simd::kExactWinogradChannels);
-
-// A quarter of a matrix, plus `sign` times another. They are numbered along the rows.
-struct Quarters {
-  int first, sign = 0, second = 0;
-};
-constexpr struct {
-  Quarters a, b;
-} kStrassenProducts[] = {{{0, 1, 3}, {0, 1, 3}}, {{2, 1, 3}, {0}}, {{0}, {1, -1, 3}},
-                         {{3}, {2, -1, 0}},      {{0, 1, 1}, {3}}, {{2, -1, 0}, {0, 1, 1}},
-                         {{1, -1, 3}, {2, 1, 3}}};
 
 // How one axis of the output is cut into patches, and how their input is staged.
 struct Cut {
@@ -34,6 +24,12 @@ struct Cut {
         skip(axis.kernel == 1 ? axis.stride : 1),
         stride(axis.stride / skip),
         staged((size - 1) * stride + axis.span()) {}
+
+  // Which of the first `windows` starts at this staged place, or -1.
+  int64_t WindowAt(int64_t place, int64_t windows) const {
+    const int64_t window = stride == 1 ? place : place / stride;
+    return window * stride == place && window < windows ? window : -1;
+  }
 
   int64_t size, count;
   int64_t skip;    // The step through the input, which leaves out what no window reads.
@@ -48,6 +44,15 @@ struct Task {
   int thread;
 };
 
+// What a thread has staged.
+struct Held {
+  int64_t patch = -1;
+  int64_t excess = 0;  // How many items are in its list.
+};
+
+// Limited bytes start this far below their zero point, which leaves the most of them in range.
+constexpr int kRoomBelowZero = 76;
+
 // One run of the kernel.
 class Convolution {
  public:
@@ -57,12 +62,14 @@ class Convolution {
         weights_(weights),
         form_(weights.form),
         epilogue_(epilogue),
-        finish_(epilogue.For(ctx, UnsignedZero(ctx, Int8Product::kXZero) - form_.centre)),
+        zero_(UnsignedZero(ctx, Int8Product::kXZero) - form_.centre),
+        base_(form_.limited ? std::clamp(zero_ - kRoomBelowZero, 0, 127) : 0),
+        finish_(epilogue.For(ctx, zero_ - base_)),
         window_(window),
         winograd_(SuitsWinograd()),
         shallow_(weights.taps * weights.steps <= kShallowSteps),
-        along_(window.x, PixelsOfPatch() / (winograd_ ? 4 : 1), winograd_ ? 4 : 1),
-        down_(window.y, PixelsOfPatch() / along_.size, winograd_ ? 4 : 1),
+        along_(window.x, PixelsOfPatch(ctx) / (winograd_ ? 4 : 1), winograd_ ? 4 : 1),
+        down_(window.y, PixelsOfPatch(ctx) / along_.size, winograd_ ? 4 : 1),
         pixel_(weights.channels * form_.width),
         line_(CheckedMul(along_.staged, pixel_)),
         pixels_(down_.size * along_.size),
@@ -71,8 +78,7 @@ class Convolution {
   void Compute(KernelContext& ctx) {
     const int threads = ctx.pool().threads();
     const bool few = patches_ * DivideUp(weights_.columns, kColumnsOfTask) < 6 * threads;
-    strassen_ = SuitsStrassen() && patches_ * weights_.columns >= threads * kColumnsOfTask;
-    const bool narrow = winograd_ || (few && threads > 1 && !strassen_);
+    const bool narrow = winograd_ || (few && threads > 1);
     columns_ = narrow ? kColumnsOfTask / 2 : kColumnsOfTask;
     Allocate(ctx);
     const int64_t parts = DivideUp(weights_.columns, columns_);
@@ -85,53 +91,50 @@ class Convolution {
 
  private:
   bool SuitsWinograd() const {
-    for (const WindowAxis& axis : {window_.y, window_.x}) {
-      if (axis.kernel != 3 || axis.stride != 1 || axis.dilation != 1) return false;
-    }
     // Transforming the weights costs about as much as three more tiles.
     const int64_t tiles = DivideUp(window_.y.output, 4) * DivideUp(window_.x.output, 4);
-    return form_.width == 2 && !weights_.Ones() && weights_.channels % form_.panel == 0 &&
-           weights_.channels >= 32 &&
+    return weights_.suits_winograd &&
            (tiles + 3) * kPoints < window_.y.output * window_.x.output * 7;
   }
 
-  // It saves an eighth of the multiplications, less the additions, which need long sides to vanish.
-  bool SuitsStrassen() const {
-    return form_.width == 2 && window_.y.kernel == 1 && window_.x.kernel == 1 && pixels_ >= 96 &&
-           weights_.channels >= 384 && weights_.channels % (2 * form_.panel) == 0 &&
-           weights_.columns >= 256 && weights_.columns % (2 * form_.panel) == 0;
-  }
-
   // Enough to pay for preparing the weights, and few enough for the L2 cache.
-  int64_t PixelsOfPatch() const {
-    if (!winograd_) return shallow_ ? 240 : 144;
-    return 16 * std::clamp<int64_t>(Caches().l2 / 2 / (kPoints * 2 * weights_.channels), 16, 48);
+  int64_t PixelsOfPatch(KernelContext& ctx) const {
+    if (winograd_)
+      return 16 * std::clamp<int64_t>(Caches().l2 / 2 / (kPoints * 2 * weights_.channels), 16, 48);
+    // A thread that keeps to the same pixels from layer to layer finds them in its own cache.
+    const int64_t most = shallow_ ? 240 : 144;
+    const int64_t share = DivideUp(window_.y.output * window_.x.output, ctx.pool().threads());
+    return share < 4 * simd::kTileRows ? most : EvenPiece(share, most, simd::kTileRows);
   }
 
   void Allocate(KernelContext& ctx) {
     const int threads = ctx.pool().threads();
-    const int64_t tiles = pixels_ / 16, half = DivideUp(pixels_, 2);
-    const int64_t points = winograd_ ? kPoints : strassen_ ? std::ssize(kStrassenProducts) : 0;
+    const int64_t tiles = pixels_ / 16;
+    const int64_t points = winograd_ ? kPoints : 0;
     // A spare line between the points keeps them from sharing a set of the cache.
-    point_stride_ = RoundUp(winograd_ ? tiles * pixel_ : half * pixel_ / 2, 128) + 64;
-    product_stride_ = RoundUp(winograd_ ? tiles * form_.panel : half * columns_ / 2, 32) + 16;
+    point_stride_ = RoundUp(tiles * pixel_, 128) + 64;
+    product_stride_ = RoundUp(tiles * form_.panel, 32) + 16;
     taps_ = scratch_.Reserve<int64_t>(weights_.taps);
-    held_ = scratch_.Reserve<int64_t>(1, threads);
+    held_ = scratch_.Reserve<Held>(1, threads);
     offsets_ = scratch_.Reserve<int64_t>(pixels_, threads);
-    // The last step of a tap may read on, into what has weights of 0. A spare pixel makes the count
-    // of rows even.
-    staged_ =
-        scratch_.Reserve<uint8_t>(CheckedAdd(CheckedMul(down_.staged, line_), pixel_ + 4), threads);
+    // The last step of a tap may read on, into what has weights of 0.
+    const int64_t staged = CheckedMul(down_.staged, line_);
+    staged_ = scratch_.Reserve<uint8_t>(CheckedAdd(staged, 32), threads);
+    if (form_.limited) {  // Little of this is ever touched.
+      staged_excess_ = scratch_.Reserve<simd::Excess>(staged / 2 + 1, threads);
+      excess_ = scratch_.Reserve<simd::Excess>(
+          CheckedMul(2 * pixels_, weights_.taps * weights_.steps), threads);
+    }
     widened_ = scratch_.Reserve<int16_t>(
         std::max({kShallowSteps * 2 * kColumnsOfTask, kStepsAtOnce * 2 * form_.panel,
                   winograd_ ? 6 * kWinogradChannels * form_.panel : 0}),
         threads);
-    sums_ = scratch_.Reserve<int32_t>(2 * half * columns_ + simd::kSumsReadAtOnce, threads);
+    sums_ = scratch_.Reserve<int32_t>(pixels_ * columns_ + simd::kSumsReadAtOnce, threads);
     row_sums_ = scratch_.Reserve<int32_t>(weights_.Ones() ? pixels_ * form_.panel : 0, threads);
     points_ = scratch_.Reserve<uint8_t>(points * point_stride_, threads);
     products_ = scratch_.Reserve<int32_t>(points * product_stride_, threads);
     scratch_.Allocate(ctx);
-    for (int thread = 0; thread < threads; ++thread) *scratch_.Get(held_, thread) = -1;
+    for (int thread = 0; thread < threads; ++thread) *scratch_.Get(held_, thread) = {};
     const int64_t across = weights_.taps / window_.y.kernel;
     for (int64_t tap = 0; tap < weights_.taps; ++tap) {
       scratch_.Get(taps_)[tap] =
@@ -152,10 +155,9 @@ class Convolution {
                        .column = column,
                        .columns = std::min(columns_, weights_.columns - column),
                        .thread = thread};
-    if (std::exchange(*scratch_.Get(held_, thread), patch) != patch) {
+    if (std::exchange(scratch_.Get(held_, thread)->patch, patch) != patch) {
       Stage(task);
       winograd_ ? TransformPatch(task) : ListWindows(task);
-      if (strassen_) AddQuarters(task);
     }
     winograd_ ? MultiplyPoints(task) : MultiplyWindows(task);
   }
@@ -170,9 +172,9 @@ class Convolution {
     uint8_t* const staged = scratch_.Get(staged_, task.thread);
     const auto pad = [&](int64_t from, int64_t to) {
       if (form_.width == 1) {
-        std::fill(staged + from, staged + to, static_cast<uint8_t>(finish_.zero));
+        std::fill(staged + from, staged + to, static_cast<uint8_t>(zero_));
       } else {
-        std::fill_n(reinterpret_cast<int16_t*>(staged + from), (to - from) / 2, finish_.zero);
+        std::fill_n(reinterpret_cast<int16_t*>(staged + from), (to - from) / 2, zero_);
       }
     };
     int64_t done = 0;
@@ -184,10 +186,10 @@ class Convolution {
       simd::StageRuns({BytesOf(x_) + first * channels + task.group * weights_.channels,
                        columns.last - columns.first, along_.skip * channels, weights_.channels,
                        FlipOf(x_.type())},
-                      staged + start);
+                      form_, staged + start);
       done = y * line_ + columns.last * pixel_;
     }
-    pad(done, down_.staged * line_ + pixel_);
+    pad(done, down_.staged * line_ + 4);
   }
 
   void ListWindows(const Task& task) const {
@@ -196,17 +198,49 @@ class Convolution {
       for (int64_t x = 0; x < task.width; ++x)
         *offsets++ = y * down_.stride * line_ + x * along_.stride * pixel_;
     }
+    if (form_.limited) Limit(task);
     if (!weights_.Ones()) return;
     Multiply(task, 0, task.height * task.width, weights_.Ones(),
              {scratch_.Get(row_sums_, task.thread), form_.panel, 1});
+  }
+
+  // Lists each excess once for every window that it is in. For a 1x1 window, the rows are in order.
+  void Limit(const Task& task) const {
+    simd::Excess* const staged = scratch_.Get(staged_excess_, task.thread);
+    const int64_t found = simd::LimitBytes(scratch_.Get(staged_, task.thread), down_.staged * line_,
+                                           static_cast<uint8_t>(base_), staged);
+    simd::Excess* const list = scratch_.Get(excess_, task.thread);
+    const WindowAxis &down = window_.y, &along = window_.x;
+    const bool is_one_line = down_.staged == 1 && along.kernel == 1;
+    int64_t count = 0;
+    for (const simd::Excess& item : std::span(staged, found)) {
+      const int64_t place = item.at / pixel_, start = place * pixel_;
+      if (is_one_line) {
+        list[count++] = {item.bytes, item.sign, (item.at - start) * form_.panel, place};
+        continue;
+      }
+      const int64_t y = place / along_.staged, x = place % along_.staged;
+      for (int64_t ky = 0, above = y; ky < down.kernel && above >= 0;
+           ++ky, above -= down.dilation) {
+        const int64_t row = down_.WindowAt(above, task.height);
+        for (int64_t kx = 0, left = x; row >= 0 && kx < along.kernel && left >= 0;
+             ++kx, left -= along.dilation) {
+          const int64_t column = along_.WindowAt(left, task.width);
+          if (column < 0) continue;
+          const int64_t depth = (ky * along.kernel + kx) * pixel_ + item.at - start;
+          list[count++] = {item.bytes, item.sign, depth * form_.panel, row * task.width + column};
+        }
+      }
+    }
+    scratch_.Get(held_, task.thread)->excess = count;
   }
 
   // Multiplies some rows by as many neighbouring panels as `sums` has columns for.
   void Multiply(const Task& task, int64_t row, int64_t rows, const int8_t* panels,
                 const simd::Sums& sums) const {
     const int64_t taps = weights_.taps, steps = weights_.steps, size = weights_.panel_size();
-    const int64_t steps_at_once = EvenPiece(steps, kStepsAtOnce, 4);
-    const int64_t taps_at_once = EvenPiece(taps, kStepsAtOnce / steps);
+    const int64_t steps_at_once = shallow_ ? steps : EvenPiece(steps, kStepsAtOnce, 4);
+    const int64_t taps_at_once = shallow_ ? taps : EvenPiece(taps, kStepsAtOnce / steps);
     const int64_t count = DivideUp(sums.columns, form_.panel);
     for (int64_t tap = 0; tap < taps; tap += taps_at_once) {
       for (int64_t step = 0; step < steps; step += steps_at_once) {
@@ -230,23 +264,32 @@ class Convolution {
                                : done + length < size ? panels + done + length
                                                       : panels + count * size;
           simd::MultiplyStaged(
-              a, b,
+              form_, a, b,
               {sums.data + p * form_.panel, sums.stride, sums.columns - p * form_.panel, done > 0},
               weights_.From(next, row == 0 ? length : 0));
         }
       }
     }
+    if (!form_.limited || scratch_.Get(held_, task.thread)->excess == 0) return;
+    const std::span excess(scratch_.Get(excess_, task.thread),
+                           scratch_.Get(held_, task.thread)->excess);
+    const auto from = [&](int64_t first) {
+      return std::partition_point(excess.begin(), excess.end(),
+                                  [&](const simd::Excess& item) { return item.row < first; });
+    };
+    simd::AddExcess({from(row), from(row + rows)}, row, panels, size, sums);
   }
 
   void MultiplyWindows(const Task& task) const {
     int32_t* const sums = scratch_.Get(sums_, task.thread);
-    const int64_t pixels = task.height * task.width, chunk = shallow_ ? kRowsOfChunk : pixels;
+    const bool in_order = !form_.limited || window_.y.kernel * window_.x.kernel == 1;
+    const int64_t pixels = task.height * task.width;
+    const int64_t chunk = shallow_ && in_order ? kRowsOfChunk : pixels;
     const int64_t column = task.group * weights_.columns + task.column;
     for (int64_t row = 0; row < pixels; row += chunk) {
       const int64_t rows = std::min(chunk, pixels - row);
       const simd::Sums block = {sums, columns_, task.columns};
-      strassen_ ? MultiplyQuarters(task, block)
-                : Multiply(task, row, rows, weights_.Panel(task.group, task.column), block);
+      Multiply(task, row, rows, weights_.Panel(task.group, task.column), block);
       if (weights_.Ones()) {
         simd::SubtractProducts(scratch_.Get(row_sums_, task.thread) + row * form_.panel, rows,
                                &weights_.zeros[column], block);
@@ -255,56 +298,6 @@ class Convolution {
       epilogue_.Finish(sums, columns_, finish_,
                        {FirstPixel(task) + row, rows, column, task.columns});
     }
-  }
-
-  // The rows of a 1x1 window are staged one after another. This makes each product's left side.
-  void AddQuarters(const Task& task) const {
-    const int64_t rows = DivideUp(task.height * task.width, 2), length = pixel_ / 2;
-    for (int64_t row = 0; row < rows; ++row) {
-      const auto quarter = [&](int index) {
-        return scratch_.Get(staged_, task.thread) + (index / 2 * rows + row) * pixel_ +
-               index % 2 * length;
-      };
-      uint8_t* target = scratch_.Get(points_, task.thread) + row * length;
-      for (const auto& [a, b] : kStrassenProducts) {
-        simd::AddStaged(quarter(a.first), a.sign, quarter(a.second), length, target);
-        target += point_stride_;
-      }
-      scratch_.Get(offsets_, task.thread)[row] = row * length;
-    }
-  }
-
-  void MultiplyQuarters(const Task& task, const simd::Sums& sums) const {
-    const int64_t rows = DivideUp(task.height * task.width, 2), columns = task.columns / 2;
-    const int64_t steps = weights_.steps / 2, at_once = EvenPiece(steps, kStepsAtOnce, 4);
-    const int64_t panel = form_.panel, step_size = weights_.step_size();
-    const uint8_t* left = scratch_.Get(points_, task.thread);
-    int16_t* const right = scratch_.Get(widened_, task.thread);
-    int32_t* product = scratch_.Get(products_, task.thread);
-    const int8_t* upcoming = weights_.Panel(task.group, task.column + task.columns);
-    for (const auto& [a, b] : kStrassenProducts) {
-      for (int64_t step = 0; step < steps; step += at_once) {
-        const int64_t count = std::min(at_once, steps - step);
-        for (int64_t column = 0; column < columns; column += panel) {
-          const auto quarter = [&](int index) {
-            return weights_.Panel(task.group, task.column + index % 2 * columns + column) +
-                   (index / 2 * steps + step) * step_size;
-          };
-          simd::AddWeights(quarter(b.first), b.sign, quarter(b.second), count * step_size, right);
-          // Over all the products, this fetches the next task's four quarters.
-          const std::span<const int8_t> fetched =
-              weights_.From(upcoming, count * step_size * 4 / 7);
-          upcoming += fetched.size();
-          simd::MultiplyStaged(
-              {left + step * 4, std::span(scratch_.Get(offsets_, task.thread), rows), simd::kOneTap,
-               count},
-              right, {product + column, columns, panel, step > 0}, fetched);
-        }
-      }
-      left += point_stride_;
-      product += product_stride_;
-    }
-    simd::JoinSevenProducts(scratch_.Get(products_, task.thread), product_stride_, rows, sums);
   }
 
   int64_t FirstPixel(const Task& task) const {
@@ -345,6 +338,7 @@ class Convolution {
           const std::span<const int8_t> fetched = weights_.From(upcoming, share);
           upcoming += fetched.size();
           simd::MultiplyStaged(
+              form_,
               {scratch_.Get(points_, task.thread) + point * point_stride_ + c * 2,
                std::span(scratch_.Get(offsets_, task.thread), tiles), simd::kOneTap, count / 2},
               transformed + point % 6 * count * panel,
@@ -372,6 +366,7 @@ class Convolution {
   const Int8Weights& weights_;
   const simd::Int8Form form_;
   const Int8Epilogue& epilogue_;
+  const int zero_, base_;  // As staged, and what LimitBytes then takes away.
   const simd::SumsEpilogue finish_;
   const Window2D& window_;
   const bool winograd_, shallow_;
@@ -379,12 +374,13 @@ class Convolution {
   const int64_t pixel_, line_;  // In staged bytes.
   const int64_t pixels_;        // Of a whole patch.
   const int64_t patches_;
-  bool strassen_ = false;
   int64_t columns_ = 0;  // Of a whole task.
-  // Winograd's and Strassen's methods multiply at several points, and then join the products.
+  // Winograd's method multiplies at several points, and then joins the products.
   int64_t point_stride_ = 0, product_stride_ = 0;
   ScratchLayout scratch_;
-  ScratchLayout::Part<int64_t> taps_ = {}, held_ = {}, offsets_ = {};
+  ScratchLayout::Part<int64_t> taps_ = {}, offsets_ = {};
+  ScratchLayout::Part<Held> held_ = {};
+  ScratchLayout::Part<simd::Excess> staged_excess_ = {}, excess_ = {};
   ScratchLayout::Part<uint8_t> staged_ = {}, points_ = {};
   ScratchLayout::Part<int16_t> widened_ = {};
   ScratchLayout::Part<int32_t> sums_ = {}, row_sums_ = {}, products_ = {};

@@ -14,13 +14,21 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
   }
   columns = op.columns() / groups;
   taps = places / places_in_tap;
-  steps = DivideUp(places_in_tap * channels, form.per_step());
-  panels_ = DivideUp(columns, form.panel);
   const int shift = source.type == kUInt8 ? 128 : 0;
   if (std::count(op.weight_zeros.begin(), op.weight_zeros.end(), shift) != op.columns()) {
     for (const int zero : op.weight_zeros) zeros.push_back(zero - shift);
     zeros.resize(zeros.size() + simd::kSumsReadAtOnce);
   }
+  suits_winograd = op.conv && source.dims.size() == 4 && form.width == 2 && zeros.empty() &&
+                   channels % form.panel == 0 && channels >= 32;
+  for (int axis = 0; suits_winograd && axis < 2; ++axis) {
+    suits_winograd = source.dims[axis + 2] == 3 && op.conv->window.stride(axis) == 1 &&
+                     op.conv->window.dilation(axis) == 1;
+  }
+  // Bytes are limited where they are staged, so the steps of all windows must line up.
+  form = simd::ActiveInt8Form(!suits_winograd && channels % 4 == 0);
+  steps = DivideUp(places_in_tap * channels, form.per_step());
+  panels_ = DivideUp(columns, form.panel);
   const int64_t all_panels = groups * panels_ + (zeros.empty() ? 0 : 1);
   memory_ = AllocateWeights(CheckedMul(all_panels, panel_size()));
 

@@ -27,7 +27,8 @@ class Int8Weights {
   // If some zero point is not 0: a panel whose first column is all ones, which sums the rows of A.
   const int8_t* Ones() const { return zeros.empty() ? nullptr : Panel(groups, 0); }
 
-  const simd::Int8Form form = simd::ActiveInt8Form();
+  simd::Int8Form form = simd::ActiveInt8Form(false);
+  bool suits_winograd = false;  // If the image is large enough.
   int64_t groups = 1;
   int64_t channels = 0, columns = 0;  // Of one group.
   int64_t taps = 1, steps = 0;
