@@ -9,7 +9,7 @@ namespace {
 
 // The longest run of the depth that is summed in registers. It is the same on every machine, so
 // that results are.
-constexpr int64_t kDepthBlock = 512;
+constexpr int64_t kDepthBlock = 1024;
 
 simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t row, int64_t column) {
   if (epilogue.bias) epilogue.bias += column;
@@ -106,15 +106,15 @@ void RoundSteps(const simd::Rows& a, int64_t row, int64_t first, int64_t last, f
   }
 }
 
-constexpr int64_t kBf16Rows = 8 * simd::kTileRows;
+constexpr int64_t kBf16Rows = 8 * simd::kTileRows, kBf16Depth = 512;
 
 // The same for bfloat16 by bfloat16, and at most kBf16Rows.
 void MultiplyBf16Block(const MatrixProduct& product, int64_t first_row, int64_t rows,
                        int64_t first_strip, int64_t last_strip) {
-  constexpr int64_t kStride = kDepthBlock / 2 + 16;  // So that rows do not share cache sets.
+  constexpr int64_t kStride = kBf16Depth / 2 + 16;  // So that rows do not share cache sets.
   alignas(kAlignment) float words[kBf16Rows * kStride];
   const Matrix& b = product.b;
-  const int64_t step = EvenPiece(b.depth, kDepthBlock, 16);
+  const int64_t step = EvenPiece(b.depth, kBf16Depth, 16);
   float* c = product.c + first_row * product.c_stride;
   for (int64_t k = 0; k < b.depth; k += step) {
     const int64_t end = std::min(k + step, b.depth);
@@ -131,7 +131,8 @@ void MultiplyBf16Block(const MatrixProduct& product, int64_t first_row, int64_t 
 }
 
 int64_t RowsInCache(const MatrixProduct& product) {
-  const int64_t row_bytes = std::clamp<int64_t>(product.b.depth, 64, kDepthBlock) * sizeof(float);
+  const int64_t row_bytes =
+      EvenPiece(std::max<int64_t>(product.b.depth, 64), kDepthBlock) * sizeof(float);
   return Caches().l2 * 5 / 8 / row_bytes;
 }
 
@@ -163,12 +164,13 @@ void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_
 void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t)> product) {
   const MatrixProduct first = product(0);
   const int64_t rows = first.rows, panels = first.b.panels();
-  // A task should take a few microseconds. One row is bound by reading B, not by arithmetic.
+  // Small tasks even out cores of unequal speed, but one should take a few microseconds.
+  // One row is bound by reading B, not by arithmetic.
   constexpr double kProductsForATask = 1 << 17;
   const double work = static_cast<double>(std::max<int64_t>(rows, 4)) *
                       static_cast<double>(first.b.depth * first.b.padded_columns * count);
   const auto wanted =
-      static_cast<int64_t>(std::min(work / kProductsForATask, 4.0 * pool.threads()));
+      static_cast<int64_t>(std::min(work / kProductsForATask, 16.0 * pool.threads()));
   if (wanted <= 1 || pool.threads() == 1) {
     for (int64_t item = 0; item < count; ++item) MultiplyHere(item == 0 ? first : product(item));
     return;

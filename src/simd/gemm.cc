@@ -17,10 +17,9 @@ namespace sard::simd::HWY_NAMESPACE {
 int Lanes() { return kLanes; }
 int PanelWidth() { return kPanel; }
 
-struct Tile {
-  const float* a[kTileRows];
-  std::span<const int64_t> taps;
-  int64_t depth;
+// The tiles of one panel. Each moves `prefetch` on.
+struct Tiles {
+  Rows a;
   const float* b;
   int64_t b_stride;
   const float* bias;
@@ -30,10 +29,11 @@ struct Tile {
   int64_t c_stride;
   float low, high;
   bool clamps;
-  const float* prefetch;
+  const float *prefetch, *prefetch_end;
+  int64_t prefetch_step;
 };
 
-// Floats that a tile prefetches for every 4 steps of its depth, which is what one step reads.
+// The most floats that a tile prefetches for every 4 steps of its depth: what one step reads.
 constexpr int kPrefetchStep = kPanel < 16 ? 16 : kPanel;
 
 template <int kRows, int kVectors>
@@ -48,27 +48,45 @@ HWY_INLINE void Step(const float* const (&a)[kRows], int64_t k, const float* b,
 }
 
 template <int kRows, int kVectors>
-HWY_NOINLINE void MultiplyTile(const Tile& tile) {
+HWY_INLINE void MultiplyTile(Tiles& tile, int64_t row) {
   Vec sums[kRows][kVectors];
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = Splat(0);
   }
   const float* b = tile.b;
+  if (tile.prefetch >= tile.prefetch_end) {
+    tile.prefetch = tile.prefetch_end = b;
+    tile.prefetch_step = 0;
+  }
   const float* prefetch = tile.prefetch;
-  const int64_t b_stride = tile.b_stride;
+  const int64_t b_stride = tile.b_stride, c_stride = tile.c_stride;
   const float* a[kRows];
-  SARD_UNROLL for (int i = 0; i < kRows; ++i) a[i] = tile.a[i];
-  for (int64_t k : tile.taps) {
-    for (const int64_t end = k + (tile.depth & ~3); k != end; k += 4, prefetch += kPrefetchStep) {
+  SARD_UNROLL for (int i = 0; i < kRows; ++i) {
+    a[i] = tile.a.data + (tile.a.offsets ? tile.a.offsets[row + i] : (row + i) * tile.a.stride);
+  }
+  // The hardware does not foresee a walk down the rows of C.
+  const auto fetch = [](const float* at, int64_t stride) HWY_ATTR {
+    SARD_UNROLL for (int i = 0; i < kRows; ++i, at += stride) {
+      SARD_UNROLL for (int j = 0; j < kVectors * kLanes; j += 16) __builtin_prefetch(at + j);
+    }
+  };
+  fetch(tile.c + row * c_stride, c_stride);
+  if (tile.addend && tile.addend != tile.c)
+    fetch(tile.addend + row * tile.addend_stride, tile.addend_stride);
+  for (int64_t k : tile.a.taps) {
+    for (const int64_t end = k + (tile.a.depth & ~3); k != end;
+         k += 4, prefetch += tile.prefetch_step) {
       SARD_UNROLL for (int at = 0; at < kPrefetchStep; at += 16)
           __builtin_prefetch(prefetch + at, 0, 2);
       SARD_UNROLL for (int u = 0; u < 4; ++u, b += b_stride) Step(a, k + u, b, sums);
     }
-    for (const int64_t end = k + (tile.depth & 3); k != end; ++k, b += b_stride)
+    for (const int64_t end = k + (tile.a.depth & 3); k != end; ++k, b += b_stride)
       Step(a, k, b, sums);
   }
+  tile.prefetch = prefetch;
 
   if (const float* addend = tile.addend) {
+    addend += row * tile.addend_stride;
     SARD_UNROLL for (int i = 0; i < kRows; ++i, addend += tile.addend_stride) {
       SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load(addend + j * kLanes);
     }
@@ -85,78 +103,89 @@ HWY_NOINLINE void MultiplyTile(const Tile& tile) {
       SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] = Clamp(sums[i][j], low, high);
     }
   }
-  float* c = tile.c;
-  const int64_t c_stride = tile.c_stride;
+  float* c = tile.c + row * c_stride;
   SARD_UNROLL for (int i = 0; i < kRows; ++i, c += c_stride) {
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) Store(sums[i][j], c + j * kLanes);
   }
 }
 
-using TileFunction = void (*)(const Tile&);
+template <int kRows, int kVectors>
+HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
+  for (; row < last_row; row += kRows) MultiplyTile<kRows, kVectors>(tiles, row);
+}
+
+using TileFunction = void (*)(Tiles&, int64_t, int64_t);
 
 template <int kVectors>
-constexpr TileFunction kTiles[kTileRows] = {&MultiplyTile<1, kVectors>, &MultiplyTile<2, kVectors>,
-                                            &MultiplyTile<3, kVectors>, &MultiplyTile<4, kVectors>,
-                                            &MultiplyTile<5, kVectors>, &MultiplyTile<6, kVectors>};
+constexpr TileFunction kTiles[kTileRows] = {
+    &MultiplyTiles<1, kVectors>, &MultiplyTiles<2, kVectors>, &MultiplyTiles<3, kVectors>,
+    &MultiplyTiles<4, kVectors>, &MultiplyTiles<5, kVectors>, &MultiplyTiles<6, kVectors>};
 
 constexpr const TileFunction* kTilesByWidth[] = {
     kTiles<1>, kTiles<2>, kTiles<kPanelVectors == 4 ? 3 : 2>, kTiles<kPanelVectors>};
 
 // A tile whose last vector is cut short works in a buffer, so that it touches nothing past a row.
-void MultiplyRaggedTile(TileFunction multiply, Tile tile, int64_t rows, int64_t columns) {
+void MultiplyRaggedTile(TileFunction multiply, Tiles& tiles, int64_t row, int64_t rows,
+                        int64_t columns) {
   float buffer[kTileRows][kPanel] = {};
   const size_t bytes = columns * sizeof(float);
-  for (int64_t i = 0; tile.addend && i < rows; ++i) {
-    std::memcpy(buffer[i], tile.addend + i * tile.addend_stride, bytes);
+  for (int64_t i = 0; tiles.addend && i < rows; ++i) {
+    std::memcpy(buffer[i], tiles.addend + (row + i) * tiles.addend_stride, bytes);
   }
-  float* c = std::exchange(tile.c, buffer[0]);
-  const int64_t c_stride = std::exchange(tile.c_stride, kPanel);
+  Tiles tile = tiles;
+  if (tile.a.offsets) {
+    tile.a.offsets += row;
+  } else {
+    tile.a.data += row * tile.a.stride;
+  }
+  tile.c = buffer[0];
   if (tile.addend) tile.addend = buffer[0];
-  tile.addend_stride = kPanel;
-  multiply(tile);
-  for (int64_t i = 0; i < rows; ++i) std::memcpy(c + i * c_stride, buffer[i], bytes);
+  tile.c_stride = tile.addend_stride = kPanel;
+  multiply(tile, 0, rows);
+  tiles.prefetch = tile.prefetch;
+  for (int64_t i = 0; i < rows; ++i)
+    std::memcpy(tiles.c + (row + i) * tiles.c_stride, buffer[i], bytes);
 }
 
 void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
                    const Block& c, Upcoming upcoming) {
   const Activation& activation = epilogue.activation;
-  Tile tile = {.taps = a.taps,
-               .depth = a.depth,
-               .b = b,
-               .b_stride = b_stride,
-               .bias = epilogue.bias,
-               .addend = epilogue.addend,
-               .addend_stride = epilogue.addend_stride,
-               .c = c.data,
-               .c_stride = c.stride,
-               .low = activation.low(),
-               .high = activation.high(),
-               .clamps = activation.kind == Activation::kClamp};
+  Tiles tiles = {.a = a,
+                 .b = b,
+                 .b_stride = b_stride,
+                 .bias = epilogue.bias,
+                 .addend = epilogue.addend,
+                 .addend_stride = epilogue.addend_stride,
+                 .c = c.data,
+                 .c_stride = c.stride,
+                 .low = activation.low(),
+                 .high = activation.high(),
+                 .clamps = activation.kind == Activation::kClamp,
+                 .prefetch = upcoming.data,
+                 .prefetch_end = upcoming.data + upcoming.size,
+                 .prefetch_step = kPrefetchStep};
+  // Fetching no faster than it must leaves the memory system free for A.
+  const int64_t turns = a.depth / 4 * std::ssize(a.taps) * (c.rows / kTileRows);
+  while (tiles.prefetch_step > 1 && tiles.prefetch_step / 2 * turns >= upcoming.size)
+    tiles.prefetch_step /= 2;
   const bool ragged = c.columns % kLanes != 0;
   float bias[kPanel];
-  if (ragged && tile.bias) {
-    std::fill(std::copy_n(tile.bias, c.columns, bias), bias + kPanel, 0.0F);
-    tile.bias = bias;
+  if (ragged && tiles.bias) {
+    std::fill(std::copy_n(tiles.bias, c.columns, bias), bias + kPanel, 0.0F);
+    tiles.bias = bias;
   }
-  const TileFunction* tiles = kTilesByWidth[(c.columns - 1) / kLanes];
-  const int64_t prefetched_by_tile = a.depth / 4 * std::ssize(a.taps) * kPrefetchStep;
-  for (int64_t left = c.rows, prefetched = 0; left > 0; prefetched += prefetched_by_tile) {
-    // Fewer than 4 rows cannot keep the FMA units busy, so the last two tiles share what is left.
+  const TileFunction* by_height = kTilesByWidth[(c.columns - 1) / kLanes];
+  // Fewer than 4 rows cannot keep the FMA units busy, so the last two tiles share what is left.
+  int64_t row = ragged || c.rows < 4 ? 0 : (c.rows - 4) / kTileRows * kTileRows;
+  if (row > 0) by_height[kTileRows - 1](tiles, 0, row);
+  while (row < c.rows) {
+    const int64_t left = c.rows - row;
     const int64_t rows = left <= kTileRows      ? left
                          : left < kTileRows + 4 ? (left + 1) / 2
                                                 : kTileRows;
-    for (int64_t i = 0, row = c.rows - left; i < rows; ++i, ++row) {
-      tile.a[i] = a.data + (a.offsets ? a.offsets[row] : row * a.stride);
-    }
-    tile.prefetch = prefetched < upcoming.size ? upcoming.data + prefetched : b;
-    if (ragged) {
-      MultiplyRaggedTile(tiles[rows - 1], tile, rows, c.columns);
-    } else {
-      tiles[rows - 1](tile);
-    }
-    left -= rows;
-    tile.c += rows * c.stride;
-    if (tile.addend) tile.addend += rows * tile.addend_stride;
+    ragged ? MultiplyRaggedTile(by_height[rows - 1], tiles, row, rows, c.columns)
+           : by_height[rows - 1](tiles, row, row + rows);
+    row += rows;
   }
   if (!activation.IsClamp()) simd::Activate(activation, {c.data, c.stride}, c);
 }

@@ -11,9 +11,9 @@ namespace {
 
 using enum Heads::Axis;
 
-// These scores, keys and values take half of the smallest L2 cache that is common. They are the
+// These scores, keys and values fit in the smallest L2 cache that is common. The sizes are the
 // same on every machine, so that results are.
-constexpr int64_t kMostQueries = 96, kMostKeys = 256;
+constexpr int64_t kMostQueries = 96, kMostKeys = 512;
 constexpr int64_t kWidestPanel = 64;
 
 int64_t EvenBlock(int64_t total, int64_t most, int64_t multiple) {
