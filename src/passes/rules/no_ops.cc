@@ -90,7 +90,8 @@ std::optional<Patch> RemoveNeutralOperation(const GraphView& graph, const Node& 
     const std::optional<double> neutral = NeutralOperand(binary->fn, side);
     if (!neutral || FillOf(graph, binary.input(side)) != neutral) continue;
     const std::string& other = binary.input(1 - side);
-    if (graph.Type(binary.input(side)).rank() == 0 ||
+    const ValueType& type = graph.Type(binary.input(side));
+    if ((type.has_rank() && type.rank() == 0) ||
         SameDims(graph.Type(other), graph.Type(binary.output()))) {
       return Bypass("remove a node that changes nothing", root, other);
     }
