@@ -1,8 +1,6 @@
 #include "ops/attention.h"
 
 #include "ops/checks.h"
-#include "sard/kernel_context.h"
-#include "tensor/index.h"
 
 namespace sard::ops {
 namespace {
@@ -192,20 +190,6 @@ void RotaryEmbedding::Infer(ShapeContext& ctx) const {
 }
 
 Dim RotaryEmbedding::Flops(const ShapeContext& ctx) const { return 3 * ElementsFrom(ctx.Input(0)); }
-
-int64_t RotaryEmbedding::CacheRow(const KernelContext& ctx, int64_t sample, int64_t token) {
-  const Tensor* ids = ctx.OptionalInput(3);
-  const Shape& cache = ctx.Input(1).shape();
-  const int64_t at =
-      Offset({sample, token}, BroadcastStrides(ids ? ids->shape() : cache.Slice(0, 2), 2));
-  if (!ids) return at;
-  const int64_t id = ids->data<int64_t>()[at];
-  if (id < -cache[0] || id >= cache[0]) {
-    Fail<RunError>("position_ids holds {}, but the caches have {} rows. Use longer caches.", id,
-                   cache[0]);
-  }
-  return id < 0 ? id + cache[0] : id;  // The operator is defined through Gather.
-}
 
 Schema LinearAttention::Describe() {
   return Schema("LinearAttention", {27}, "Attention through a state that each token updates.")

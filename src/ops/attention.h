@@ -67,9 +67,6 @@ struct RotaryEmbedding {
   static RotaryEmbedding Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
-
-  // For kernels: a token's row in the caches. It checks the position that the node gives.
-  static int64_t CacheRow(const KernelContext& ctx, int64_t sample, int64_t token);
 };
 
 // The update rule has a decay or a delta correction exactly if the node has the input for it.

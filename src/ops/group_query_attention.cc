@@ -1,17 +1,11 @@
 #include "ops/group_query_attention.h"
 
 #include "ops/contrib.h"
-#include "sard/kernel_context.h"
 
 namespace sard::ops {
 namespace {
 
 using enum GroupQueryAttention::Inputs;
-
-// In a first prompt, all samples start at position 0, and the shorter ones are padded.
-bool IsFirstPrompt(const KernelContext& ctx) {
-  return ctx.Input(kQuery).shape()[1] == ctx.Input(kTotalLength).data<int32_t>()[0];
-}
 
 void CheckRotaryTables(const ShapeContext& ctx, const Dim& head_size) {
   const Dims table = ctx.InputDims(kCosines, 2);
@@ -137,41 +131,6 @@ Dim GroupQueryAttention::Flops(const ShapeContext& ctx) const {
   const Dim keys = ctx.HasOutput(kPresentKey) ? SizeOfAxis(ctx.Output(kPresentKey), 2)
                                               : SizeOfAxis(ctx.Input(kQuery), 1);
   return 4 * keys * ElementsFrom(ctx.Output(kY));
-}
-
-GroupQueryAttention::Tokens GroupQueryAttention::TokensOf(const KernelContext& ctx,
-                                                          int64_t sample) {
-  const int64_t length = ctx.Input(kQuery).shape()[1];
-  const int64_t capacity = ctx.HasInput(kPastKey) ? ctx.Input(kPastKey).shape()[2] : 0;
-  const int64_t total = int64_t{ctx.Input(kLastPositions).data<int32_t>()[sample]} + 1;
-  const bool is_first = IsFirstPrompt(ctx);
-  const int64_t least = is_first ? std::min<int64_t>(length, 1) : length;
-  const int64_t most =
-      std::min<int64_t>(ctx.Input(kTotalLength).data<int32_t>()[0], capacity + length);
-  if (total < least || total > most) {
-    Fail<RunError>(
-        "seqlens_k holds {} for sample {}, with {} new tokens and a cache of {}. Give the count of "
-        "past and new tokens less one, from {} to {}.",
-        total - 1, sample, length, capacity, least - 1, most - 1);
-  }
-  return {.past = is_first ? 0 : total - length, .total = total};
-}
-
-int64_t GroupQueryAttention::PositionOf(const KernelContext& ctx, int64_t sample,
-                                        const Tokens& tokens, int64_t token) {
-  int64_t position = tokens.past + token;
-  const int64_t rows = ctx.Input(kCosines).shape()[0];
-  if (const Tensor* given = ctx.OptionalInput(kPositions)) {
-    // Of a first prompt's positions, only the very first is read.
-    const bool is_first = IsFirstPrompt(ctx);
-    position = given->data<int64_t>()[is_first ? 0 : sample * given->shape()[1] + token];
-    if (is_first && position >= 0 && position < rows) position += token;
-  }
-  if (position < 0 || position >= rows) {
-    Fail<RunError>("a token has position {}, but cos_cache has {} rows. Use a shorter sequence.",
-                   position, rows);
-  }
-  return position;
 }
 
 SARD_REGISTER_OPS(GroupQueryAttentionOps);

@@ -51,11 +51,6 @@ struct GroupQueryAttention {
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
 
-  // For kernels. These check the elements of the inputs, which the shape rule does not read.
-  static Tokens TokensOf(const KernelContext& ctx, int64_t sample);
-  // The row of kCosines and kSines for a sample's new token.
-  static int64_t PositionOf(const KernelContext& ctx, int64_t sample, const Tokens& tokens,
-                            int64_t token);
   // A new token sees the keys from FirstKey up to EndKey. Only padding may see none.
   int64_t EndKey(const Tokens& tokens, int64_t token) const {
     return causal ? std::min(tokens.past + token + 1, tokens.total) : tokens.total;

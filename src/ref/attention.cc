@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/thread_pool.h"
+#include "kernel/token_positions.h"
 #include "ops/group_query_attention.h"
 #include "ref/dense.h"
 #include "sard/cancel.h"
@@ -214,7 +215,7 @@ void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
   const int64_t pairs = ctx.Input(1).shape().back();
   ForEachRow(ctx, x.layout, x.layout.size, [&](const Row& row) {
     double* vector = &x.values[x.layout.At(row.sample, row.head, row.position)];
-    const int64_t first = ops::RotaryEmbedding::CacheRow(ctx, row.sample, row.position) * pairs;
+    const int64_t first = kernel::RotaryRow(ctx, row.sample, row.position) * pairs;
     Turn(vector, cosines.data() + first, sines.data() + first, pairs, op.interleaved);
   });
   ctx.Output(0).Assign(x.values);
@@ -242,7 +243,8 @@ class NewVectors {
         Read(source_, (sample * shape[1] + token) * shape[2] + (first_head_ + head) * size_, size_);
     if (!turns_) return vector;
     const int64_t pairs = ctx_.Input(Op::kCosines).shape()[1];
-    const int64_t first = pairs * Op::PositionOf(ctx_, sample, Op::TokensOf(ctx_, sample), token);
+    const int64_t first =
+        pairs * kernel::PositionOf(ctx_, sample, kernel::TokensOf(ctx_, sample), token);
     Turn(vector.data(), Read(ctx_.Input(Op::kCosines), first, pairs).data(),
          Read(ctx_.Input(Op::kSines), first, pairs).data(), pairs, op_.interleaved);
     return vector;
@@ -255,7 +257,7 @@ class NewVectors {
     Tensor cache(source_.type(), shape);
     for (int64_t plane = 0; plane * capacity * size_ < cache.size(); ++plane) {
       const int64_t sample = plane / op_.key_heads;
-      const int64_t before = Op::TokensOf(ctx_, sample).past;
+      const int64_t before = kernel::TokensOf(ctx_, sample).past;
       const int64_t first = plane * capacity * size_;
       if (before > 0)
         CopyElements(*past, plane * past->shape()[2] * size_, cache, first, before * size_);
@@ -302,7 +304,7 @@ void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
   const double scale = ops::ScoreScale(op.scale, output.size);
   Doubles y(CheckRoom(ctx, {ctx.Output(Op::kY).size()}));
   const auto attend = [&](const Row& row) {
-    const Op::Tokens tokens = Op::TokensOf(ctx, row.sample);
+    const Op::Tokens tokens = kernel::TokensOf(ctx, row.sample);
     const int64_t first = op.FirstKey(tokens, row.position);
     const int64_t end = op.EndKey(tokens, row.position);
     const int64_t head = row.head / (op.query_heads / op.key_heads);

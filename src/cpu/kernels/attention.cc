@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/kernels/attend.h"
+#include "kernel/token_positions.h"
 #include "ops/group_query_attention.h"
 
 namespace sard::cpu {
@@ -163,7 +164,7 @@ void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_plac
   scratch.Allocate(ctx);
   Op::Tokens* tokens = scratch.Get(token_part);
   for (int64_t batch = 0; batch < q.sizes[kBatch]; ++batch)
-    tokens[batch] = Op::TokensOf(ctx, batch);
+    tokens[batch] = kernel::TokensOf(ctx, batch);
   // The turned queries wait in the output, where each block of them is read before it is written.
   if (op.rotary) task.q = task.y;
   ForEachCachedHead(ctx, keys, [&](int64_t number) {
@@ -172,7 +173,7 @@ void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_plac
     values.Fill(number, past);
     for (int64_t token = 0; op.rotary && token < q.sizes[kPosition]; ++token) {
       const Rotation rotation = {ctx.Input(kCosines).shape()[1], q.sizes[kFeature], op.interleaved};
-      const int64_t at = Op::PositionOf(ctx, batch, tokens[batch], token) * rotation.pairs;
+      const int64_t at = kernel::PositionOf(ctx, batch, tokens[batch], token) * rotation.pairs;
       const float *cosines = FloatsOrNull(ctx, kCosines) + at,
                   *sines = FloatsOrNull(ctx, kSines) + at;
       rotation.Apply(keys.fresh.At(number, token), cosines, sines,

@@ -1,5 +1,6 @@
 // Rotary position embedding.
 #include "cpu/kernels/attend.h"
+#include "kernel/token_positions.h"
 #include "ops/attention.h"
 #include "simd/attention.h"
 
@@ -40,8 +41,7 @@ void RunEmbedding(const ops::RotaryEmbedding& op, KernelContext& ctx) {
       [&](int64_t begin, int64_t end) {
         for (int64_t token = begin; token < end; ++token) {
           const int64_t sample = token / layout.length, position = token % layout.length;
-          const int64_t row =
-              ops::RotaryEmbedding::CacheRow(ctx, sample, position) * rotation.pairs;
+          const int64_t row = kernel::RotaryRow(ctx, sample, position) * rotation.pairs;
           for (int64_t head = 0; head < layout.heads; ++head) {
             const int64_t at = layout.At(sample, head, position);
             rotation.Apply(x + at, cosines + row, sines + row, y + at);

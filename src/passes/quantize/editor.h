@@ -11,7 +11,8 @@
 
 #include "base/thread_pool.h"
 #include "passes/names.h"
-#include "sard/quantize.h"
+#include "sard/optimize.h"
+#include "sard/quantize_options.h"
 
 namespace sard::passes {
 

@@ -1,0 +1,56 @@
+"""Repeats the docs' figures, one script after another, and keeps what each printed in a folder.
+
+python bench/all.py FOLDER
+
+architectures.py is left out, as its models must first be exported with PyTorch.
+"""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+import chart
+
+COMMANDS = [
+    "speed",
+    "speed --threads 1",
+    "workloads",
+    "profiles",
+    "quantized",
+    "quantize_accuracy",
+    "hub --time",
+    "trees",
+    "toolkit",
+    "optimize",
+    "zoo_conversion",
+    "scoring",
+    "soak",
+]
+
+
+def run(command: str, folder: Path) -> bool:
+    name, *flags = command.split()
+    print(f"{command} ...", end=" ", flush=True)
+    with (folder / f"{command.replace(' ', '')}.txt").open("w") as log:
+        script = Path(__file__).with_name(f"{name}.py")
+        done = subprocess.run([sys.executable, script, *flags], stdout=log, stderr=log)
+    print("done" if done.returncode == 0 else f"failed, or missed its target: see {log.name}")
+    return done.returncode == 0
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder
+    folder.mkdir(parents=True, exist_ok=True)
+    passed = [run(command, folder) for command in COMMANDS]
+    if passed[0]:
+        results = chart.parse((folder / "speed.txt").read_text())
+        (folder / "speed.svg").write_text(chart.chart(results))
+        print(chart.table(results))
+    return int(not all(passed))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
