@@ -1,6 +1,6 @@
 """Turns what speed.py printed into the table and the chart of docs/performance.md.
 
-    python bench/speed.py | python bench/chart.py docs/speed.svg
+python bench/speed.py | python bench/chart.py docs/speed.svg
 """
 
 import math

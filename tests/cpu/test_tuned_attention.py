@@ -99,11 +99,12 @@ def test_grouped_queries(seed):
     [
         "c = Constant<value_float = -1e9>() m = Where(flags, s, c)",
         "c = Constant<value_float = -3.0>() w = Where(flags, c, s) m = Add(w, bias)",
-        "c = Constant<value_float = 5.0>() d = Div(s, c) t = Tanh(d) u = Mul(t, c) m = Sub(u, bias)",
+        "c = Constant<value_float = 5.0>() d = Div(s, c) t = Tanh(d) u = Mul(t, c) "
+        "m = Sub(u, bias)",
         "c = Constant<value_float = -1.0>() a = Add(bias, s) m = Max(a, c)",
         # A mask for each window, and one for each sample of heads that are joined to the batch.
-        "wide = Constant<value_ints = [2, 3, 2, 7, 300]>() r = Reshape(s, wide) a = Add(r, windows) "
-        "flat = Constant<value_ints = [6, 2, 7, 300]>() m = Reshape(a, flat)",
+        "wide = Constant<value_ints = [2, 3, 2, 7, 300]>() r = Reshape(s, wide) "
+        "a = Add(r, windows) flat = Constant<value_ints = [6, 2, 7, 300]>() m = Reshape(a, flat)",
         "wide = Constant<value_ints = [3, 4, 7, 300]>() r = Reshape(s, wide) a = Add(r, windows) "
         "flat = Constant<value_ints = [6, 2, 7, 300]>() m = Reshape(a, flat)",
     ],
@@ -111,7 +112,8 @@ def test_grouped_queries(seed):
 def test_each_spelling_of_a_mask_fuses(steps):
     rng = np.random.default_rng(0)
     found = graph_steps(
-        f"kt = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, kt) {steps} p = Softmax(m) y = MatMul(p, v)",
+        f"kt = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, kt) {steps} "
+        "p = Softmax(m) y = MatMul(p, v)",
         q=floats(rng, 6, 2, 7, 8),
         k=floats(rng, 6, 2, 300, 8),
         v=floats(rng, 6, 2, 300, 5),
@@ -124,8 +126,10 @@ def test_each_spelling_of_a_mask_fuses(steps):
 
 def test_keys_are_read_through_a_transposition_of_joined_heads():
     rng = np.random.default_rng(0)
-    nodes = """joined = Constant<value_ints = [-1, 7, 8]>() split = Constant<value_ints = [2, 3, 8, 7]>()
-        a = Transpose<perm = [0, 2, 1, 3]>(k) b = Reshape(a, joined) c = Transpose<perm = [0, 2, 1]>(b)
+    nodes = """joined = Constant<value_ints = [-1, 7, 8]>()
+        split = Constant<value_ints = [2, 3, 8, 7]>()
+        a = Transpose<perm = [0, 2, 1, 3]>(k) b = Reshape(a, joined)
+        c = Transpose<perm = [0, 2, 1]>(b)
         d = Reshape(c, split) s = MatMul(q, d) p = Softmax(s) y = MatMul(p, q)"""
     assert graph_steps(nodes, q=floats(rng, 2, 3, 7, 8), k=floats(rng, 2, 7, 3, 8)) == ["Attention"]
 

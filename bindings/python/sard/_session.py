@@ -34,10 +34,10 @@ class Session(_core.Session):
     The back ends are "cpu" and "reference", and the precisions "fp32" and "bf16". `threads=0` means
     one for each core that the process may use. `outputs` names the values to compute, which may be
     intermediates. `dims` and `input_shapes` fix sizes that the model leaves open. `seed` is for
-    random operators that have none of their own.
+    random operators that have none of their own. `cancel` can stop the compiling.
 
     `state` maps inputs to outputs. The session keeps each such output as that input of the next
-    run, with no copy. It starts as zeros, or empty, and a run's feeds may replace it. `cancel` can stop the compiling.
+    run, with no copy. It starts as zeros, or empty, and a run's feeds may replace it.
     """
 
     def __init__(
