@@ -1,6 +1,6 @@
 """Batches, long inputs and changing shapes, beside the peers in one run.
 
-    python bench/workloads.py [--threads 2]
+    python bench/workloads.py [--threads 2] [--rounds 3]
 
 Each engine runs alone in its own process, and they take turns. The exit status is 1 if sard is
 behind the best peer on any workload.
@@ -33,8 +33,8 @@ def measure(engine: str, workload: str, threads: int) -> tuple[float, np.ndarray
     feeds = [zoo.feeds(name, False, **sizes) for sizes in calls]
     run = ENGINES[engine](zoo.model_path(name), threads)
     output = np.array(run(feeds[-1])[0])
-    times = []
-    for _ in range(3):
+    times: list[float] = []
+    while len(times) < 3 or sum(times) * len(feeds) < 1:
         began = time.perf_counter()
         for call in feeds:
             run(call)
@@ -45,10 +45,18 @@ def measure(engine: str, workload: str, threads: int) -> tuple[float, np.ndarray
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=2)
-    threads = parser.parse_args().threads
+    parser.add_argument("--rounds", type=int, default=3)
+    args = parser.parse_args()
     ratios = []
     for workload in WORKLOADS:
-        results = {engine: alone(measure, engine, workload, threads) for engine in COMPARED}
+        rounds = [
+            {engine: alone(measure, engine, workload, args.threads) for engine in COMPARED}
+            for _ in range(args.rounds)
+        ]
+        results = {
+            engine: (statistics.median(turn[engine][0] for turn in rounds), output)
+            for engine, (_, output) in rounds[0].items()
+        }
         want = results["onnxruntime"][1]
         limit = TOLERANCE["fp32"] * np.abs(want).max()
         np.testing.assert_allclose(results["sard"][1], want, rtol=0, atol=limit)

@@ -12,7 +12,7 @@ SENTENCE = "The train to the coast leaves at noon."
 
 
 def load_example(name, download):
-    example = runpy.run_path(ROOT / "examples" / f"{name}.py")
+    example = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     try:
         return example, example[download]()
     except LocalEntryNotFoundError:
