@@ -16,10 +16,6 @@ using enum Heads::Axis;
 constexpr int64_t kMostQueries = 96, kMostKeys = 512;
 constexpr int64_t kWidestPanel = 64;
 
-int64_t EvenBlock(int64_t total, int64_t most, int64_t multiple) {
-  return total == 0 ? multiple : RoundUp(DivideUp(total, DivideUp(total, most)), multiple);
-}
-
 }  // namespace
 
 Heads::Heads(const Tensor& tensor, const FusedAttention::Operand& operand)
@@ -74,8 +70,9 @@ Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool
       packed_v_(task.v.sizes[kPosition], task.v.sizes[kFeature]),
       // For the one query of a decoding step, packing would cost more than the products.
       packs_(task.y.sizes[kPosition] >= 4),
-      query_block_(EvenBlock(task.y.sizes[kPosition], kMostQueries, simd::kTileRows)),
-      key_block_(EvenBlock(task.v.sizes[kPosition], kMostKeys, kWidestPanel)),
+      query_block_(
+          EvenPiece(std::max<int64_t>(task.y.sizes[kPosition], 1), kMostQueries, simd::kTileRows)),
+      key_block_(EvenPiece(std::max<int64_t>(task.v.sizes[kPosition], 1), kMostKeys, kWidestPanel)),
       score_stride_(key_block_ + 16),  // Rows then fall into different sets of the cache.
       k_part_(scratch.Reserve(packs_ ? CheckedMul(packed_k_.size(), task.k.count()) : 0)),
       v_part_(scratch.Reserve(packs_ ? CheckedMul(packed_v_.size(), task.v.count()) : 0)),
