@@ -10,7 +10,9 @@ target_include_directories(sard_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sard_cli PRIVATE SARD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sard_cli PRIVATE sard::cli11 sard::fmt sard::json sard::stb)
 # These run once, and optimising their libraries' templates takes longer than the rest together.
-set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0
+                                                       SKIP_PRECOMPILE_HEADERS ON)
+target_precompile_headers(sard_cli PRIVATE ${SARD_PRECOMPILED})
 
 if(SKBUILD)
   # A wheel's scripts are installed apart from its libraries, so the command stands alone.

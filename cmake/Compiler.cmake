@@ -18,8 +18,15 @@ set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
 
 find_program(SARD_CCACHE ccache)
 if(SARD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${SARD_CCACHE})
+  # ccache's manual asks for this setting wherever headers are precompiled.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${SARD_CCACHE})
 endif()
+
+# Parsing these is about half of a file's compile time. .ci/lint goes without them, so that a
+# missing include shows.
+set(SARD_PRECOMPILED <algorithm> <array> <atomic> <chrono> <cmath> <cstring> <functional> <map>
+    <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <vector>
+    <fmt/core.h>)
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)

@@ -1,5 +1,20 @@
 find_package(Threads REQUIRED)
 
+# The licences of what is built in, as Debian's packages state them. Every package of ours has it.
+set(SARD_NOTICES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/NOTICES.txt)
+file(WRITE ${SARD_NOTICES} "Sard is built with these libraries, which keep their own licences.\n")
+
+function(sard_add_notice debian_package)
+  file(READ ${SARD_NOTICES} notices)
+  set(copyright /usr/share/doc/${debian_package}/copyright)
+  if(NOT notices MATCHES "== ${debian_package} ==")
+    if(EXISTS ${copyright})
+      file(READ ${copyright} text)
+    endif()
+    file(APPEND ${SARD_NOTICES} "\n== ${debian_package} ==\n\n${text}")
+  endif()
+endfunction()
+
 # Gives the target sard::NAME for a library that is used through its headers, or that is linked
 # statically, so that what we build runs on a machine without it.
 function(sard_find name header debian_package)
@@ -11,6 +26,7 @@ function(sard_find name header debian_package)
     message(SEND_ERROR "${name} is missing (${header}). On Debian, install ${debian_package}.")
     return()
   endif()
+  sard_add_notice(${debian_package})
   add_library(sard::${name} INTERFACE IMPORTED)
   target_include_directories(sard::${name} INTERFACE ${SARD_${name}_INCLUDE})
   target_link_libraries(sard::${name} INTERFACE ${SARD_${name}_LIBRARY})

@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS sard EXPORT sard)
 install(DIRECTORY include/sard TYPE INCLUDE)
-install(FILES LICENSE TYPE DOC)
+install(FILES LICENSE ${SARD_NOTICES} TYPE DOC)
 
 set(cmake_folder ${CMAKE_INSTALL_LIBDIR}/cmake/sard)
 install(EXPORT sard NAMESPACE sard:: FILE sardConfig.cmake DESTINATION ${cmake_folder})

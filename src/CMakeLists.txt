@@ -14,15 +14,9 @@ set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS $<IF:$<BOOL:${SARD_INSTRUMENT}>,-O1,-O2>)
-if(SARD_INSTRUMENT OR CMAKE_CROSSCOMPILING)
-  # These builds are made only to be tested, and this halves their time. The others go without, so
-  # that a missing include shows.
-  target_precompile_headers(sard_objects PRIVATE <algorithm> <array> <atomic> <cmath> <cstring>
-                            <functional> <map> <memory> <numeric> <optional> <set> <span> <string>
-                            <unordered_map> <unordered_set> <vector> <fmt/core.h>)
-  if(CMAKE_CROSSCOMPILING)  # g++ cannot use a header that was compiled for size in these.
-    set_source_files_properties(${hot} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-  endif()
+target_precompile_headers(sard_objects PRIVATE ${SARD_PRECOMPILED})
+if(CMAKE_BUILD_TYPE STREQUAL Release)  # A header that was compiled for size is no use to these.
+  set_source_files_properties(${hot} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/ReportPage.cmake)

@@ -33,6 +33,7 @@
         <includes>
           <include>libsard_jni.so</include>
           <include>libsard_re2.so</include>
+          <include>NOTICES.txt</include>
         </includes>
         <targetPath>sard/${os.name}-${os.arch}</targetPath>
       </resource>

@@ -17,6 +17,7 @@ if(SKBUILD)
   file(REAL_PATH ${SARD_re2_LIBRARY} re2)
   string(REGEX MATCH "libre2\\.so\\.[0-9]+" re2_name ${re2})
   install(FILES ${re2} DESTINATION sard RENAME ${re2_name})
+  install(FILES ${SARD_NOTICES} DESTINATION sard)
 else()
   # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
   set(package ${PROJECT_BINARY_DIR}/python/sard)

@@ -45,6 +45,13 @@ def test_the_installed_command_finds_its_library(prefix):
     assert_command_classifies(command)
 
 
+def test_the_licences_of_the_libraries_are_installed(prefix):
+    notices = (prefix / "share/doc/sard/NOTICES.txt").read_text()
+    assert {"libre2-dev", "libhwy-dev", "libstb-dev"} <= set(
+        re.findall(r"^== (.+) ==$", notices, re.M)
+    )
+
+
 def build_with_cmake(project, prefix, script):
     (project / "CMakeLists.txt").write_text(script)
     run("cmake", "-S", project, "-B", project / "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
@@ -131,7 +138,9 @@ def assert_installs_and_runs(requirement, folder, **variables):
     run(venv / "bin" / "pip", "install", requirement, cwd=folder, **variables)
     assert run(venv / "bin" / "python", "-c", USE_MODULE, MODEL, cwd=folder) == "1\n"
     assert_command_classifies(venv / "bin" / "sard")
+    assert "--batch-size" in run(venv / "bin" / "sard-score", "--help")
     (module,) = venv.glob("lib/*/site-packages/sard/_core*.so")
+    assert (module.parent / "NOTICES.txt").exists()
     for binary in (module, venv / "bin" / "sard"):
         libraries = shared_libraries(binary).items()
         outside = {name for name, path in libraries if not path.is_relative_to(module.parent)}
