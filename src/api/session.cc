@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "api/carried_state.h"
+#include "api/fits.h"
 #include "api/program_state.h"
-#include "base/arithmetic.h"
 #include "runtime/frame.h"
-#include "runtime/state.h"
 #include "tensor/convert.h"
 
 namespace sard {
@@ -47,27 +47,6 @@ Value Detached(const Value& result) {
              : result.Clone();
 }
 
-// Sizes inside containers are not held against the value: files often declare those of one item.
-bool Fits(const Value& value, const ValueType& type, bool check_shape) {
-  if (!type.is_known()) return value.kind() != ValueKind::kUnknown;
-  if (!value.is_tensor()) {
-    if (value.kind() == ValueKind::kMap && !value.items().empty() &&
-        value.keys().type() != type.element_type()) {
-      return false;
-    }
-    return value.kind() == type.kind() &&
-           std::all_of(value.items().begin(), value.items().end(),
-                       [&](const Value& item) { return Fits(item, type.item(), false); });
-  }
-  const Tensor& tensor = value.tensor();
-  if (!type.is_tensor() && type.kind() != ValueKind::kSparseTensor) return false;
-  if (type.element_type() != kUndefined && type.element_type() != tensor.type()) return false;
-  if (!check_shape || !type.has_rank()) return true;
-  return std::equal(type.dims().begin(), type.dims().end(), tensor.shape().begin(),
-                    tensor.shape().end(),
-                    [](const Dim& dim, int64_t size) { return !dim.is_number() || dim.Is(size); });
-}
-
 bool Overlap(const Tensor& a, const Value& b) {
   return b.is_tensor() && a.bytes() < b.tensor().bytes() + b.tensor().byte_size() &&
          b.tensor().bytes() < a.bytes() + a.byte_size();
@@ -81,27 +60,15 @@ struct Session::State {
     int input, axis, first_input, first_axis;
   };
 
-  // One of the program's state inputs. Its value is in `inputs`.
-  struct Carried {
-    int input;
-    int cache_axis = runtime::kNone;
-    bool has_value = false;
-    Value next = {};
-  };
-
   explicit State(Program given)
       : program(std::move(given)),
         shared(*program.state_),
         declared(shared.model.graph.inputs),
         workspace(shared.pool, shared.options.limits, shared.options.seed),
         inputs(declared.size()),
-        carried_by_input(declared.size()),
+        carried(shared.options.state, declared, shared.defaults, inputs, workspace),
         attached(shared.outputs.size()),
         results(shared.outputs.size()) {
-    for (const auto& [input, output] : shared.options.state) {
-      carried.push_back({shared.input_index.at(input)});
-    }
-    for (Carried& state : carried) carried_by_input[state.input] = &state;
     StringMap<std::pair<int, int>> first_uses;
     for (int i = 0; i < std::ssize(declared); ++i) {
       if (shared.defaults[i] || !declared[i].type.is_tensor()) continue;
@@ -130,7 +97,7 @@ struct Session::State {
     bool overridden = false;
     for (size_t i = 0; i < inputs.size(); ++i) {
       overridden |= shared.defaults[i] && IsSet(i);
-      if (!IsSet(i) && !shared.defaults[i] && !carried_by_input[i] &&
+      if (!IsSet(i) && !shared.defaults[i] && !carried.Has(i) &&
           declared[i].type.kind() != ValueKind::kOptional) {
         Fail<InputError>("input {} is missing. The model's inputs are: {}.",
                          Quoted(declared[i].name), List(shared.inputs));
@@ -139,68 +106,11 @@ struct Session::State {
     return overridden;
   }
 
-  Value EmptyState(const ValueInfo& state) const {
-    if (state.type.kind() == ValueKind::kOptional) return Value::EmptyOptional();
-    if (!state.type.has_rank() || !state.type.is_tensor()) {
-      Fail<InputError>("the state {} is {}, so it has no value to start with. Give it as an input.",
-                       Quoted(state.name), state.type);
-    }
-    Shape shape;
-    for (const Dim& dim : state.type.dims()) {
-      shape.push_back(dim.is_number() ? dim.number() : 0);
-      for (int i = 0; i < std::ssize(inputs) && dim.is_symbol(); ++i) {
-        const Dims& dims = declared[i].type.dims();
-        const auto axis = std::find(dims.begin(), dims.end(), dim) - dims.begin();
-        const bool is_given = carried_by_input[i] ? carried_by_input[i]->has_value : IsSet(i);
-        if (is_given && !shared.defaults[i] && inputs[i].is_tensor() && axis < std::ssize(dims))
-          shape.end()[-1] = SizeOf(i, static_cast<int>(axis));
-      }
-    }
-    const ElementType type = state.type.element_type();
-    workspace.CheckMemory(CheckedMul(shape.NumElements(), ElementSize(type)));
-    return Tensor(type, shape);
-  }
-
-  // The plans may differ in which caches they grow in place.
-  void LayOutState() {
-    const runtime::Plan& plan = *compiled->plan;
-    for (size_t k = 0; k < carried.size(); ++k) {
-      const int buffer = plan.slots[plan.outputs[results.size() + k]].buffer;
-      const int axis = buffer == runtime::kNone ? runtime::kNone : plan.buffers[buffer].cache_axis;
-      if (axis == carried[k].cache_axis) continue;
-      Value& value = inputs[carried[k].input];
-      value = runtime::WithOutermost(value.tensor(), carried[k].cache_axis, axis);
-      carried[k].cache_axis = axis;
-    }
-  }
-
-  // All of the state moves on, or none of it.
-  void TakeState(const runtime::Frame& frame) {
-    for (size_t k = 0; k < carried.size(); ++k) {
-      const auto output = static_cast<int>(results.size() + k);
-      const Value& result = frame.Result(output);
-      const ValueInfo& input = declared[carried[k].input];
-      const bool wraps =
-          input.type.kind() == ValueKind::kOptional && result.kind() != ValueKind::kOptional;
-      Value& next = carried[k].next = frame.IsFresh(output) ? result : result.Clone();
-      if (wraps) next = Value::Optional(next);
-      if (!Fits(next, input.type, true)) {
-        Fail<InputError>("the state {} is {}, but {} is {}. Take it from an output that fits.",
-                         Quoted(input.name), input.type,
-                         Quoted(shared.options.state.at(input.name)), ValueType::Of(result));
-      }
-    }
-    for (Carried& state : carried) {
-      inputs[state.input] = std::exchange(state.next, {});
-      state.has_value = true;
-    }
-  }
-
   runtime::Frame& FeedFrame(bool general) {
     std::unique_ptr<runtime::Frame>& frame = frames[general];
     compiled = general ? &shared.General() : &shared.usual;
     if (!frame) frame = std::make_unique<runtime::Frame>(*compiled->plan, workspace);
-    LayOutState();
+    carried.LayOut(*compiled->plan);
     int next = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (general || !shared.defaults[i])
@@ -253,15 +163,13 @@ struct Session::State {
     for (Value& result : results) result = Value();
     workspace.account().Restart();
     const bool overridden = CheckInputsAreSet();
-    for (const Carried& state : carried) {
-      if (!state.has_value) inputs[state.input] = EmptyState(declared[state.input]);
-    }
+    carried.FillEmpty();
     const SameName* disagreement = FindDisagreement();
     try {
       const runtime::RunScope scope{FeedFrame(overridden || disagreement)};
       scope.frame.Run(timings);
       TakeResults(scope.frame);
-      TakeState(scope.frame);
+      carried.Take(*compiled->plan, scope.frame);
     } catch (const ShapeError& error) {
       if (!disagreement) throw;
       const auto& [input, axis, first_input, first_axis] = *disagreement;
@@ -301,8 +209,7 @@ struct Session::State {
   const runtime::Compiled* compiled = nullptr;  // That of the last run.
   std::vector<SameName> same_names;
   std::vector<Value> inputs;
-  std::vector<Carried> carried;
-  std::vector<Carried*> carried_by_input;
+  CarriedState carried;
   std::vector<Value> defaults;
   std::vector<Tensor> attached;
   std::vector<Value> results;
@@ -329,36 +236,27 @@ void Session::SetInput(std::string_view name, const Value& value) {
         "input {} is {}, but the model expects {}. {}", Quoted(name), ValueType::Of(value), type,
         Fits(value, type, false) ? "Reshape or resize it." : "Convert it to that type.");
   }
-  State::Carried* carried = state_->carried_by_input[found->second];
-  state_->inputs[found->second] = carried ? value.Clone() : value;
-  if (carried) *carried = {.input = carried->input, .has_value = true};
+  if (state_->carried.Has(found->second)) return state_->carried.Set(found->second, value);
+  state_->inputs[found->second] = value;
 }
 
 void Session::ClearInputs() {
   for (size_t i = 0; i < state_->inputs.size(); ++i) {
-    if (!state_->carried_by_input[i]) state_->inputs[i] = Value();
+    if (!state_->carried.Has(i)) state_->inputs[i] = Value();
   }
 }
 
 Value Session::CopyOfState(std::string_view input) const {
   std::vector<ValueInfo> known;
-  for (const State::Carried& state : state_->carried) {
-    known.push_back(state_->declared[state.input]);
-    if (known.back().name != input) continue;
-    if (!state.has_value) return state_->EmptyState(known.back());
-    const Value& value = state_->inputs[state.input];
-    if (state.cache_axis == runtime::kNone) return value.Clone();
-    return runtime::WithOutermost(value.tensor(), state.cache_axis, runtime::kNone);
+  for (size_t i = 0; i < state_->declared.size(); ++i) {
+    if (!state_->carried.Has(i)) continue;
+    if (state_->declared[i].name == input) return state_->carried.CopyOf(i);
+    known.push_back(state_->declared[i]);
   }
   FailUnknownName("state", input, known);
 }
 
-void Session::ResetState() {
-  for (State::Carried& state : state_->carried) {
-    state = {state.input};
-    state_->inputs[state.input] = Value();
-  }
-}
+void Session::ResetState() { state_->carried.Reset(); }
 
 void Session::AttachOutput(std::string_view name, Tensor buffer) {
   const size_t index = state_->OutputIndex(name);

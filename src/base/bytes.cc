@@ -23,6 +23,11 @@ struct Descriptor {
   }
 };
 
+struct Unmapper {
+  size_t size;
+  void operator()(void* data) const { munmap(data, size); }
+};
+
 [[noreturn]] void FailToRead(const std::string& path) {
   const int cause = errno;
   Fail<FileError>("cannot read {}: {}. Check the path and its permissions.", Quoted(path),
@@ -64,6 +69,8 @@ Bytes ReadFile(const std::string& path, bool copy) {
   return {memory.get(), size, memory};
 }
 
+bool IsMapped(const Bytes& bytes) { return std::get_deleter<Unmapper>(bytes.owner()) != nullptr; }
+
 Bytes::Bytes(std::string content) {
   const auto text = std::make_shared<const std::string>(std::move(content));
   *this = Bytes(text->data(), text->size(), text);
@@ -78,7 +85,7 @@ Bytes Bytes::MapFile(const std::string& path) {
   if (size == 0) return {};
   void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.fd, 0);
   if (data == MAP_FAILED) FailToRead(path);
-  Bytes bytes(data, size, std::shared_ptr<void>(data, [size](void* at) { munmap(at, size); }));
+  Bytes bytes(data, size, std::shared_ptr<void>(data, Unmapper{size}));
   bytes.mapped_ = true;
   return bytes;
 }

@@ -134,4 +134,12 @@ Dim Chain::Flops(const ShapeContext& ctx) const {
   return Product(ctx.Output(0).dims()) * std::ssize(steps);
 }
 
+bool HasWinogradWindow(const ops::Conv& conv, const std::vector<int64_t>& weight_dims) {
+  const auto is_plain = [&](int axis) {
+    return weight_dims[axis + 2] == 3 && conv.window.stride(axis) == 1 &&
+           conv.window.dilation(axis) == 1;
+  };
+  return weight_dims.size() == 4 && is_plain(0) && is_plain(1);
+}
+
 }  // namespace sard::cpu

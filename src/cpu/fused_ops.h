@@ -98,4 +98,7 @@ struct Chain {
   Dim Flops(const ShapeContext& ctx) const;
 };
 
+// Whether the window is 3x3, with no stride or dilation, as Winograd's F(4x4, 3x3) needs.
+bool HasWinogradWindow(const ops::Conv& conv, const std::vector<int64_t>& weight_dims);
+
 }  // namespace sard::cpu

@@ -2,7 +2,7 @@
 #include <numeric>
 
 #include "cpu/coding.h"
-#include "cpu/matrix.h"
+#include "cpu/packed_weights.h"
 
 namespace sard::cpu {
 namespace {
@@ -72,8 +72,7 @@ class StripPacker {
   }
 
   void PackLine(int64_t k, int steps, std::byte* line) const {
-    constexpr int kWidestStrip = 64;
-    uint32_t words[kWidestStrip] = {};
+    uint32_t words[simd::kWidestPanel] = {};
     const Coding& coding = source_.coding();
     const int bits = 32 / steps;
     if (options_.transposed && options_.taps == 1 && coding.bits == bits &&
@@ -164,11 +163,12 @@ PackedWeights PackedWeights::FromCodes(const CodedMatrix& source, const NarrowOp
   const int64_t depth = options.transposed ? coding.columns : coding.rows;
   const int64_t columns = (options.transposed ? coding.rows : coding.columns) / options.items;
   PackedWeights packed(options.items, Matrix(depth, columns, LayoutFor(source, options, depth)));
-  const int64_t strips = packed.matrix_.panels(), width = packed.matrix_.panel_width;
+  const Matrix first = packed.Borrow(pool).matrix;
+  const int64_t strips = first.panels(), width = first.panel_width;
   pool.ForRanges(options.items * strips, depth * width, [&](int64_t begin, int64_t end) {
     for (int64_t task = begin; task < end; ++task) {
       const int64_t item = task / strips, strip = task % strips;
-      const Matrix matrix = packed.matrix_.Item(item);
+      const Matrix matrix = first.Item(item);
       StripPacker(source, options, matrix, item * columns + strip * width, matrix.Columns(strip))
           .Pack(matrix.Strip(strip));
     }

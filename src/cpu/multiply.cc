@@ -11,16 +11,10 @@ namespace {
 // that results are.
 constexpr int64_t kDepthBlock = 1024;
 
-simd::Epilogue Shifted(simd::Epilogue epilogue, int64_t row, int64_t column) {
-  if (epilogue.bias) epilogue.bias += column;
-  if (epilogue.addend) epilogue.addend += row * epilogue.addend_stride + column;
-  return epilogue;
-}
-
 // The part of the epilogue that belongs to these steps of the depth. Earlier ones are summed in C.
 simd::Epilogue EpilogueOfSteps(const MatrixProduct& product, int64_t row, int64_t first,
                                int64_t last) {
-  simd::Epilogue epilogue = Shifted(product.epilogue, row, 0);
+  simd::Epilogue epilogue = product.epilogue.From(row, 0);
   if (first > 0) {
     epilogue = {nullptr, product.c + row * product.c_stride, product.c_stride, epilogue.activation};
   }
@@ -55,10 +49,9 @@ void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows
         simd::Upcoming upcoming;
         if (next < b.panels())
           upcoming = {b.Panel(next) + next_done * b.Stride(next), span * b.Stride(next)};
-        simd::MultiplyPanel(a, b.Panel(p) + done * b.Stride(p), b.Stride(p),
-                            Shifted(epilogue, 0, p * b.panel_width),
-                            {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)},
-                            upcoming);
+        simd::MultiplyPanel(
+            a, b.Panel(p) + done * b.Stride(p), b.Stride(p), epilogue.From(0, p * b.panel_width),
+            {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)}, upcoming);
       }
     }
   }
@@ -67,8 +60,8 @@ void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows
 // The same for narrow weights, and an A of plain rows. Each panel is decoded into the L1 cache.
 void MultiplyDecodedBlock(const MatrixProduct& product, int64_t first_row, int64_t rows,
                           int64_t first_strip, int64_t last_strip) {
-  constexpr int64_t kSteps = 2 * simd::NarrowLayout::kLargestBlock, kWidestPanel = 64;
-  alignas(kAlignment) float panel[kSteps * kWidestPanel];
+  constexpr int64_t kSteps = 2 * simd::NarrowLayout::kLargestBlock;
+  alignas(kAlignment) float panel[kSteps * simd::kWidestPanel];
   const Matrix& b = product.b;
   const int64_t width = simd::PanelWidth();
   float* c = product.c + first_row * product.c_stride;
@@ -85,24 +78,11 @@ void MultiplyDecodedBlock(const MatrixProduct& product, int64_t first_row, int64
         const int64_t column = p * b.panel_width + at;
         simd::DecodePanel(b.narrow, b.Strip(p), at, k, end, panel);
         simd::MultiplyPanel(
-            a, panel, width, Shifted(epilogue, 0, column),
+            a, panel, width, epilogue.From(0, column),
             {c + column, product.c_stride, rows, std::min(width, b.columns - column)},
             {next, size});
       }
     }
-  }
-}
-
-// Rounds these steps of a row of A, whatever taps they lie in, and pads them to whole words.
-void RoundSteps(const simd::Rows& a, int64_t row, int64_t first, int64_t last, float* words) {
-  const float* start = a.data + (a.offsets ? a.offsets[row] : row * a.stride);
-  auto* halves = reinterpret_cast<uint16_t*>(words);
-  words[(last - first - 1) / 2] = 0;
-  for (int64_t tap = first / a.depth, k = first; k < last; ++tap) {
-    const int64_t skipped = k - tap * a.depth, count = std::min(a.depth - skipped, last - k);
-    simd::RoundToHalves(simd::Narrow::kBFloat16, start + a.taps[tap] + skipped, halves + k - first,
-                        count);
-    k += count;
   }
 }
 
@@ -118,14 +98,18 @@ void MultiplyBf16Block(const MatrixProduct& product, int64_t first_row, int64_t 
   float* c = product.c + first_row * product.c_stride;
   for (int64_t k = 0; k < b.depth; k += step) {
     const int64_t end = std::min(k + step, b.depth);
-    for (int64_t i = 0; i < rows; ++i) {
-      RoundSteps(product.a, first_row + i, k, end, words + i * kStride);
-    }
+    const int64_t pairs = DivideUp(end - k, 2);
+    simd::RoundToPairs(product.a, first_row, k, end, {words, kStride, rows, pairs});
     const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, k, end);
+    const int64_t start = b.narrow.Offset(k), size = pairs * b.panel_width;
     for (int64_t p = first_strip; p < last_strip; ++p) {
-      simd::MultiplyBf16({words, kStride, DivideUp(end - k, 2)}, b.Strip(p) + b.narrow.Offset(k),
-                         Shifted(epilogue, 0, p * b.panel_width),
-                         {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)});
+      const float* next = p + 1 < last_strip ? b.Strip(p + 1) + start
+                          : end < b.depth    ? b.Strip(first_strip) + start + size
+                                             : b.Strip(p + 1);
+      simd::MultiplyBf16({words, kStride, pairs}, b.Strip(p) + start, b.panel_width,
+                         epilogue.From(0, p * b.panel_width),
+                         {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)},
+                         {next, size});
     }
   }
 }
@@ -145,8 +129,8 @@ void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_
     const int64_t whole = std::clamp(b.columns / b.panel_width, first_panel, last_panel);
     const int64_t column = first_panel * b.panel_width;
     simd::MultiplyRow(product.a.data + product.a.taps[0], b.depth, b.Panel(first_panel),
-                      b.depth * b.panel_width, Shifted(product.epilogue, 0, column),
-                      product.c + column, whole - first_panel);
+                      b.depth * b.panel_width, product.epilogue.From(0, column), product.c + column,
+                      whole - first_panel);
     first_panel = whole;
   }
   if (first_panel == last_panel || first_row == last_row) return;
@@ -225,7 +209,7 @@ void MultiplyRowByRow(ThreadPool& pool, const MatrixProduct& product, float* scr
       const float* strip = b.Strip(p);
       for (int64_t i = 0; i < rows; ++i) {
         simd::MultiplyStrip(b.narrow, scratch + (first + i) * size, strip,
-                            Shifted(product.epilogue, first + i, column), c.data + i * c.stride,
+                            product.epilogue.From(first + i, column), c.data + i * c.stride,
                             c.columns);
       }
       if (product.epilogue.activation.kind != simd::Activation::kIdentity) {

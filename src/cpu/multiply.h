@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
+#include "base/thread_pool.h"
 #include "cpu/matrix.h"
 
 namespace sard::cpu {

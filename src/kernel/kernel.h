@@ -30,6 +30,8 @@ class Kernel {
   virtual bool MayOverwrite(int /*input*/) const { return false; }
 };
 
+class PackedForms;
+
 // What is known of a node when its kernel is chosen.
 struct Request {
   const Node& node;
@@ -37,6 +39,7 @@ struct Request {
   std::span<const ValueType> input_types;
   std::span<const StoredTensor* const> constants;  // Null where an input is not constant.
   ThreadPool& pool;
+  PackedForms& forms;
 };
 
 enum class Tier { kReference, kTuned };

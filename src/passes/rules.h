@@ -36,6 +36,8 @@ std::optional<std::string> DomainFor(int64_t since, const GraphView& graph,
 
 // For operators that have no fields which a rule needs.
 bool IsOperator(const GraphView& graph, const Node* node, std::string_view name);
+// Reshape, Flatten, Squeeze or Unsqueeze.
+bool IsView(const GraphView& graph, const Node* node);
 // These are false for another function, and for the broadcasting from before opset 7.
 Matched<ops::Unary> AsUnary(const GraphView& graph, const Node* node, ops::Unary::Fn fn);
 Matched<ops::Binary> AsBinary(const GraphView& graph, const Node* node, ops::Binary::Fn fn);

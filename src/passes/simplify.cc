@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/reshape.h"
 #include "passes/rules.h"
 
 namespace sard::passes {
@@ -52,6 +53,11 @@ std::optional<std::string> DomainFor(int64_t since, const GraphView& graph,
 bool IsOperator(const GraphView& graph, const Node* node, std::string_view name) {
   const ops::Operator* op = node && node->op_type == name ? graph.OperatorOf(*node) : nullptr;
   return op && op->schema().domain().empty();
+}
+
+bool IsView(const GraphView& graph, const Node* node) {
+  const ops::Operator* op = node ? graph.OperatorOf(*node) : nullptr;
+  return op && op->IsView() && !op->As<ops::Identity>();
 }
 
 Matched<ops::Unary> AsUnary(const GraphView& graph, const Node* node, ops::Unary::Fn fn) {

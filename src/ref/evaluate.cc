@@ -3,7 +3,7 @@
 #include "base/arithmetic.h"
 #include "base/memory.h"
 #include "base/thread_pool.h"
-#include "kernel/kernel.h"
+#include "kernel/packed_forms.h"
 #include "kernel/run_shapes.h"
 #include "tensor/text_size.h"
 
@@ -83,7 +83,8 @@ std::optional<std::vector<Value>> Evaluate(const Node& node, const ops::Operator
     const auto shape = shapes.Output(i).is_tensor() ? shapes.Output(i).shape() : std::nullopt;
     has_work |= !shape || ctx.AllocateOutput(i, *shape).size() > 0;
   }
-  const auto kernel = kernel::Make(kernel::Tier::kReference, {node, op, {}, {}, ctx.pool()});
+  kernel::PackedForms forms;
+  const auto kernel = kernel::Make(kernel::Tier::kReference, {node, op, {}, {}, ctx.pool(), forms});
   if (!kernel) return std::nullopt;
   if (has_work) kernel->Run(ctx);
   for (const Value& result : ctx.results()) {

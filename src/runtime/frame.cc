@@ -306,7 +306,9 @@ StepTiming Frame::Describe(double start, double end) const {
     if (value && value->is_tensor())
       timing.bytes += static_cast<double>(value->tensor().byte_size());
   };
-  std::for_each(inputs_.begin(), inputs_.end(), count);
+  // Of its table, a gather reads only as much as it writes.
+  const bool gathers = step_->node.op_type.starts_with("Gather") && HasOutput(0);
+  for (size_t i = 0; i < inputs_.size(); ++i) count(gathers && i == 0 ? outputs_[0] : inputs_[i]);
   std::for_each(outputs_.begin(), outputs_.end(), count);
   if (step_->subplans.empty()) {
     kernel::RunShapes shapes(step_->node, inputs_);

@@ -1,5 +1,6 @@
 #include "runtime/plan.h"
 
+#include "kernel/packed_forms.h"
 #include "runtime/lifetimes.h"
 #include "sard/cancel.h"
 
@@ -9,11 +10,12 @@ namespace {
 class PlanBuilder {
  public:
   PlanBuilder(const analysis::Environment& environment, const PlanBuilder* outer, bool tuned,
-              ThreadPool& pool)
+              ThreadPool& pool, kernel::PackedForms& forms)
       : scope_(environment, outer ? &outer->scope_ : nullptr),
         nested_(outer != nullptr),
         tuned_(tuned),
-        pool_(pool) {}
+        pool_(pool),
+        forms_(forms) {}
 
   std::unique_ptr<const Plan> Build(Graph graph) {
     // A subgraph's declared shapes describe one iteration at best, so only element types count.
@@ -114,7 +116,7 @@ class PlanBuilder {
 
   Subplan BuildSubplan(Attribute& attribute) {
     Subplan subplan = {.attribute = attribute.name};
-    subplan.plan = PlanBuilder(scope_.environment(), this, tuned_, pool_)
+    subplan.plan = PlanBuilder(scope_.environment(), this, tuned_, pool_, forms_)
                        .Build(std::move(attribute.graphs[0]));
     for (const int capture : subplan.plan->captures) {
       subplan.captures.push_back(SlotOf(subplan.plan->slots[capture].name));
@@ -133,7 +135,7 @@ class PlanBuilder {
       // dequantised.
       constants.push_back(slot ? scope_.Find(slot->name)->constant.get() : nullptr);
     }
-    const kernel::Request request = {node, *step.op, types, constants, pool_};
+    const kernel::Request request = {node, *step.op, types, constants, pool_, forms_};
     step.is_view = step.op->IsView() && node.HasOutput(0);
     if (tuned_ && !step.is_view) step.kernel = kernel::Make(kernel::Tier::kTuned, request);
     step.tuned = step.kernel != nullptr;
@@ -150,6 +152,7 @@ class PlanBuilder {
   bool nested_;
   bool tuned_;
   ThreadPool& pool_;
+  kernel::PackedForms& forms_;
 };
 
 }  // namespace
@@ -163,7 +166,8 @@ const Subplan& Step::SubplanOf(std::string_view attribute) const {
 
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
                                       bool tuned, ThreadPool& pool) {
-  return PlanBuilder(environment, nullptr, tuned, pool).Build(std::move(graph));
+  kernel::PackedForms forms;
+  return PlanBuilder(environment, nullptr, tuned, pool, forms).Build(std::move(graph));
 }
 
 }  // namespace sard::runtime

@@ -104,6 +104,20 @@ void Exponentiate(const Block& scores, float* peaks, float* totals, float* decay
   }
 }
 
+void ScaleRows(Operand x, Operand factors, const Block& y) {
+  constexpr int64_t kAhead = 8;
+  auto [to, stride, rows, columns] = y;
+  for (; rows > 0; --rows, x.data += x.stride, factors.data += factors.stride, to += stride) {
+    const Vec factor = Splat(*factors.data);
+    const int64_t ahead = std::min(kAhead, rows - 1);
+    for (int64_t j = 0; j < columns; j += kLanes) {
+      __builtin_prefetch(x.data + ahead * x.stride + j);
+      __builtin_prefetch(to + ahead * stride + j);
+      StoreFirst(LoadFirst(x.data + j, columns - j) * factor, to + j, columns - j);
+    }
+  }
+}
+
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size) {
   const hn::RebindToSigned<Tag> ints;
   const auto* bytes = reinterpret_cast<const uint8_t*>(flags);
@@ -141,6 +155,9 @@ void MixValues(const float* weights, const Vectors& values, float* y) {
 }
 void Exponentiate(const Block& scores, float* peaks, float* totals, float* decays) {
   SARD_DISPATCH(Exponentiate)(scores, peaks, totals, decays);
+}
+void ScaleRows(Operand x, Operand factors, const Block& y) {
+  SARD_DISPATCH(ScaleRows)(x, factors, y);
 }
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size) {
   SARD_DISPATCH(FillWhere)(flags, when, fill, x, size);

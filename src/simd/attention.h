@@ -26,6 +26,10 @@ void MixValues(const float* weights, const Vectors& values, float* y);
 // whole vectors.
 void Exponentiate(const Block& scores, float* peaks, float* totals, float* decays);
 
+// y = x times a factor for each row. The rows of one head are too short and too far apart for the
+// hardware to foresee, so this fetches ahead.
+void ScaleRows(Operand x, Operand factors, const Block& y);
+
 // x[j] = fill wherever flags[j] is `when`.
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size);
 

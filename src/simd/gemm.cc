@@ -14,6 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
+static_assert(kPanel <= kWidestPanel);
+
 int Lanes() { return kLanes; }
 int PanelWidth() { return kPanel; }
 
@@ -36,18 +38,28 @@ struct Tiles {
 // The most floats that a tile prefetches for every 4 steps of its depth: what one step reads.
 constexpr int kPrefetchStep = kPanel < 16 ? 16 : kPanel;
 
-template <int kRows, int kVectors>
+HWY_INLINE void AddBf16Pairs([[maybe_unused]] Vec& sum, [[maybe_unused]] Vec a,
+                             [[maybe_unused]] Vec b) {
+#if HWY_TARGET == HWY_AVX3
+  asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+#endif
+}
+
+template <bool kInBf16, int kRows, int kVectors>
 HWY_INLINE void Step(const float* const (&a)[kRows], int64_t k, const float* b,
                      Vec (&sums)[kRows][kVectors]) {
   Vec weights[kVectors];
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) weights[j] = Load(b + j * kLanes);
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
     const Vec factor = Splat(a[i][k]);
-    SARD_UNROLL for (int j = 0; j < kVectors; ++j) { AddProduct(sums[i][j], factor, weights[j]); }
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      kInBf16 ? AddBf16Pairs(sums[i][j], factor, weights[j])
+              : AddProduct(sums[i][j], factor, weights[j]);
+    }
   }
 }
 
-template <int kRows, int kVectors>
+template <bool kInBf16, int kRows, int kVectors>
 HWY_INLINE void MultiplyTile(Tiles& tile, int64_t row) {
   Vec sums[kRows][kVectors];
   SARD_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -78,10 +90,10 @@ HWY_INLINE void MultiplyTile(Tiles& tile, int64_t row) {
          k += 4, prefetch += tile.prefetch_step) {
       SARD_UNROLL for (int at = 0; at < kPrefetchStep; at += 16)
           __builtin_prefetch(prefetch + at, 0, 2);
-      SARD_UNROLL for (int u = 0; u < 4; ++u, b += b_stride) Step(a, k + u, b, sums);
+      SARD_UNROLL for (int u = 0; u < 4; ++u, b += b_stride) Step<kInBf16>(a, k + u, b, sums);
     }
     for (const int64_t end = k + (tile.a.depth & 3); k != end; ++k, b += b_stride)
-      Step(a, k, b, sums);
+      Step<kInBf16>(a, k, b, sums);
   }
   tile.prefetch = prefetch;
 
@@ -109,20 +121,23 @@ HWY_INLINE void MultiplyTile(Tiles& tile, int64_t row) {
   }
 }
 
-template <int kRows, int kVectors>
+template <bool kInBf16, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
-  for (; row < last_row; row += kRows) MultiplyTile<kRows, kVectors>(tiles, row);
+  for (; row < last_row; row += kRows) MultiplyTile<kInBf16, kRows, kVectors>(tiles, row);
 }
 
 using TileFunction = void (*)(Tiles&, int64_t, int64_t);
 
-template <int kVectors>
+template <bool kInBf16, int kVectors>
 constexpr TileFunction kTiles[kTileRows] = {
-    &MultiplyTiles<1, kVectors>, &MultiplyTiles<2, kVectors>, &MultiplyTiles<3, kVectors>,
-    &MultiplyTiles<4, kVectors>, &MultiplyTiles<5, kVectors>, &MultiplyTiles<6, kVectors>};
+    &MultiplyTiles<kInBf16, 1, kVectors>, &MultiplyTiles<kInBf16, 2, kVectors>,
+    &MultiplyTiles<kInBf16, 3, kVectors>, &MultiplyTiles<kInBf16, 4, kVectors>,
+    &MultiplyTiles<kInBf16, 5, kVectors>, &MultiplyTiles<kInBf16, 6, kVectors>};
 
-constexpr const TileFunction* kTilesByWidth[] = {
-    kTiles<1>, kTiles<2>, kTiles<kPanelVectors == 4 ? 3 : 2>, kTiles<kPanelVectors>};
+template <bool kInBf16>
+constexpr const TileFunction* kTilesByWidth[] = {kTiles<kInBf16, 1>, kTiles<kInBf16, 2>,
+                                                 kTiles<kInBf16, kPanelVectors == 4 ? 3 : 2>,
+                                                 kTiles<kInBf16, kPanelVectors>};
 
 // A tile whose last vector is cut short works in a buffer, so that it touches nothing past a row.
 void MultiplyRaggedTile(TileFunction multiply, Tiles& tiles, int64_t row, int64_t rows,
@@ -147,8 +162,9 @@ void MultiplyRaggedTile(TileFunction multiply, Tiles& tiles, int64_t row, int64_
     std::memcpy(tiles.c + (row + i) * tiles.c_stride, buffer[i], bytes);
 }
 
-void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
-                   const Block& c, Upcoming upcoming) {
+void MultiplyByTiles(const TileFunction* const* by_width, const Rows& a, const float* b,
+                     int64_t b_stride, const Epilogue& epilogue, const Block& c,
+                     Upcoming upcoming) {
   const Activation& activation = epilogue.activation;
   Tiles tiles = {.a = a,
                  .b = b,
@@ -174,7 +190,7 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
     std::fill(std::copy_n(tiles.bias, c.columns, bias), bias + kPanel, 0.0F);
     tiles.bias = bias;
   }
-  const TileFunction* by_height = kTilesByWidth[(c.columns - 1) / kLanes];
+  const TileFunction* by_height = by_width[(c.columns - 1) / kLanes];
   // Fewer than 4 rows cannot keep the FMA units busy, so the last two tiles share what is left.
   int64_t row = ragged || c.rows < 4 ? 0 : (c.rows - 4) / kTileRows * kTileRows;
   if (row > 0) by_height[kTileRows - 1](tiles, 0, row);
@@ -188,6 +204,16 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
     row += rows;
   }
   if (!activation.IsClamp()) simd::Activate(activation, {c.data, c.stride}, c);
+}
+
+void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                   const Block& c, Upcoming upcoming) {
+  MultiplyByTiles(kTilesByWidth<false>, a, b, b_stride, epilogue, c, upcoming);
+}
+
+void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                       const Block& c, Upcoming upcoming) {
+  MultiplyByTiles(kTilesByWidth<HWY_TARGET == HWY_AVX3>, a, b, b_stride, epilogue, c, upcoming);
 }
 
 template <int kPanels>
@@ -228,50 +254,6 @@ void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_st
   }
 }
 
-void Transpose(const void* source, int64_t source_stride, const Block& target) {
-  const auto at = [=](int64_t row, int64_t column) {
-    return static_cast<const uint8_t*>(source) + (row * source_stride + column) * sizeof(float);
-  };
-  int64_t whole_rows = 0, whole_columns = 0;
-#if HWY_TARGET != HWY_SCALAR
-  whole_rows = target.rows / 4 * 4;
-  whole_columns = target.columns / 4 * 4;
-  const hn::Full128<float> d;
-  const hn::Full128<uint64_t> pairs;
-  constexpr int64_t kStrip = 16;  // A cache line of each target row is written at a time.
-  for (int64_t strip = 0; strip < whole_columns; strip += kStrip) {
-    for (int64_t i = 0; i < whole_rows; i += 4) {
-      for (int64_t j = strip; j < std::min(strip + kStrip, whole_columns); j += 4) {
-        hn::Vec<decltype(d)> in[4];
-        SARD_UNROLL for (int k = 0; k < 4; ++k) {
-          in[k] = hn::BitCast(d, hn::LoadU(hn::Full128<uint8_t>(), at(j + k, i)));
-        }
-        SARD_UNROLL for (int half = 0; half < 2; ++half) {
-          const auto top = hn::BitCast(pairs, half ? hn::InterleaveUpper(d, in[0], in[1])
-                                                   : hn::InterleaveLower(in[0], in[1]));
-          const auto bottom = hn::BitCast(pairs, half ? hn::InterleaveUpper(d, in[2], in[3])
-                                                      : hn::InterleaveLower(in[2], in[3]));
-          float* out = target.data + (i + 2 * half) * target.stride + j;
-          hn::StoreU(hn::BitCast(d, hn::InterleaveLower(top, bottom)), d, out);
-          hn::StoreU(hn::BitCast(d, hn::InterleaveUpper(pairs, top, bottom)), d,
-                     out + target.stride);
-        }
-      }
-    }
-  }
-#endif
-  // What is left is two thin strips. Each is walked along its length.
-  float* const out = target.data;
-  const int64_t stride = target.stride, rows = target.rows, columns = target.columns;
-  for (int64_t j = whole_columns; j < columns; ++j) {
-    for (int64_t i = 0; i < rows; ++i) std::memcpy(out + i * stride + j, at(j, i), sizeof(float));
-  }
-  for (int64_t i = whole_rows; i < rows; ++i) {
-    for (int64_t j = 0; j < whole_columns; ++j)
-      std::memcpy(out + i * stride + j, at(j, i), sizeof(float));
-  }
-}
-
 }  // namespace sard::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -288,8 +270,9 @@ void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_st
                  const Epilogue& epilogue, float* c, int64_t panels) {
   SARD_DISPATCH(MultiplyRow)(a, depth, b, panel_stride, epilogue, c, panels);
 }
-void Transpose(const void* source, int64_t source_stride, const Block& target) {
-  SARD_DISPATCH(Transpose)(source, source_stride, target);
+void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                       const Block& c, Upcoming upcoming) {
+  SARD_DISPATCH(MultiplyBf16Panel)(a, b, b_stride, epilogue, c, upcoming);
 }
 
 }  // namespace sard::simd

@@ -14,6 +14,7 @@ inline constexpr int64_t kOneTap[] = {0};
 // Floats in a vector, and in a row of a whole panel of B.
 int Lanes();
 int PanelWidth();
+inline constexpr int64_t kWidestPanel = 64;
 
 // The rows of A. Each is the concatenation of `depth` floats at each tap, which is how a
 // convolution reads its window in place.
@@ -27,6 +28,12 @@ struct Rows {
 
 // What happens to a sum on its way out: activation(sum + addend + bias).
 struct Epilogue {
+  // For the part of C that starts here.
+  Epilogue From(int64_t row, int64_t column) const {
+    return {bias ? bias + column : nullptr,
+            addend ? addend + row * addend_stride + column : nullptr, addend_stride, activation};
+  }
+
   const float* bias = nullptr;    // One for each column.
   const float* addend = nullptr;  // It may be C itself.
   int64_t addend_stride = 0;
@@ -44,12 +51,13 @@ struct Upcoming {
 void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
                    const Block& c, Upcoming upcoming = {});
 
-// The same for one row of A, with one tap, and any number of whole panels, `panel_stride` apart.
-// One panel alone has too few sums to hide the latency of an FMA.
+// The same for a processor with AVX512_BF16. A and B have words of two bfloat16 in place of floats.
+void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
+                       const Block& c, Upcoming upcoming);
+
+// The same as MultiplyPanel for one row of A, with one tap, and any number of whole panels,
+// `panel_stride` apart. One panel alone has too few sums to hide the latency of an FMA.
 void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
                  const Epilogue& epilogue, float* c, int64_t panels);
-
-// target[j][i] = source[i][j]. The source need not be aligned even to a float.
-void Transpose(const void* source, int64_t source_stride, const Block& target);
 
 }  // namespace sard::simd

@@ -25,11 +25,6 @@ constexpr int kShorts = static_cast<int>(hn::MaxLanes(ShortTag()));
 // all 16 of AVX2's.
 constexpr int kRowsOfTile = 6, kColumns = 2 * kLanes;
 
-// The older targets of x86 spell the product of four bytes out. So every machine can test all of
-// that path but its one instruction.
-constexpr bool kMayWiden =
-    HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON;
-
 constexpr bool kMayLimit = HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3;
 
 enum Operands { kPairs, kQuads, kLimitedQuads };
@@ -44,58 +39,6 @@ bool MultipliesBytes() {
   return kHasDotProduct;
 #else
   return true;
-#endif
-}
-
-// In each lane, the dot product of two signed 16-bit numbers with two others.
-HWY_INLINE Ints DotOfPairs(Ints a, Ints b) {
-#if HWY_TARGET == HWY_AVX3
-  return {_mm512_madd_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  return {_mm256_madd_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_SSE4
-  return {_mm_madd_epi16(a.raw, b.raw)};
-#elif HWY_TARGET == HWY_NEON
-  const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
-  return Ints(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
-#else
-  const auto low = [](Ints v) { return hn::ShiftRight<16>(hn::ShiftLeft<16>(v)); };
-  return low(a) * low(b) + hn::ShiftRight<16>(a) * hn::ShiftRight<16>(b);
-#endif
-}
-
-// These are assembly for the reason that AddProduct is. `a` has the type of floats only because
-// their broadcast needs no arithmetic unit.
-HWY_INLINE void AddPairs(Ints& sum, Vec a, Ints b) {
-#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
-  Ints product;
-  asm volatile("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-               : "+v"(sum.raw), "=&v"(product.raw)
-               : "v"(a.raw), "v"(b.raw));
-#else
-  sum += DotOfPairs(hn::BitCast(IntTag(), a), b);
-#endif
-}
-
-// B's bytes are signed. A's are unsigned, except on Arm.
-HWY_INLINE void AddQuads(Ints& sum, Vec a, Ints b) {
-#if HWY_TARGET == HWY_AVX3
-  asm volatile("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-#elif HWY_TARGET == HWY_AVX2
-  asm volatile("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw));
-#elif HWY_TARGET == HWY_NEON
-  asm(".arch armv8.2-a+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-      : "+w"(sum.raw)
-      : "w"(a.raw), "w"(b.raw));
-#elif HWY_TARGET == HWY_SSE4
-  const Ints bytes = hn::BitCast(IntTag(), a);
-  sum += DotOfPairs(bytes & SplatInt(0xFF00FF), {_mm_srai_epi16(_mm_slli_epi16(b.raw, 8), 8)}) +
-         DotOfPairs({_mm_srli_epi16(bytes.raw, 8)}, {_mm_srai_epi16(b.raw, 8)});
-#else
-  for (int shift = 0; shift < 32; shift += 8) {
-    sum += (hn::ShiftRightSame(hn::BitCast(IntTag(), a), shift) & SplatInt(0xFF)) *
-           hn::ShiftRight<24>(hn::ShiftLeftSame(b, 24 - shift));
-  }
 #endif
 }
 
@@ -151,7 +94,7 @@ struct Tiles {
 
 template <Operands kOperands, int kRows, int kVectors>
 HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
-  constexpr int kUnrolled = kMayWiden ? 4 : 1, kStepBytes = kColumns * 4;
+  constexpr int kUnrolled = kHasDotProducts ? 4 : 1, kStepBytes = kColumns * 4;
   const int64_t stride = tiles.sums.stride, length = tiles.a.steps * 4;
   const Ints ones = SplatInt(0x10001);
   for (; row < last_row; row += kRows) {
@@ -340,7 +283,7 @@ void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel
   const int64_t share = std::ssize(upcoming) / (std::ssize(a.offsets) / kRowsOfTile + 1);
   Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
                  std::min((share | 63) + 1, kLongestBurst)};
-  if constexpr (kMayWiden) {
+  if constexpr (kHasDotProducts) {
     if (form.width == 2) return MultiplyRows<kPairs>(tiles);
   }
   if constexpr (kMayLimit) {
@@ -362,7 +305,7 @@ void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* c
 
 void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
                        uint8_t* points, int64_t point_stride) {
-  for (int64_t c = 0; kMayWiden && c < channels; c += kShorts) {
+  for (int64_t c = 0; kHasDotProducts && c < channels; c += kShorts) {
     Shorts lines[6][6];
     for (int y = 0; y < 6; ++y) {
       const auto* line = reinterpret_cast<const int16_t*>(pixels + y * line_stride) + c;
@@ -389,7 +332,7 @@ void TransformInt8Weights(const int8_t* weights, int64_t tap_stride, int64_t cou
   const Shorts point = hn::Set(ShortTag(), kPoints[row]);
   const bool is_edge = kPoints[row] == 0;
   if (row == 5) weights += 6 * tap_stride;
-  for (int64_t i = 0; kMayWiden && i < count; i += kShorts) {
+  for (int64_t i = 0; kHasDotProducts && i < count; i += kShorts) {
     Shorts g[3];
     SARD_UNROLL for (int x = 0; x < 3; ++x) g[x] = LoadWidened(weights + x * tap_stride + i);
     if (!is_edge) {
@@ -410,7 +353,7 @@ void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums
                          int64_t width) {
   const Words inverse_of_nine = hn::Set(WordTag(), 0x38E38E39);
   const auto [data, stride, columns, accumulates] = sums;
-  for (int c = 0; kMayWiden && c < columns; c += kLanes) {
+  for (int c = 0; kHasDotProducts && c < columns; c += kLanes) {
     Words lines[4][6];
     for (int x = 0; x < 6; ++x) {
       Words m[6];
@@ -431,64 +374,6 @@ void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums
       }
     }
   }
-}
-
-void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride) {
-  const auto [low, high, pixels, pixel_stride, channels, flip, zero] = pairs;
-  const Ints flips = SplatInt(flip * 0x10001);
-  uint8_t padding[64];
-  std::memset(padding, zero ^ flip, sizeof(padding));
-  const int64_t low_step = low ? kLanes : 0, high_step = high ? kLanes : 0;
-  for (int64_t x = 0, at = 0; x < pixels; ++x, at += pixel_stride, target += target_stride) {
-    const uint8_t *first = low ? low + at : padding, *second = high ? high + at : padding;
-    int64_t c = 0;
-#if HWY_TARGET == HWY_AVX2
-    for (; c + 16 <= channels; c += 16, first += 2 * low_step, second += 2 * high_step) {
-      const __m128i signs = _mm_set1_epi8(static_cast<char>(flip));
-      const __m128i a = _mm_loadu_si128(reinterpret_cast<const __m128i*>(first)) ^ signs;
-      const __m128i b = _mm_loadu_si128(reinterpret_cast<const __m128i*>(second)) ^ signs;
-      StoreInts({_mm256_cvtepu8_epi16(_mm_unpacklo_epi8(a, b))}, target + c);
-      StoreInts({_mm256_cvtepu8_epi16(_mm_unpackhi_epi8(a, b))}, target + c + 8);
-    }
-#endif
-    for (; c + kLanes <= channels; c += kLanes, first += low_step, second += high_step) {
-      StoreInts(LoadByteLanes(first) ^ flips ^ hn::ShiftLeft<16>(LoadByteLanes(second)),
-                target + c);
-    }
-    for (int i = 0; c + i < channels; ++i)
-      target[c + i] = (first[i] ^ flip) | (second[i] ^ flip) << 16;
-  }
-}
-
-// These steps keep their weights in registers. Six are all of a 3x3 window.
-template <int kSteps>
-HWY_INLINE void AddSteps(const DepthwiseLine& line, int64_t first, const Sums& sums) {
-  const int32_t* lines[kSteps];
-  SARD_UNROLL for (int t = 0; t < kSteps; ++t) lines[t] = line.lines[first + t];
-  const int64_t pixel_stride = line.pixel_stride, stride = sums.stride;
-  for (int64_t c = 0; c < sums.columns; c += kLanes) {
-    Ints weights[kSteps];
-    SARD_UNROLL for (int t = 0; t < kSteps; ++t) {
-      weights[t] = LoadInts(line.weights + (first + t) * line.weight_stride + c);
-    }
-    int32_t* to = sums.data + c;
-    const int64_t end = c + line.pixels * pixel_stride;
-    for (int64_t at = c; at != end; at += pixel_stride, to += stride) {
-      Ints sum = DotOfPairs(weights[0], LoadInts(lines[0] + at));
-      SARD_UNROLL for (int t = 1; t < kSteps; ++t) {
-        sum += DotOfPairs(weights[t], LoadInts(lines[t] + at));
-      }
-      StoreInts(first == 0 ? sum : sum + LoadInts(to), to);
-    }
-  }
-}
-
-void MultiplyPairs(const DepthwiseLine& line, const Sums& sums) {
-  const int64_t steps = std::ssize(line.lines);
-  if (steps == 6) return AddSteps<6>(line, 0, sums);
-  int64_t t = 0;
-  for (; t + 3 <= steps; t += 3) AddSteps<3>(line, t, sums);
-  for (; t < steps; ++t) AddSteps<1>(line, t, sums);
 }
 
 }  // namespace sard::simd::HWY_NAMESPACE
@@ -530,12 +415,6 @@ void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums
 void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
                       const Sums& sums) {
   SARD_DISPATCH(SubtractProducts)(row_factors, rows, column_factors, sums);
-}
-void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride) {
-  SARD_DISPATCH(StagePairs)(pairs, target, target_stride);
-}
-void MultiplyPairs(const DepthwiseLine& line, const Sums& sums) {
-  SARD_DISPATCH(MultiplyPairs)(line, sums);
 }
 
 }  // namespace sard::simd

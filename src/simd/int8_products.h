@@ -87,22 +87,4 @@ void TransformInt8Weights(const int8_t* weights, int64_t tap_stride, int64_t cou
 void UntransformInt8Tile(const int32_t* points, int64_t point_stride, const Sums& sums,
                          int64_t width);
 
-// For depthwise convolution, where a step takes two taps of one channel. Each lane of the target
-// gets a byte of `low` and one of `high`. A null side is padding, which stands for `zero`.
-struct TapPairs {
-  const uint8_t *low, *high;
-  int64_t pixels, pixel_stride, channels;
-  uint8_t flip, zero;
-};
-void StagePairs(const TapPairs& pairs, int32_t* target, int64_t target_stride);
-
-// sums[x][c] = the total of steps between lines[t][x * pixel_stride + c] and weights[t][c].
-struct DepthwiseLine {
-  std::span<const int32_t* const> lines;
-  int64_t pixels, pixel_stride;
-  const int32_t* weights;
-  int64_t weight_stride;
-};
-void MultiplyPairs(const DepthwiseLine& line, const Sums& sums);
-
 }  // namespace sard::simd

@@ -31,10 +31,28 @@ HWY_INLINE Vec Limit(Vec x, const Rounding& rounding) {
   return Smaller(Larger(x, Splat(rounding.low)), Splat(rounding.high));
 }
 
-HWY_INLINE void StoreRounded(const Vec (&x)[4], const Rounding& rounding, uint8_t* to) {
-#if HWY_TARGET == HWY_AVX2
-  // Packing works within each half of a vector, so one permutation at the end puts it right. Its
-  // saturation is the lower limit, and takes a NaN there too.
+// Whether a load or a store can stop at any byte. Otherwise a group that is cut short works in a
+// buffer.
+constexpr bool kMasksBytes = HWY_TARGET == HWY_AVX3;
+
+HWY_INLINE void StoreRounded(const Vec (&x)[4], const Rounding& rounding, uint8_t* to,
+                             [[maybe_unused]] int64_t count = kGroup) {
+  // On x86, packing works within each block of a vector, so one permutation at the end puts it
+  // right. Its saturation is the lower limit, and takes a NaN there too.
+#if HWY_TARGET == HWY_AVX3
+  const __m512 high = _mm512_set1_ps(rounding.high);
+  const int low = static_cast<int>(rounding.low);
+  __m512i halves[2];
+  SARD_UNROLL for (int j = 0; j < 2; ++j) {
+    halves[j] = _mm512_packs_epi32(_mm512_cvtps_epi32(_mm512_min_ps(high, x[2 * j].raw)),
+                                   _mm512_cvtps_epi32(_mm512_min_ps(high, x[2 * j + 1].raw)));
+    halves[j] = _mm512_subs_epi16(halves[j], _mm512_set1_epi16(static_cast<int16_t>(low)));
+  }
+  const __m512i bytes = _mm512_add_epi8(_mm512_packus_epi16(halves[0], halves[1]),
+                                        _mm512_set1_epi8(static_cast<char>(low + rounding.zero)));
+  const __m512i order = _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
+  _mm512_mask_storeu_epi8(to, _bzhi_u64(~0ULL, count), _mm512_permutexvar_epi32(order, bytes));
+#elif HWY_TARGET == HWY_AVX2
   const __m256 high = _mm256_set1_ps(rounding.high);
   const __m256i low = _mm256_cvtps_epi32(_mm256_set1_ps(rounding.low));
   const __m256i lows = _mm256_packs_epi32(low, low);
@@ -71,43 +89,51 @@ HWY_INLINE void CopyFewBytes(const uint8_t* from, int64_t count, uint8_t* to) {
   }
 }
 
-HWY_INLINE Vec LoadCentred(const uint8_t* from, const ByteMeaning& meaning) {
-  return hn::ConvertTo(Tag(),
-                       (LoadByteLanes(from) ^ SplatInt(meaning.flip)) - SplatInt(meaning.zero));
+// With kMasksBytes, it reads only the lanes whose bits are set in `inside`.
+HWY_INLINE Vec LoadCentred(const uint8_t* from, const ByteMeaning& meaning,
+                           [[maybe_unused]] uint64_t inside = ~0ULL) {
+#if HWY_TARGET == HWY_AVX3
+  const Ints bytes = {_mm512_cvtepu8_epi32(_mm_maskz_loadu_epi8(inside, from))};
+#else
+  const Ints bytes = LoadByteLanes(from);
+#endif
+  return hn::ConvertTo(Tag(), (bytes ^ SplatInt(meaning.flip)) - SplatInt(meaning.zero));
 }
 
-// One group of columns, down all the rows. A group that is cut short works in a buffer.
-template <SumsEpilogue::Kind kKind>
+// One group of columns, down all the rows. Only the first kVectors of it are computed.
+template <SumsEpilogue::Kind kKind, int kVectors>
 HWY_NOINLINE void FinishGroup(const int32_t* sums, int64_t sums_stride, const SumsEpilogue& given,
                               const Placement& place) {
   constexpr bool kToBytes = kKind == SumsEpilogue::kBytes || kKind == SumsEpilogue::kResidual;
   constexpr int kSize = kToBytes ? 1 : 4;
   const SumsEpilogue epilogue = given;  // Stores of bytes could change anything but a local.
-  Ints offsets[4];
-  Vec scales[4], bias[4];
-  SARD_UNROLL for (int j = 0; j < 4; ++j) {
+  Ints offsets[kVectors];
+  Vec scales[kVectors], bias[kVectors];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
     const int64_t column = place.column + j * kLanes;
     offsets[j] = LoadInts(epilogue.totals + column) * SplatInt(epilogue.zero);
     scales[j] = Load(epilogue.scales + column) * Splat(epilogue.scale);
     bias[j] = Load(epilogue.bias + column);
   }
   const int64_t stride = epilogue.stride * kSize, bytes = place.columns * kSize;
-  const bool whole = place.columns == kGroup;
+  const bool whole = place.columns == kVectors * kLanes;
+  const bool direct = kToBytes ? kMasksBytes || place.columns == kGroup : whole;
+  const uint64_t inside = ~0ULL >> (64 - place.columns);
   alignas(64) uint8_t buffer[kGroup * kSize] = {};
   int64_t at = place.row * stride + place.column * kSize;
   for (int64_t left = place.rows; left > 0; --left, sums += sums_stride, at += stride) {
     uint8_t* const output = static_cast<uint8_t*>(epilogue.output) + at;
-    uint8_t* const to = whole ? output : buffer;
+    uint8_t* const to = direct ? output : buffer;
     const uint8_t* addend = nullptr;
     if (kKind != SumsEpilogue::kBytes && epilogue.addend) {
       addend = static_cast<const uint8_t*>(epilogue.addend) + at;
-      if (!whole) {
+      if (!whole && !direct) {
         kToBytes ? CopyFewBytes(addend, bytes, buffer) : void(std::memcpy(buffer, addend, bytes));
         addend = buffer;
       }
     }
     Vec x[4];
-    SARD_UNROLL for (int j = 0; j < 4; ++j) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
       const Ints sum = LoadInts(sums + j * kLanes) - offsets[j];
       x[j] = kKind == SumsEpilogue::kIntegers
                  ? hn::BitCast(Tag(), sum)
@@ -117,18 +143,20 @@ HWY_NOINLINE void FinishGroup(const int32_t* sums, int64_t sums_stride, const Su
     }
     if (addend) {
       const ByteMeaning& meaning = epilogue.addend_meaning;
-      SARD_UNROLL for (int j = 0; j < 4; ++j) {
-        x[j] = kToBytes ? hn::MulAdd(LoadCentred(addend + j * kLanes, meaning),
-                                     Splat(meaning.scale), x[j])
-                        : x[j] + Load(reinterpret_cast<const float*>(addend) + j * kLanes);
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+        x[j] = kToBytes
+                   ? hn::MulAdd(LoadCentred(addend + j * kLanes, meaning, inside >> j * kLanes),
+                                Splat(meaning.scale), x[j])
+                   : x[j] + Load(reinterpret_cast<const float*>(addend) + j * kLanes);
       }
     }
     if constexpr (kToBytes) {
+      SARD_UNROLL for (int j = kVectors; j < 4; ++j) x[j] = x[j % kVectors];
       StoreRounded(x, kKind == SumsEpilogue::kBytes ? epilogue.rounding : epilogue.last_rounding,
-                   to);
-      if (!whole) CopyFewBytes(buffer, bytes, output);
+                   to, bytes);
+      if (!direct) CopyFewBytes(buffer, bytes, output);
     } else {
-      SARD_UNROLL for (int j = 0; j < 4; ++j) {
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
         Store(x[j], reinterpret_cast<float*>(to) + j * kLanes);
       }
       if (!whole) std::memcpy(output, buffer, bytes);
@@ -200,13 +228,15 @@ void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t c
 void FinishSums(const int32_t* sums, int64_t stride, const SumsEpilogue& epilogue,
                 const Placement& place) {
   using enum SumsEpilogue::Kind;
-  constexpr decltype(&FinishGroup<kBytes>) kByKind[] = {&FinishGroup<kIntegers>,
-                                                        &FinishGroup<kFloats>, &FinishGroup<kBytes>,
-                                                        &FinishGroup<kResidual>};
+  using Finisher = decltype(&FinishGroup<kBytes, 4>);
+  constexpr Finisher kWhole[] = {&FinishGroup<kIntegers, 4>, &FinishGroup<kFloats, 4>,
+                                 &FinishGroup<kBytes, 4>, &FinishGroup<kResidual, 4>};
+  constexpr Finisher kHalf[] = {&FinishGroup<kIntegers, 2>, &FinishGroup<kFloats, 2>,
+                                &FinishGroup<kBytes, 2>, &FinishGroup<kResidual, 2>};
   for (int64_t c = 0; c < place.columns; c += kGroup) {
-    kByKind[epilogue.kind](
-        sums + c, stride, epilogue,
-        {place.row, place.rows, place.column + c, std::min<int64_t>(kGroup, place.columns - c)});
+    const int64_t columns = std::min<int64_t>(kGroup, place.columns - c);
+    (columns > kGroup / 2 ? kWhole : kHalf)[epilogue.kind](
+        sums + c, stride, epilogue, {place.row, place.rows, place.column + c, columns});
   }
 }
 

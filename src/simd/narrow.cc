@@ -321,43 +321,6 @@ HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* strip, int fir
   }
 }
 
-// vdpbf16ps is two FMAs, of the high halves and then of the low. It differs from those below only
-// in that it takes subnormal numbers for 0.
-template <bool kNative>
-HWY_INLINE void AddBf16Pairs(Vec& sum, Vec a, Vec b) {
-#if HWY_TARGET == HWY_AVX3
-  if constexpr (kNative) {
-    asm volatile("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return;
-  }
-#endif
-  sum = hn::MulAdd(LowBf16(a), LowBf16(b), hn::MulAdd(HighBf16(a), HighBf16(b), sum));
-}
-
-// 24 sums, 4 vectors of B and one of A fit the 32 registers of AVX-512.
-template <bool kNative>
-HWY_NOINLINE void SumBf16Tile(const float* const (&a)[kTileRows], int64_t pairs, const float* line,
-                              float (&totals)[kTileRows][kStrip]) {
-  Vec sums[kTileRows][kVectors];
-  SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[i][v] = Splat(0);
-  }
-  for (int64_t k = 0; k < pairs; ++k, line += kStrip) {
-    Vec weights[kVectors];
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) weights[v] = Load(line + v * kLanes);
-    __builtin_prefetch(line + 16 * kStrip);
-    SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
-      const Vec factor = Splat(a[i][k]);
-      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        AddBf16Pairs<kNative>(sums[i][v], factor, weights[v]);
-      }
-    }
-  }
-  SARD_UNROLL for (int i = 0; i < kTileRows; ++i) {
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(sums[i][v], totals[i] + v * kLanes);
-  }
-}
-
 }  // namespace
 
 bool RoundsToBytes(const NarrowLayout& layout) {
@@ -407,25 +370,23 @@ void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column,
   decode(layout, strip, static_cast<int>(column / kLanes), first, last, panel);
 }
 
-void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c,
-                  bool native) {
-  auto sum = SumBf16Tile<false>;
-  if (native) sum = SumBf16Tile<HWY_TARGET == HWY_AVX3>;
-  for (int64_t top = 0; top < c.rows; top += kTileRows) {
-    // A short tile repeats its last row.
-    const float* rows[kTileRows];
-    for (int i = 0; i < kTileRows; ++i) rows[i] = a.data + std::min(top + i, c.rows - 1) * a.stride;
-    float totals[kTileRows][kStrip];
-    sum(rows, a.depth, lines, totals);
-    for (int64_t row = top; row < std::min(top + kTileRows, c.rows); ++row) {
-      const float* addend =
-          epilogue.addend ? epilogue.addend + row * epilogue.addend_stride : nullptr;
-      Finish(totals[row - top], addend, epilogue.bias, c.data + row * c.stride, c.columns);
+// vdpbf16ps is two FMAs, of the high halves and then of the low. It differs from these only in that
+// it takes subnormal numbers for 0.
+void EmulateBf16Product(const Rows& a, const float* lines, const Epilogue& epilogue,
+                        const Block& c) {
+  for (int64_t row = 0; row < c.rows; ++row) {
+    float totals[kStrip];
+    for (int at = 0; at < kStrip; at += kLanes) {
+      Vec sum = Splat(0);
+      for (int64_t k = 0; k < a.depth; ++k) {
+        const Vec x = Splat(a.data[row * a.stride + k]), y = Load(lines + k * kStrip + at);
+        sum = hn::MulAdd(LowBf16(x), LowBf16(y), hn::MulAdd(HighBf16(x), HighBf16(y), sum));
+      }
+      Store(sum, totals + at);
     }
+    Finish(totals, epilogue.From(row, 0).addend, epilogue.bias, c.data + row * c.stride, c.columns);
   }
-  if (epilogue.activation.kind != Activation::kIdentity) {
-    simd::Activate(epilogue.activation, {c.data, c.stride}, c);
-  }
+  simd::Activate(epilogue.activation, {c.data, c.stride}, c);
 }
 
 void WidenHalves(Narrow format, const uint16_t* halves, float* floats, int64_t count) {
@@ -451,6 +412,38 @@ void RoundToHalves(Narrow format, const float* floats, uint16_t* halves, int64_t
   uint16_t rest[kLanes];
   round(LoadFirst(floats + i, count - i), rest);
   std::memcpy(halves + i, rest, (count - i) * sizeof(uint16_t));
+}
+
+// The instruction rounds as ToBFloat16 does, but for subnormal numbers, which products take for 0.
+HWY_INLINE void RoundRun(const float* floats, uint16_t* halves, int64_t count,
+                         [[maybe_unused]] bool native) {
+#if HWY_TARGET == HWY_AVX3
+  for (; native && count > 0; count -= 2 * kLanes, floats += 2 * kLanes, halves += 2 * kLanes) {
+    const __mmask32 inside = _bzhi_u32(~0U, std::min<int64_t>(count, 2 * kLanes));
+    __m512i rounded;
+    asm("vcvtne2ps2bf16 %1, %2, %0"
+        : "=v"(rounded)
+        : "v"(_mm512_maskz_loadu_ps(inside, floats)),
+          "v"(_mm512_maskz_loadu_ps(inside >> kLanes, floats + kLanes)));
+    _mm512_mask_storeu_epi16(halves, inside, rounded);
+  }
+#endif
+  if (count > 0) RoundToHalves(Narrow::kBFloat16, floats, halves, count);
+}
+
+void RoundToPairs(const Rows& a, int64_t first_row, int64_t first, int64_t last, const Block& words,
+                  bool native) {
+  const int64_t first_tap = first / a.depth;
+  for (int64_t i = 0, row = first_row; i < words.rows; ++i, ++row) {
+    const float* start = a.data + (a.offsets ? a.offsets[row] : row * a.stride);
+    auto* halves = reinterpret_cast<uint16_t*>(words.data + i * words.stride);
+    if ((last - first) % 2 == 1) halves[last - first] = 0;
+    for (int64_t tap = first_tap, k = first; k < last; ++tap) {
+      const int64_t skipped = k - tap * a.depth, count = std::min(a.depth - skipped, last - k);
+      RoundRun(start + a.taps[tap] + skipped, halves + k - first, count, native);
+      k += count;
+    }
+  }
 }
 
 }  // namespace sard::simd::HWY_NAMESPACE
@@ -486,8 +479,14 @@ void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column,
 }
 bool HasBf16() { return emulates_bf16 || HasBf16Instruction(); }
 void EmulateBf16(bool emulates) { emulates_bf16 = emulates; }
-void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c) {
-  SARD_DISPATCH(MultiplyBf16)(a, lines, epilogue, c, HasBf16Instruction());
+void RoundToPairs(const Rows& a, int64_t first_row, int64_t first, int64_t last,
+                  const Block& words) {
+  SARD_DISPATCH(RoundToPairs)(a, first_row, first, last, words, HasBf16Instruction());
+}
+void MultiplyBf16(const Rows& a, const float* lines, int64_t width, const Epilogue& epilogue,
+                  const Block& c, Upcoming upcoming) {
+  if (HasBf16Instruction()) return MultiplyBf16Panel(a, lines, width, epilogue, c, upcoming);
+  SARD_DISPATCH(EmulateBf16Product)(a, lines, epilogue, c);
 }
 void WidenHalves(Narrow format, const void* halves, float* floats, int64_t count) {
   SARD_DISPATCH(WidenHalves)(format, static_cast<const uint16_t*>(halves), floats, count);

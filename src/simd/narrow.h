@@ -65,10 +65,15 @@ void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column,
 
 // Whether products of bfloat16 by bfloat16 can run.
 bool HasBf16();
-// For tests: lets them run on any processor, with float arithmetic in place of the instruction.
+// For tests: lets them run on any processor, with plain loops in place of the instructions.
 void EmulateBf16(bool emulates);
-// C = epilogue(A * B) for one strip of B. `a` has words of two bfloat16 in place of floats.
-void MultiplyBf16(const Rows& a, const float* lines, const Epilogue& epilogue, const Block& c);
+// Rounds the steps from `first` to `last` of some rows of A, whatever taps they lie in, to words of
+// two bfloat16. An odd step out is paired with 0.
+void RoundToPairs(const Rows& a, int64_t first_row, int64_t first, int64_t last,
+                  const Block& words);
+// C = epilogue(A * B) for such words, and one strip of B.
+void MultiplyBf16(const Rows& a, const float* lines, int64_t width, const Epilogue& epilogue,
+                  const Block& c, Upcoming upcoming);
 
 // For kFloat16 and kBFloat16. Rounding is to the nearest, and ties to even.
 void WidenHalves(Narrow format, const void* halves, float* floats, int64_t count);

@@ -33,10 +33,13 @@ HWY_INLINE void Store(Vec value, float* to) { hn::StoreU(value, Tag(), to); }
 HWY_INLINE float Sum(Vec value) { return hn::GetLane(hn::SumOfLanes(Tag(), value)); }
 
 // sum += a * b, for tiles that fill the registers. Left to itself, GCC reorders an unrolled loop
-// and moves the sums from register to register, until some spill.
+// and moves the sums from register to register, until some spill. An array whose element is itself
+// the operand would stay in memory, hence the copy.
 HWY_INLINE void AddProduct(Vec& sum, Vec a, Vec b) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  auto total = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(total) : "v"(a.raw), "v"(b.raw));
+  sum.raw = total;
 #else
   sum = hn::MulAdd(a, b, sum);
 #endif

@@ -94,7 +94,8 @@ TEST(Int8Test, ExtremesDoNotSaturate) {
                             {"wz", Filled(b, {}, weight_zero)}}));
         };
         expect("y = MatMulInteger(x, w, xz, wz)", {7, 600}, {600, 9}, 255 - w);
-        expect("y = ConvInteger<group = 9>(x, w, xz, wz)", {1, 9, 4, 4}, {9, 1, 3, 3}, 255 - w);
+        expect("y = ConvInteger<group = 17>(x, w, xz, wz)", {1, 17, 4, 4}, {17, 1, 3, 3}, 255 - w);
+        expect("y = ConvInteger<group = 17>(x, w, xz, wz)", {1, 17, 4, 9}, {17, 1, 3, 3}, 128);
         // These sums are too large for Winograd's transform to take at once.
         if (a == b) expect("y = ConvInteger(x, w, xz, wz)", {1, 256, 10, 10}, {2, 256, 3, 3}, 128);
       }
@@ -126,6 +127,11 @@ TEST(Int8ConvTest, Geometries) {
       // Depthwise.
       {"group = 40, pads = [1, 1, 1, 1]", {2, 40, 9, 37}, {40, 1, 3, 3}},
       {"group = 150, strides = [2, 2], pads = [1, 1, 1, 1]", {1, 150, 14, 13}, {150, 1, 3, 3}},
+      {"group = 79, strides = [2, 2], pads = [0, 1, 1, 0]", {1, 79, 5, 140}, {79, 1, 3, 3}},
+      {"group = 16, pads = [2, 2, 2, 2]", {1, 16, 30, 23}, {16, 1, 5, 5}},
+      {"group = 80, strides = [2, 2], pads = [2, 9, 2, 2]", {1, 80, 6, 15}, {80, 1, 4, 5}},
+      {"group = 21, dilations = [2, 3], auto_pad = \"SAME_UPPER\"", {1, 21, 8, 9}, {21, 1, 2, 4}},
+      {"group = 18, strides = [4, 3], pads = [2, 7, 2, 2]", {1, 18, 40, 9}, {18, 1, 7, 7}},
       {"group = 3, strides = [4, 3], pads = [2, 7, 2, 2]", {1, 3, 40, 9}, {3, 1, 5, 5}},
       {"group = 11, dilations = [2, 3], auto_pad = \"SAME_UPPER\"", {1, 11, 8, 5}, {11, 1, 2, 4}},
       {"group = 8, strides = [3, 3]", {1, 8, 7, 7}, {8, 1, 1, 1}},
@@ -178,7 +184,7 @@ GraphCase Static(const std::string& nodes, ElementType x, ElementType w, int64_t
 
 TEST(Int8FusionTest, BytesStayChannelsLastBetweenLayers) {
   for (const auto& [x, w] : kTypePairs) {
-    for (const int64_t channels : {5, 72}) {
+    for (const int64_t channels : {5, 24, 72}) {
       const std::string depthwise =
           Format("Conv<group = {}, pads = [1, 1, 1, 1]>(u, d, bias)", channels);
       ExpectExact(Static("p = Conv(t, w, bias) " + Through("u", "Clip(p, low, high)", "b") +
@@ -230,6 +236,59 @@ TEST(Int8FusionTest, QLinearOperators) {
     ExpectExact(Case("y = QLinearConv(x, xs, xz, w, ws, wz, ys, yz, b)",
                      {{"x", RandomBytes(x, {1, 3, 6, 5})}}, constants),
                 {"Transpose", "Int8Conv", "ChannelsFirst"});
+  }
+}
+
+// Symmetric weights and byte results, which AVX-512 rounds without storing the sums.
+TEST(Int8FusionTest, QLinearGeometries) {
+  int i = 0;
+  const auto expect = [&](const std::string& attributes, const Shape& x, const Shape& w) {
+    const auto [a, b] = kTypePairs[i++ % 4];
+    ExpectExact(Case(Format("y = QLinearConv<{}>(x, xs, xz, w, ws, wz, ys, yz, b)", attributes),
+                     {{"x", RandomBytes(a, x)}},
+                     {{"w", RandomBytes(b, w)},
+                      {"b", RandomBytes(kInt8, {w[0]}).Cast(kInt32)},
+                      {"xs", Scales({}, -7)},
+                      {"xz", RandomBytes(a, {})},
+                      {"ws", Scales({w[0]}, -8)},
+                      {"wz", Filled(b, {}, 128)},
+                      {"ys", Scales({}, -5)},
+                      {"yz", RandomBytes(a, {})}}));
+  };
+  for (const int64_t maps : {1, 16, 17, 32, 33, 64, 81, 144}) {
+    for (const int64_t pixels : {1, 2, 5, 9, 15})
+      expect("group = 1", {1, 4 * pixels + maps % 2, 1, pixels},
+             {maps, 4 * pixels + maps % 2, 1, 1});
+    expect("strides = [2, 3], group = 2", {2, 16, 9, 8}, {2 * maps, 8, 1, 1});
+    expect("strides = [2, 1], pads = [1, 1, 1, 0]", {1, 3, 7, 6}, {maps, 3, 3, 3});
+    if (maps == 1) continue;
+    for (const char* window : {"pads = [1, 1, 1, 1]", "strides = [2, 2], pads = [1, 1, 0, 1]",
+                               "dilations = [2, 1], pads = [0, 4, 3, 0]"}) {
+      expect(Format("group = {}, {}", maps, window), {2, maps, 7, 2 + maps % 7}, {maps, 1, 3, 3});
+    }
+    expect(Format("group = {}, strides = [1, 2]", maps), {1, maps, 3, 8}, {maps, 1, 2, 3});
+  }
+  expect("group = 40, pads = [1, 1]", {2, 40, 1300}, {40, 1, 3});
+  expect("group = 48, pads = [1, 1, 1, 1]", {1, 48, 41, 150}, {48, 1, 3, 3});
+  expect("group = 1", {1, 12, 23, 23}, {70, 12, 1, 1});
+}
+
+TEST(Int8FusionTest, ResultsPastTheRangeOfAnInt32Saturate) {
+  for (const int power : {-15, -30, -45}) {
+    ExpectExact(Case("y = QLinearMatMul(x, s, xz, w, s, wz, ys, xz)",
+                     {{"x", RandomBytes(kUInt8, {7, 12})}},
+                     {{"w", RandomBytes(kInt8, {12, 20})},
+                      {"s", Scales({}, -7)},
+                      {"xz", Filled(kUInt8, {}, 100)},
+                      {"wz", Filled(kInt8, {}, 128)},
+                      {"ys", Scales({}, power)}}));
+  }
+}
+
+TEST(Int8FusionTest, AProductMayAddItsOwnInput) {
+  for (const int64_t channels : {16, 28, 132}) {
+    ExpectExact(Static(Through("u", "Conv(t, w, bias)", "b") + Through("y", "Add(u, t)", "c"),
+                       kUInt8, kInt8, channels));
   }
 }
 

@@ -279,8 +279,8 @@ TEST_F(Bf16Test, ProductsAndConvolutionsRoundTheirOperandsAlone) {
                               {{"x", {7, 1031}}},
                               {{"w", {19, 1031}}, {"b", {19}}}},
                              {"y = Conv<strides = [2, 2], pads = [3, 3, 3, 3]>(x, w, b)",
-                              {{"x", {1, 3, 12, 13}}},
-                              {{"w", {17, 3, 7, 7}}, {"b", {17}}}},
+                              {{"x", {1, 17, 12, 13}}},
+                              {{"w", {17, 17, 7, 7}}, {"b", {17}}}},
                              {"y = Conv<group = 2, dilations = [2]>(x, w, b)",
                               {{"x", {2, 402, 9}}},
                               {{"w", {32, 201, 3}}, {"b", {32}}}}};
@@ -296,6 +296,21 @@ TEST_F(Bf16Test, ProductsAndConvolutionsRoundTheirOperandsAlone) {
     });
   }
   EXPECT_EQ(Kernels(cases[0], Precision::kBf16), Names{"bfloat16 gemm"});
+}
+
+TEST_F(Bf16Test, TheBottlenecksOfInvertedResidualBlocksStayInFloat) {
+  const auto is_rounded = [](const GraphCase& c) {
+    return !Identical(c.Run({.precision = Precision::kBf16})[0].tensor(), c.Run({})[0].tensor());
+  };
+  const auto after_depthwise = [](int64_t maps) {
+    return GraphCase("t = Conv<group = 32>(x, d) u = Relu(t) y = Conv(u, w)",
+                     {{"x", {1, 32, 6, 6}}}, {{"d", {32, 1, 3, 3}}, {"w", {maps, 32, 1, 1}}});
+  };
+  EXPECT_FALSE(is_rounded(after_depthwise(16)));
+  EXPECT_TRUE(is_rounded(after_depthwise(32)));
+  EXPECT_FALSE(is_rounded(GraphCase(
+      "m = GlobalAveragePool(x) e = Conv(m, s) g = Sigmoid(e) t = Mul(x, g) y = Conv(t, w)",
+      {{"x", {1, 32, 6, 6}}}, {{"s", {32, 32, 1, 1}}, {"w", {16, 32, 1, 1}}})));
 }
 
 TEST(Bf16RefusalTest, SaysWhatIsMissing) {

@@ -134,6 +134,17 @@ def test_keys_are_read_through_a_transposition_of_joined_heads():
     assert graph_steps(nodes, q=floats(rng, 2, 3, 7, 8), k=floats(rng, 2, 7, 3, 8)) == ["Attention"]
 
 
+@pytest.mark.parametrize(("stored", "fuses"), [((2, 3, 1), True), ((2, 1, 3), False)])
+def test_repeated_keys_are_read_through_such_a_transposition(stored, fuses):
+    rng = np.random.default_rng(0)
+    nodes = """wide = Constant<value_ints = [2, 3, 3, 7, 8]>()
+        joined = Constant<value_ints = [-1, 7, 8]>() split = Constant<value_ints = [2, 9, 8, 7]>()
+        a = Expand(k, wide) b = Reshape(a, joined) c = Transpose<perm = [0, 2, 1]>(b)
+        d = Reshape(c, split) s = MatMul(q, d) p = Softmax(s) y = MatMul(p, q)"""
+    found = graph_steps(nodes, q=floats(rng, 2, 9, 7, 8), k=floats(rng, *stored, 7, 8))
+    assert (found == ["Attention"]) == fuses
+
+
 def test_a_first_block_of_keys_may_be_hidden_whole():
     rng = np.random.default_rng(0)
     mask = np.zeros((4, 600), np.float32)

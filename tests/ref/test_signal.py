@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import sard
-from support.op_case import assert_agrees, assert_close, run_op
+from support.op_case import assert_agrees, assert_close, make_model, run_op
 
 f32, i64 = np.float32, np.int64
 
@@ -71,11 +71,14 @@ def test_stft_and_mel_agree():
         assert_agrees("MelWeightMatrix", 17, mel)
 
 
+@pytest.mark.parametrize(("backend", "bound"), [("reference", 1e-15), ("cpu", 1e-10)])
 @pytest.mark.parametrize("length", [16, 20])
-def test_negative_real_bins_have_the_phase_pi(length):
+def test_negative_real_bins_have_the_phase_pi(length, backend, bound):
     """An exported atan2 asks whether the imaginary part is above 0."""
     signal = -np.tile(np.float32([3, 1]), length // 2).reshape(1, -1, 1)
-    (spectrum,) = run_op("STFT", 17, [signal, np.int64(1), None, np.int64(length)])
+    model = make_model("STFT", 17, [signal, i64(1), None, i64(length)], constants=(1, 3))
+    session = sard.Session(model.SerializeToString(), backend=backend)
+    (spectrum,) = session.run(None, {"x0": signal})
     real, imaginary = spectrum[0, 0, [0, -1]].T
     assert real.tolist() == [-2 * length, -length]
-    assert np.all((imaginary > 0) & (imaginary < 1e-15))
+    assert np.all((imaginary > 0) & (imaginary < bound))

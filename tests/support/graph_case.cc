@@ -1,5 +1,8 @@
 #include "support/graph_case.h"
 
+#include <unistd.h>
+
+#include <cstdio>
 #include <cstdlib>
 
 #include "base/format.h"
@@ -38,6 +41,14 @@ GraphCase::GraphCase(const std::string& nodes, const Shapes& input_shapes,
 
 std::vector<Value> GraphCase::Run(const ProgramOptions& options) const {
   return Session(Program(model, options)).Run(inputs);
+}
+
+Model GraphCase::Mapped() const {
+  const std::string path = Format("{}mapped{}.onnx", ::testing::TempDir(), getpid());
+  SaveModel(model, path);
+  Model mapped = LoadModel(path);
+  std::remove(path.c_str());
+  return mapped;
 }
 
 std::vector<std::string> GraphCase::Steps() const {

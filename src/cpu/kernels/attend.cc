@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cfloat>
 #include <cmath>
+#include <utility>
 
 #include "simd/attention.h"
 
@@ -14,7 +15,6 @@ using enum Heads::Axis;
 // These scores, keys and values fit in the smallest L2 cache that is common. The sizes are the
 // same on every machine, so that results are.
 constexpr int64_t kMostQueries = 96, kMostKeys = 512;
-constexpr int64_t kWidestPanel = 64;
 
 }  // namespace
 
@@ -60,6 +60,7 @@ struct Attender::Queries {
   float* scaled;  // [count, features]
   float* scores;
   float* sums;  // [count, padded features of the values]
+  Matrix k, v;  // Packed, if they are at all.
 };
 
 Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool& pool)
@@ -70,15 +71,20 @@ Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool
       packed_v_(task.v.sizes[kPosition], task.v.sizes[kFeature]),
       // For the one query of a decoding step, packing would cost more than the products.
       packs_(task.y.sizes[kPosition] >= 4),
+      places_(!packs_
+                  ? 0
+                  : std::min<int64_t>(std::max(task.k.count(), task.v.count()), pool.threads())),
       query_block_(
           EvenPiece(std::max<int64_t>(task.y.sizes[kPosition], 1), kMostQueries, simd::kTileRows)),
-      key_block_(EvenPiece(std::max<int64_t>(task.v.sizes[kPosition], 1), kMostKeys, kWidestPanel)),
+      key_block_(
+          EvenPiece(std::max<int64_t>(task.v.sizes[kPosition], 1), kMostKeys, simd::kWidestPanel)),
       score_stride_(key_block_ + 16),  // Rows then fall into different sets of the cache.
-      k_part_(scratch.Reserve(packs_ ? CheckedMul(packed_k_.size(), task.k.count()) : 0)),
-      v_part_(scratch.Reserve(packs_ ? CheckedMul(packed_v_.size(), task.v.count()) : 0)),
+      k_part_(scratch.Reserve(CheckedMul(packed_k_.size(), places_))),
+      v_part_(scratch.Reserve(CheckedMul(packed_v_.size(), places_))),
       query_part_(scratch.Reserve(query_block_ * packed_k_.depth, pool.threads())),
       score_part_(scratch.Reserve(query_block_ * score_stride_, pool.threads())),
-      sum_part_(scratch.Reserve(query_block_ * packed_v_.padded_columns, pool.threads())) {}
+      sum_part_(scratch.Reserve(query_block_ * packed_v_.padded_columns, pool.threads())),
+      packed_part_(scratch.Reserve<Packed>(1, places_)) {}
 
 void Attender::Run(Visible visible) {
   const Heads& y = task_.y;
@@ -86,30 +92,45 @@ void Attender::Run(Visible visible) {
   if (y.count() == 0 || queries == 0 || y.sizes[kFeature] == 0) return;
   packed_k_.data = scratch_.Get(k_part_);
   packed_v_.data = scratch_.Get(v_part_);
-  if (packs_)
-    pool_.For(std::max(task_.k.count(), task_.v.count()), [&](int64_t i, int) { Pack(i); });
+  for (int64_t place = 0; place < places_; ++place) *scratch_.Get(packed_part_, place) = {};
+  if (!PacksByThread()) {
+    pool_.For(places_, [&](int64_t i, int) {
+      Pack(i, {i < task_.k.count() ? i : -1, i < task_.v.count() ? i : -1});
+    });
+  }
   pool_.For(y.count() * blocks, [&](int64_t task, int thread) {
-    const int64_t head = task / blocks, first = task % blocks * query_block_;
-    Attend({head / y.sizes[kHead], head % y.sizes[kHead], first,
-            std::min(query_block_, queries - first), scratch_.Get(query_part_, thread),
-            scratch_.Get(score_part_, thread), scratch_.Get(sum_part_, thread)},
+    const int64_t batch = task / blocks / y.sizes[kHead], head = task / blocks % y.sizes[kHead];
+    const int64_t first = task % blocks * query_block_;
+    const Packed place = PlaceOfHead(batch, head, thread);
+    Attend({batch, head, first, std::min(query_block_, queries - first),
+            scratch_.Get(query_part_, thread), scratch_.Get(score_part_, thread),
+            scratch_.Get(sum_part_, thread), packed_k_.Item(place.k), packed_v_.Item(place.v)},
            visible);
   });
 }
 
-void Attender::Pack(int64_t number) const {
+Attender::Packed Attender::PlaceOfHead(int64_t batch, int64_t head, int thread) const {
+  if (!packs_) return {0, 0};
+  const Packed numbers = {task_.k.Number(batch, head), task_.v.Number(batch, head)};
+  if (!PacksByThread()) return numbers;
+  Pack(thread, numbers);
+  return {thread, thread};
+}
+
+void Attender::Pack(int64_t place, Packed wanted) const {
   const Heads &k = task_.k, &v = task_.v;
-  if (number < v.count())
-    packed_v_.Item(number).PackRows(v.At(number, 0), v.strides[kPosition], 0, packed_v_.depth);
-  for (int64_t p = 0; number < k.count() && p < packed_k_.panels(); ++p)
-    packed_k_.Item(number).PackTransposed(k.At(number, 0), k.strides[kPosition], p);
+  const Packed held = std::exchange(*scratch_.Get(packed_part_, place), wanted);
+  if (wanted.v != held.v)
+    packed_v_.Item(place).PackRows(v.At(wanted.v, 0), v.strides[kPosition], 0, packed_v_.depth);
+  for (int64_t p = 0; wanted.k != held.k && p < packed_k_.panels(); ++p)
+    packed_k_.Item(place).PackTransposed(k.At(wanted.k, 0), k.strides[kPosition], p);
 }
 
 void Attender::Attend(const Queries& queries, Visible visible) const {
-  const auto [batch, head, first, count, scaled, score_memory, sum_memory] = queries;
+  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
   const Heads &q = task_.q, &y = task_.y;
-  simd::Combine(simd::Arithmetic::kMul, {q.At(q.Number(batch, head), first), q.strides[kPosition]},
-                {&task_.scale, 0, true}, {scaled, packed_k_.depth, count, packed_k_.depth});
+  simd::ScaleRows({q.At(q.Number(batch, head), first), q.strides[kPosition]}, {&task_.scale},
+                  {scaled, packed_k_.depth, count, packed_k_.depth});
   const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
   std::fill_n(sums.data, count * sums.stride, 0.0F);
   const simd::Operand& sinks = task_.sinks;
@@ -119,7 +140,7 @@ void Attender::Attend(const Queries& queries, Visible visible) const {
   std::fill_n(totals, count, sink == -INFINITY ? 0.0F : 1.0F);
 
   const KeyRange top = visible(batch, first), bottom = visible(batch, first + count - 1);
-  const int64_t start = top.first / kWidestPanel * kWidestPanel;
+  const int64_t start = top.first / simd::kWidestPanel * simd::kWidestPanel;
   for (int64_t key = start; key < bottom.end; key += key_block_) {
     const simd::Block scores = {score_memory, score_stride_, count,
                                 std::min(key_block_, bottom.end - key)};
@@ -135,8 +156,7 @@ void Attender::Attend(const Queries& queries, Visible visible) const {
       std::fill(at(range.end), row + scores.columns, -INFINITY);
     }
     simd::Exponentiate(scores, peaks, totals, factors);
-    if (key > start)
-      simd::Combine(simd::Arithmetic::kMul, {sums.data, sums.stride}, {factors, 1, true}, sums);
+    if (key > start) simd::ScaleRows({sums.data, sums.stride}, {factors, 1}, sums);
     Mix(queries, key, scores);
   }
 
@@ -148,8 +168,8 @@ void Attender::Attend(const Queries& queries, Visible visible) const {
     if (blank) std::fill_n(sums.data + i * sums.stride, sums.columns, 0.0F);
     factors[i] = blank ? 1 : 1 / totals[i];
   }
-  simd::Combine(
-      simd::Arithmetic::kMul, {sums.data, sums.stride}, {factors, 1, true},
+  simd::ScaleRows(
+      {sums.data, sums.stride}, {factors, 1},
       {y.At(y.Number(batch, head), first), y.strides[kPosition], count, y.sizes[kFeature]});
 }
 
@@ -162,7 +182,7 @@ void Attender::Score(const Queries& queries, int64_t first_key, const simd::Bloc
       simd::ScoreKeys(queries.scaled + i * depth, keys, scores.data + i * scores.stride);
     return;
   }
-  const Matrix k = packed_k_.Item(number);
+  const Matrix& k = queries.k;
   for (int64_t j = 0, p = first_key / k.panel_width; j < scores.columns; j += k.panel_width, ++p) {
     simd::MultiplyPanel({queries.scaled, depth, depth}, k.Panel(p), k.Stride(p), {},
                         {scores.data + j, scores.stride, scores.rows, k.Stride(p)},
@@ -210,7 +230,7 @@ void Attender::Mix(const Queries& queries, int64_t first_key, const simd::Block&
       simd::MixValues(weights.data + i * weights.stride, values, queries.sums + i * stride);
     return;
   }
-  const Matrix v = packed_v_.Item(number);
+  const Matrix& v = queries.v;
   for (int64_t p = 0; p < v.panels(); ++p) {
     float* sums = queries.sums + p * v.panel_width;
     const bool wraps = p + 1 == v.panels();

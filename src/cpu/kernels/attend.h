@@ -77,7 +77,17 @@ class Attender {
  private:
   struct Queries;
 
-  void Pack(int64_t number) const;
+  // The numbers of a head's keys and of its values, or the places where they are packed.
+  struct Packed {
+    int64_t k = -1, v = -1;
+  };
+
+  // With enough heads, each thread packs the one that it needs next, which is then in its cache.
+  // Otherwise all are packed beforehand, each in the place of its number.
+  bool PacksByThread() const { return places_ == pool_.threads(); }
+  // It packs them if it must.
+  Packed PlaceOfHead(int64_t batch, int64_t head, int thread) const;
+  void Pack(int64_t place, Packed wanted) const;
   void Attend(const Queries& queries, Visible visible) const;
   void Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
   void Adjust(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
@@ -88,8 +98,10 @@ class Attender {
   ThreadPool& pool_;
   Matrix packed_k_, packed_v_;
   bool packs_;
+  int64_t places_;
   int64_t query_block_, key_block_, score_stride_;
   ScratchLayout::Part<float> k_part_, v_part_, query_part_, score_part_, sum_part_;
+  ScratchLayout::Part<Packed> packed_part_;  // What each place holds.
 };
 
 // Turns the first 2 * pairs elements of a head, and copies the rest.

@@ -7,6 +7,9 @@
 #include "cpu/kernels/tuned.h"
 #include "cpu/kernels/winograd.h"
 #include "cpu/multiply.h"
+#include "cpu/packed_weights.h"
+#include "kernel/packed_forms.h"
+#include "simd/packing.h"
 #include "simd/rows.h"
 
 namespace sard::cpu {
@@ -52,6 +55,7 @@ class ConvKernel final : public Kernel {
   explicit ConvKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
     const StoredTensor& weights = *request.constants[FusedConv::kWeights];
     kernel_ = ops::SpatialSizes(weights.dims);
+    has_winograd_window_ = HasWinogradWindow(op_.conv, weights.dims);
     const int64_t maps = weights.dims[0], channels = weights.dims[1], taps = kernel_.NumElements();
     const int64_t groups = op_.conv.group;
     bias_ = PackBias(ConstantInput(request, FusedConv::kBias), maps);
@@ -61,13 +65,15 @@ class ConvKernel final : public Kernel {
       for (int64_t tap = 0; tap < taps; ++tap) tap_rows_.push_back(tap * maps);
       return;
     }
-    weights_ = op_.may_round
-                   ? PackedWeights::FromCodes(
-                         {{32, maps, channels * taps}, weights},
-                         {.transposed = true, .may_round = true, .items = groups, .taps = taps},
-                         request.pool)
-                   : PackedWeights::FromColumns(weights.data, groups, maps / groups, channels, taps,
-                                                request.pool);
+    weights_ = request.forms.Get(request, {FusedConv::kWeights}, {op_.may_round, groups}, [&] {
+      if (!op_.may_round) {
+        return PackedWeights::FromColumns(weights.data, groups, maps / groups, channels, taps,
+                                          request.pool);
+      }
+      return PackedWeights::FromCodes(
+          {{32, maps, channels * taps}, weights},
+          {.transposed = true, .may_round = true, .items = groups, .taps = taps}, request.pool);
+    });
   }
 
   void Run(KernelContext& ctx) const override {
@@ -77,14 +83,15 @@ class ConvKernel final : public Kernel {
     const int64_t maps = y.shape().back();
     const simd::Epilogue epilogue = {bias_.data(), FloatsOrNull(ctx, FusedConv::kAddend), maps,
                                      op_.activation};
-    if (ctx.HasInput(FusedConv::kGate)) return MultiplyGated(ctx, epilogue);
-    if (geometry.rank() == 2 && op_.conv.group == 1 && !op_.may_round) {
-      const ImageConvolution conv = {x.data<float>(),    x.shape()[0],      x.shape().back(),
-                                     Window2D(geometry), weights_.matrix(), epilogue,
+    const PackedWeights::Loan loan = weights_.Borrow(ctx.pool());
+    const Matrix& matrix = loan.matrix;
+    if (ctx.HasInput(FusedConv::kGate)) return MultiplyGated(ctx, matrix, epilogue);
+    if (has_winograd_window_ && op_.conv.group == 1 && !op_.may_round) {
+      const ImageConvolution conv = {x.data<float>(),    x.shape()[0], x.shape().back(),
+                                     Window2D(geometry), matrix,       epilogue,
                                      y.data<float>()};
       if (SuitsWinograd(conv)) return ConvolveByWinograd(conv, ctx);
     }
-    const Matrix& matrix = weights_.matrix();
     if (op_.conv.group == 1 && !op_.may_round) {
       if (const auto conv = ForSignalWinograd(x, geometry, matrix, epilogue, y))
         return ConvolveByWinograd(*conv, ctx);
@@ -93,11 +100,13 @@ class ConvKernel final : public Kernel {
     if (op_.depthwise) return ConvolveEachChannel(windows, y, ctx.pool());
     const auto product_of = [&](int64_t group) {
       const int64_t column = group * matrix.columns;
-      MatrixProduct product = {windows,  y.size() / maps,          matrix.Item(group),
-                               epilogue, y.data<float>() + column, maps};
+      MatrixProduct product = {windows,
+                               y.size() / maps,
+                               matrix.Item(group),
+                               epilogue.From(0, column),
+                               y.data<float>() + column,
+                               maps};
       product.a.data += group * windows.depth;
-      product.epilogue.bias += column;
-      if (epilogue.addend) product.epilogue.addend += column;
       return product;
     };
     // Small groups take turns on a few pixels, so that the image is read once and not for each.
@@ -122,9 +131,9 @@ class ConvKernel final : public Kernel {
 
  private:
   // The gates multiply either the image or a copy of the weights, whichever is smaller.
-  void MultiplyGated(KernelContext& ctx, const simd::Epilogue& epilogue) const {
+  static void MultiplyGated(KernelContext& ctx, const Matrix& weights,
+                            const simd::Epilogue& epilogue) {
     const Tensor& input = ctx.Input(FusedConv::kX);
-    const Matrix& weights = weights_.matrix();
     const int64_t images = input.shape()[0], depth = weights.depth, maps = weights.columns,
                   pixels = input.size() / images / depth;
     const float *x = input.data<float>(), *gates = ctx.Input(FusedConv::kGate).data<float>();
@@ -155,14 +164,8 @@ class ConvKernel final : public Kernel {
                          });
     Multiply(ctx.pool(), images, [&](int64_t image) {
       const int64_t first = image * pixels;
-      MatrixProduct product = {{x + first * depth, depth, depth},
-                               pixels,
-                               copy.Item(image),
-                               epilogue,
-                               y + first * maps,
-                               maps};
-      if (epilogue.addend) product.epilogue.addend += first * maps;
-      return product;
+      return MatrixProduct{{x + first * depth, depth, depth}, pixels,           copy.Item(image),
+                           epilogue.From(first, 0),           y + first * maps, maps};
     });
   }
 
@@ -221,6 +224,7 @@ class ConvKernel final : public Kernel {
 
   const FusedConv& op_;
   Shape kernel_;
+  bool has_winograd_window_ = false;
   PackedWeights weights_;
   std::vector<float> bias_;
   std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].

@@ -4,6 +4,8 @@
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
+#include "cpu/packed_weights.h"
+#include "simd/packing.h"
 #include "simd/rows.h"
 
 namespace sard::cpu {
@@ -72,8 +74,10 @@ class ConvTransposeKernel final : public Kernel {
                         {turned.data<float>() + c * row, maps_, taps_, maps_});
       }
       if (group + 1 == op_.group) source.ReleasePages();
-      weights_.push_back(
-          PackedWeights::FromRows(StoredTensor(turned).data, depth_, row, request.pool));
+      const std::shared_ptr<std::byte> memory =
+          AllocateWeights(Matrix(depth_, row).size() * sizeof(float));
+      weights_.push_back({Matrix(depth_, row, reinterpret_cast<float*>(memory.get())), memory});
+      weights_.back().matrix.PackRows(turned.bytes(), row, 0, depth_);
     }
     ones_.assign(taps_ + 1, 1.0F);
   }
@@ -103,7 +107,7 @@ class ConvTransposeKernel final : public Kernel {
         Multiply(ctx.pool(), op_.group, [&](int64_t group) {
           return MatrixProduct{.a = {source + group * depth_, channels, depth_},
                                .rows = pixels,
-                               .b = weights_[group].matrix(),
+                               .b = weights_[group].matrix,
                                .c = scratch.Get(shares) + group * taps_ * maps_,
                                .c_stride = pixel_step};
         });
@@ -133,6 +137,11 @@ class ConvTransposeKernel final : public Kernel {
   bool Consumes(int input) const override { return input > 0; }
 
  private:
+  struct Packed {
+    Matrix matrix;
+    std::shared_ptr<std::byte> memory;
+  };
+
   bool IsDepthwise() const { return depth_ == 1 && maps_ == 1; }
 
   void Collect(const float* source, const Sources& offsets, const float** rows, float* y) const {
@@ -151,7 +160,7 @@ class ConvTransposeKernel final : public Kernel {
   const ops::ConvTranspose& op_;
   Shape weight_shape_;
   int64_t depth_, maps_, taps_;  // Of each group.
-  std::vector<PackedWeights> weights_;
+  std::vector<Packed> weights_;
   std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].
   std::vector<float> bias_;
   std::vector<float> ones_;

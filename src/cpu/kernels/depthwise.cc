@@ -7,7 +7,8 @@
 #include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/matrix.h"
+#include "cpu/packed_weights.h"
+#include "simd/packing.h"
 
 namespace sard::cpu {
 namespace {
@@ -53,6 +54,7 @@ class DepthwiseKernel final : public Kernel {
     const auto buffers = scratch.Reserve(CheckedMul(lines, line), ctx.pool().threads());
     const auto expanded = scratch.Reserve(kExpandedPixels * panel_, ctx.pool().threads());
     scratch.Allocate(ctx);
+    const PackedWeights::Loan expansion = expansion_.Borrow(ctx.pool());
     ctx.pool().For(x.shape()[0] * bands * panels, [&](int64_t task, int thread) {
       const int64_t image = task / panels / bands, top = task / panels % bands * band,
                     c = task % panels * panel_;
@@ -63,7 +65,8 @@ class DepthwiseKernel final : public Kernel {
           .first_channel = c,
           .channels = std::min(panel_, channels - c),
           .first_row = top * down.stride - down.pad_begin,
-          .rows = (height - 1) * down.stride + down.span()};
+          .rows = (height - 1) * down.stride + down.span(),
+          .expansion = expansion.matrix};
       float* buffer = scratch.Get(buffers, thread);
       Fill(source, window, buffer, scratch.Get(expanded, thread));
       simd::ConvolveDepthwise(
@@ -100,12 +103,13 @@ class DepthwiseKernel final : public Kernel {
     int64_t pixel_stride;
     int64_t first_channel, channels;
     int64_t first_row, rows;
+    const Matrix& expansion;
   };
 
   // Computes the 1x1 convolution for some pixels, in whole vectors.
   void Expand(const Band& band, const float* pixels, int64_t count,
               const simd::Activation& activation, float* target, bool prefetches) const {
-    const Matrix& matrix = expansion_.matrix();
+    const Matrix& matrix = band.expansion;
     const int64_t p = band.first_channel / panel_;
     simd::MultiplyPanel({pixels, band.pixel_stride, matrix.depth}, matrix.Panel(p),
                         matrix.Stride(p),

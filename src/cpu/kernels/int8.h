@@ -7,9 +7,8 @@
 #include "cpu/int8_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/matrix.h"
-#include "simd/int8_products.h"
-#include "simd/int8_rows.h"
+#include "cpu/packed_weights.h"
+#include "simd/int8_fused.h"
 
 namespace sard::cpu {
 
@@ -57,18 +56,24 @@ class Int8Epilogue {
   simd::SumsEpilogue For(KernelContext& ctx, int32_t zero) const;
   void Finish(const int32_t* sums, int64_t stride, const simd::SumsEpilogue& epilogue,
               const simd::Placement& place) const;
+  // Whether the loops of int8_fused.h can do the finishing.
+  bool MayFuse(const KernelContext& ctx) const {
+    return may_fuse_ && !ctx.HasInput(Int8Product::kXScale);
+  }
 
  private:
   const Int8Product& op_;
   std::vector<int32_t> totals_;
   std::vector<float> scales_, bias_;
+  bool may_fuse_ = false;
 };
 
-// One output for each input channel, over one or two axes.
+// One output for each input channel, over one or two axes. A few channels count as groups.
 inline bool IsDepthwise(const Request& request) {
   const std::optional<ops::Conv>& conv = request.op.As<Int8Product>()->conv;
   const std::vector<int64_t>& dims = request.constants[Int8Product::kWeights]->dims;
-  return conv && conv->group > 1 && dims[0] == conv->group && dims[1] == 1;
+  return conv && conv->group >= simd::kLeastDepthwiseChannels && dims[0] == conv->group &&
+         dims[1] == 1;
 }
 
 }  // namespace sard::cpu

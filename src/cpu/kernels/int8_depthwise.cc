@@ -1,7 +1,6 @@
-// Depthwise convolution of bytes. A task takes some channels of a patch of the image. It keeps the
-// lines under the window in a ring, with each byte beside that of the next tap, so that one
-// multiplication of 16-bit pairs does two taps.
-#include <numeric>
+// Depthwise convolution of bytes. A task takes a patch of the output, and a few of its channels at
+// a time, so that the sums stay in the L1 cache until they are requantised.
+#include "simd/int8_depthwise.h"
 
 #include "cpu/kernels/int8.h"
 
@@ -11,23 +10,32 @@ namespace {
 class Int8DepthwiseKernel final : public Kernel {
  public:
   explicit Int8DepthwiseKernel(const Request& request)
-      : op_(*request.op.As<Int8Product>()),
-        epilogue_(op_),
-        weight_stride_(RoundUp(op_.columns(), kLeastChannels)) {
-    const StoredTensor& weights = *request.constants[Int8Product::kWeights];
-    kernel_ = ops::SpatialSizes(weights.dims);
-    const int64_t width = kernel_.back(), taps = kernel_.NumElements();
-    pairs_ = DivideUp(width, 2);
-    weights_ = Tensor(kInt32, {taps / width * pairs_, weight_stride_});
-    const auto* bytes = reinterpret_cast<const uint8_t*>(weights.data.data());
-    const uint8_t flip = FlipOf(weights.type);
-    auto* packed = reinterpret_cast<uint32_t*>(weights_.bytes());
-    for (int64_t c = 0; c < op_.columns(); ++c) {
+      : op_(*request.op.As<Int8Product>()), epilogue_(op_) {
+    const StoredTensor& source = *request.constants[Int8Product::kWeights];
+    kernel_ = ops::SpatialSizes(source.dims);
+    const int64_t width = kernel_.back(), taps = kernel_.NumElements(), channels = op_.columns();
+    const auto* bytes = reinterpret_cast<const uint8_t*>(source.data.data());
+    const uint8_t flip = FlipOf(source.type);
+    const auto weight = [&](int64_t c, int64_t tap) {
+      return (bytes[c * taps + tap] ^ flip) - flip - op_.weight_zeros[c];
+    };
+    for (int64_t c = 0; c < channels; ++c) {
       for (int64_t tap = 0; tap < taps; ++tap) {
-        const int weight = (*bytes++ ^ flip) - flip - op_.weight_zeros[c];
-        const int64_t step = tap / width * pairs_ + tap % width / 2;
-        packed[step * weight_stride_ + c] |= (weight & 0xFFFFU) << (tap % width % 2 * 16);
-        epilogue_.AddToTotal(c, weight);
+        if (weight(c, tap) != static_cast<int8_t>(weight(c, tap))) form_.width = 2;
+      }
+    }
+    if (form_.width == 2) form_.centre = 0;
+
+    // The rows that fill up the last step have weights of 0.
+    const int rows = simd::RowsInStep(form_), bits = 8 * form_.width;
+    steps_ = DivideUp(taps / width, rows);
+    weights_.resize(steps_ * width * channels + simd::kFusedColumns);
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t row = tap / width, shift = row % rows * bits;
+      int32_t* words = &weights_[(row / rows * width + tap % width) * channels];
+      for (int64_t c = 0; c < channels; ++c) {
+        words[c] |= (weight(c, tap) & ((1 << bits) - 1)) << shift;
+        epilogue_.AddToTotal(c, weight(c, tap));
       }
     }
   }
@@ -36,115 +44,88 @@ class Int8DepthwiseKernel final : public Kernel {
     const Tensor& x = ctx.Input(Int8Product::kX);
     const Window2D window(op_.conv->window.Resolve(ImageSizes(x.shape()), kernel_));
     const WindowAxis &down = window.y, &along = window.x;
-    const int64_t all_channels = op_.columns(), threads = ctx.pool().threads();
+    const int64_t channels = op_.columns(), threads = ctx.pool().threads();
 
-    // A line of this many sums, and the ring for a 3x3 window, fit in the L1 cache.
-    constexpr int64_t kSumsInLine = 1024, kBand = 32;
-    const int64_t width = EvenPiece(along.output, kSumsInLine / kLeastChannels);
-    const int64_t channels = EvenPiece(
-        all_channels, kSumsInLine / kLeastChannels / width * kLeastChannels, kLeastChannels);
-    const int64_t groups = DivideUp(all_channels, channels), strips = DivideUp(along.output, width);
-    // Each thread takes the lines whose input it has probably made.
-    const int64_t band = EvenPiece(down.output, std::min(kBand, DivideUp(down.output, threads)));
-    const int64_t bands = DivideUp(down.output, band);
-    // Pairs start only at multiples of this.
-    const int64_t unit = pairs_ == 1 ? along.stride : std::gcd(along.stride, 2 * along.dilation);
-    const auto entries = [&](int64_t pixels) {
-      return ((pixels - 1) * along.stride + (pairs_ - 1) * 2 * along.dilation) / unit + 1;
-    };
-    const int64_t line = CheckedMul(entries(width), channels), steps = down.kernel * pairs_;
+    // A patch is whole lines or a part of one, so its pixels follow one another in the output.
+    constexpr int64_t kSums = 4096, kGroup = simd::kSumsReadAtOnce;
+    const bool fused = epilogue_.MayFuse(ctx) && !op_.residual && form_.width == 1 && steps_ == 1 &&
+                       along.kernel == 3 && along.stride <= 2 && along.dilation == 1;
+    // With no sums to hold, a patch may be larger. Narrow groups take its lines in pairs.
+    constexpr int64_t kFusedBytes = 48 << 10, kLongLine = 256;
+    const int64_t most_pixels =
+        fused ? std::max(kFusedBytes / channels, std::min(2 * along.output, kLongLine))
+              : kSums / std::min(channels, kGroup);
+    const int64_t width = EvenPiece(along.output, most_pixels),
+                  strips = DivideUp(along.output, width);
+    const int64_t band = EvenPiece(DivideUp(down.output, threads), most_pixels / width,
+                                   fused && channels % kGroup != 0 ? 2 : 1);
+    const int64_t lines = strips == 1 ? band : 1, bands = DivideUp(down.output, lines);
+    const int64_t rows = steps_ * simd::RowsInStep(form_), row_bytes = along.input * channels;
 
     ScratchLayout scratch;
-    const auto rings = scratch.Reserve<int32_t>(CheckedMul(down.span(), line), threads);
-    const auto sums = scratch.Reserve<int32_t>(width * channels + simd::kSumsReadAtOnce, threads);
-    const auto starts = scratch.Reserve<const int32_t*>(steps, threads);
+    const auto sums = scratch.Reserve<int32_t>(2 * kSums + kGroup, threads);
+    const auto starts = scratch.Reserve<const uint8_t*>(lines * rows, threads);
+    const auto blank = scratch.Reserve<uint8_t>(
+        down.pad_begin + down.pad_end > 0 ? row_bytes + channels : channels);
     scratch.Allocate(ctx);
-    const uint8_t zero = UnsignedZero(ctx, Int8Product::kXZero);
-    const simd::SumsEpilogue epilogue = epilogue_.For(ctx, zero);
-    const int64_t pair_stride = 2 * along.dilation / unit * channels;
+    const uint8_t zero = UnsignedZero(ctx, Int8Product::kXZero), padding = zero ^ FlipOf(x.type());
+    std::fill_n(scratch.Get(blank), blank.stride, padding);
+    const simd::SumsEpilogue epilogue = epilogue_.For(ctx, zero - form_.centre);
 
     const auto convolve = [&](int64_t task, int thread) {
-      const int64_t c = task % groups * channels, left = task / groups % strips * width;
-      const int64_t top = task / groups / strips % bands * band,
-                    image = task / groups / strips / bands;
-      const int64_t pixels = std::min(width, along.output - left);
-      const int64_t start = left * along.stride - along.pad_begin, count = entries(pixels);
-      const Line source = {.pairs = {.pixel_stride = unit * all_channels,
-                                     .channels = std::min(channels, all_channels - c),
-                                     .flip = FlipOf(x.type()),
-                                     .zero = zero},
-                           .count = count,
-                           .low = {start, unit, count, along.input},
-                           .high = {start + along.dilation, unit, count, along.input},
-                           .low_offset = start * all_channels + c,
-                           .high_offset = (start + along.dilation) * all_channels + c};
-      int32_t* ring = scratch.Get(rings, thread);
-      const int32_t** lines = scratch.Get(starts, thread);
-      const simd::Sums line_sums = {scratch.Get(sums, thread), channels, source.pairs.channels};
-      int64_t staged = 0;  // This counts lines of the padded image.
-      for (int64_t y = top; y < std::min(top + band, down.output); ++y) {
-        const int64_t first = y * down.stride;
-        for (staged = std::max(staged, first); staged < first + down.span(); ++staged) {
-          const int64_t row = staged - down.pad_begin;
-          const bool inside = row >= 0 && row < down.input;
-          source.Stage(inside ? BytesOf(x) + (image * down.input + row) * along.input * all_channels
-                              : nullptr,
-                       ring + staged % down.span() * line, channels);
+      const int64_t left = task % strips * width, top = task / strips % bands * lines,
+                    image = task / strips / bands;
+      const int64_t height = std::min(lines, down.output - top);
+      const uint8_t** const listed = scratch.Get(starts, thread);
+      for (int64_t y = 0; y < height; ++y) {
+        for (int64_t k = 0; k < rows; ++k) {
+          const int64_t row = (top + y) * down.stride - down.pad_begin +
+                              std::min(k, down.kernel - 1) * down.dilation;
+          listed[y * rows + k] = row >= 0 && row < down.input && row_bytes > 0
+                                     ? BytesOf(x) + (image * down.input + row) * row_bytes
+                                     : scratch.Get(blank);
         }
-        for (int64_t ky = 0; ky < down.kernel; ++ky) {
-          const int32_t* at = ring + (first + ky * down.dilation) % down.span() * line;
-          for (int64_t t = 0; t < pairs_; ++t) lines[ky * pairs_ + t] = at + t * pair_stride;
+      }
+      simd::DepthwiseLine line = {.rows = listed,
+                                  .steps = steps_,
+                                  .width = along.input,
+                                  .pixel_stride = channels,
+                                  .first_column = left * along.stride - along.pad_begin,
+                                  .pixels = std::min(width, along.output - left),
+                                  .kernel_width = along.kernel,
+                                  .stride = along.stride,
+                                  .dilation = along.dilation,
+                                  .flip = static_cast<uint8_t>(FlipOf(x.type()) ^ form_.centre),
+                                  .padding = padding,
+                                  .weights = weights_.data(),
+                                  .weight_stride = channels};
+      const int64_t first_pixel = (image * down.output + top) * along.output + left;
+      if (fused) return simd::ConvolveDepthwiseToBytes(line, height, epilogue, first_pixel);
+      int32_t* const totals = scratch.Get(sums, thread);
+      for (int64_t c = 0, count = 0; c < channels; c += count) {
+        count = channels - c < kGroup + simd::kLeastDepthwiseChannels ? channels - c : kGroup;
+        for (int64_t y = 0; y < height; ++y) {
+          line.rows = listed + y * rows;
+          simd::MultiplyDepthwise(form_, line, c, {totals + y * line.pixels * count, count, count});
         }
-        simd::MultiplyPairs({{lines, lines + steps},
-                             pixels,
-                             along.stride / unit * channels,
-                             weights_.data<int32_t>() + c,
-                             weight_stride_},
-                            line_sums);
-        epilogue_.Finish(
-            line_sums.data, channels, epilogue,
-            {(image * down.output + y) * along.output + left, pixels, c, line_sums.columns});
+        epilogue_.Finish(totals, count, epilogue, {first_pixel, height * line.pixels, c, count});
       }
     };
-    ShareOut(ctx.pool(), x.shape()[0] * bands * strips * groups,
-             static_cast<double>(ctx.Output(0).size()) * static_cast<double>(4 * steps), convolve);
+    ShareOut(
+        ctx.pool(), x.shape()[0] * bands * strips,
+        static_cast<double>(ctx.Output(0).size()) * static_cast<double>(4 * rows * along.kernel),
+        convolve);
   }
   std::string_view name() const override { return "int8 depthwise"; }
   bool Consumes(int input) const override { return input == Int8Product::kWeights; }
 
  private:
-  static constexpr int64_t kLeastChannels = 32;
-
-  // The pairs that a task takes from each line, and which of their sides are on the image.
-  struct Line {
-    // `row` is null for a line of padding.
-    void Stage(const uint8_t* row, int32_t* target, int64_t stride) const {
-      for (int64_t i = 0; i < count;) {
-        int64_t end = count;
-        for (const int64_t edge : {low.first, low.last, high.first, high.last}) {
-          if (edge > i) end = std::min(end, edge);
-        }
-        simd::TapPairs run = pairs;
-        run.pixels = end - i;
-        if (row && low.Has(i)) run.low = row + (low_offset + i * run.pixel_stride);
-        if (row && high.Has(i)) run.high = row + (high_offset + i * run.pixel_stride);
-        simd::StagePairs(run, target + i * stride, stride);
-        i = end;
-      }
-    }
-
-    simd::TapPairs pairs;
-    int64_t count;
-    Inside low, high;
-    int64_t low_offset, high_offset;
-  };
-
   const Int8Product& op_;
   Int8Epilogue epilogue_;
-  int64_t weight_stride_;
+  simd::Int8Form form_ = simd::ActiveInt8Form(/*may_limit=*/false);
   Shape kernel_;
-  int64_t pairs_ = 0;  // In a row of the window. An odd tap out is paired with a weight of 0.
-  Tensor weights_;     // [steps, channels]
+  int64_t steps_ = 0;
+  std::vector<int32_t> weights_;
 };
 
 std::unique_ptr<Kernel> MakeInt8Depthwise(const Request& request) {

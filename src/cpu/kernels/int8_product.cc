@@ -8,7 +8,7 @@
 namespace sard::cpu {
 namespace {
 
-constexpr int64_t kColumnsOfTask = 64;
+constexpr int64_t kColumnsOfTask = simd::kFusedColumns;
 // The steps of a panel that are multiplied at once, and so must stay in the L1 cache.
 constexpr int64_t kStepsAtOnce = 256;
 // When all of a task's weights fit there, so should the sums, which are then made in chunks.
@@ -67,6 +67,8 @@ class Convolution {
         finish_(epilogue.For(ctx, zero_ - base_)),
         window_(window),
         winograd_(SuitsWinograd()),
+        fused_(!winograd_ && epilogue.MayFuse(ctx) && !weights.Ones()),
+        in_place_(MayReadInPlace()),
         shallow_(weights.taps * weights.steps <= kShallowSteps),
         along_(window.x, PixelsOfPatch(ctx) / (winograd_ ? 4 : 1), winograd_ ? 4 : 1),
         down_(window.y, PixelsOfPatch(ctx) / along_.size, winograd_ ? 4 : 1),
@@ -77,7 +79,8 @@ class Convolution {
 
   void Compute(KernelContext& ctx) {
     const int threads = ctx.pool().threads();
-    const bool few = patches_ * DivideUp(weights_.columns, kColumnsOfTask) < 6 * threads;
+    const int64_t tasks = patches_ * DivideUp(weights_.columns, kColumnsOfTask);
+    const bool few = tasks < 6 * threads && !(fused_ && tasks % threads == 0);
     const bool narrow = winograd_ || (few && threads > 1);
     columns_ = narrow ? kColumnsOfTask / 2 : kColumnsOfTask;
     Allocate(ctx);
@@ -97,14 +100,28 @@ class Convolution {
            (tiles + 3) * kPoints < window_.y.output * window_.x.output * 7;
   }
 
+  // Staging would only copy the pixels.
+  bool MayReadInPlace() const {
+    const auto is_point = [](const WindowAxis& axis) {
+      return axis.kernel == 1 && axis.pad_begin == 0 && axis.pad_end == 0;
+    };
+    return is_point(window_.y) && is_point(window_.x) && form_.width == 1 && !form_.limited &&
+           form_.centre == FlipOf(x_.type()) && weights_.channels % form_.per_step() == 0;
+  }
+
   // Enough to pay for preparing the weights, and few enough for the L2 cache.
   int64_t PixelsOfPatch(KernelContext& ctx) const {
     if (winograd_)
       return 16 * std::clamp<int64_t>(Caches().l2 / 2 / (kPoints * 2 * weights_.channels), 16, 48);
-    // A thread that keeps to the same pixels from layer to layer finds them in its own cache.
+    // A thread that keeps to the same pixels from layer to layer finds them in its own cache. But
+    // for a few pixels and heavy weights, it is better that each thread reads only some of those.
     const int64_t most = shallow_ ? 240 : 144;
     const int64_t share = DivideUp(window_.y.output * window_.x.output, ctx.pool().threads());
-    return share < 4 * simd::kTileRows ? most : EvenPiece(share, most, simd::kTileRows);
+    const bool has_heavy_weights =
+        weights_.columns / form_.panel * weights_.panel_size() > Caches().l2 / 2;
+    if (share < 4 * simd::kTileRows || (fused_ && has_heavy_weights && share < most / 2))
+      return most;
+    return EvenPiece(share, most, fused_ ? 1 : simd::kTileRows);
   }
 
   void Allocate(KernelContext& ctx) {
@@ -156,7 +173,7 @@ class Convolution {
                        .columns = std::min(columns_, weights_.columns - column),
                        .thread = thread};
     if (std::exchange(scratch_.Get(held_, thread)->patch, patch) != patch) {
-      Stage(task);
+      if (!in_place_) Stage(task);
       winograd_ ? TransformPatch(task) : ListWindows(task);
     }
     winograd_ ? MultiplyPoints(task) : MultiplyWindows(task);
@@ -194,9 +211,16 @@ class Convolution {
 
   void ListWindows(const Task& task) const {
     int64_t* offsets = scratch_.Get(offsets_, task.thread);
-    for (int64_t y = 0; y < task.height; ++y) {
-      for (int64_t x = 0; x < task.width; ++x)
-        *offsets++ = y * down_.stride * line_ + x * along_.stride * pixel_;
+    int64_t start = 0, across = along_.stride * pixel_, down = down_.stride * line_;
+    if (in_place_) {
+      const int64_t pixel = x_.shape().back(), line = window_.x.input * pixel;
+      across = window_.x.stride * pixel;
+      down = window_.y.stride * line;
+      start = task.image * window_.y.input * line + task.top * down + task.left * across +
+              task.group * weights_.channels;
+    }
+    for (int64_t y = 0, width = task.width; y < task.height; ++y, start += down) {
+      for (int64_t x = 0; x < width; ++x) *offsets++ = start + x * across;
     }
     if (form_.limited) Limit(task);
     if (!weights_.Ones()) return;
@@ -235,6 +259,10 @@ class Convolution {
     scratch_.Get(held_, task.thread)->excess = count;
   }
 
+  const uint8_t* Source(const Task& task) const {
+    return in_place_ ? BytesOf(x_) : scratch_.Get(staged_, task.thread);
+  }
+
   // Multiplies some rows by as many neighbouring panels as `sums` has columns for.
   void Multiply(const Task& task, int64_t row, int64_t rows, const int8_t* panels,
                 const simd::Sums& sums) const {
@@ -245,8 +273,7 @@ class Convolution {
     for (int64_t tap = 0; tap < taps; tap += taps_at_once) {
       for (int64_t step = 0; step < steps; step += steps_at_once) {
         const simd::StagedRows a = {
-            scratch_.Get(staged_, task.thread) + step * 4,
-            std::span(scratch_.Get(offsets_, task.thread) + row, rows),
+            Source(task) + step * 4, std::span(scratch_.Get(offsets_, task.thread) + row, rows),
             std::span(scratch_.Get(taps_) + tap, std::min(taps_at_once, taps - tap)),
             std::min(steps_at_once, steps - step)};
         const int64_t done = (tap * steps + step) * weights_.step_size();
@@ -286,6 +313,15 @@ class Convolution {
     const int64_t pixels = task.height * task.width;
     const int64_t chunk = shallow_ && in_order ? kRowsOfChunk : pixels;
     const int64_t column = task.group * weights_.columns + task.column;
+    if (fused_) {
+      const int8_t* panels = weights_.Panel(task.group, task.column);
+      const int64_t size = DivideUp(task.columns, form_.panel) * weights_.panel_size();
+      return simd::MultiplyToBytes(
+          {Source(task), std::span(scratch_.Get(offsets_, task.thread), pixels),
+           std::span(scratch_.Get(taps_), weights_.taps), weights_.steps},
+          panels, weights_.panel_size(), finish_, {FirstPixel(task), pixels, column, task.columns},
+          weights_.From(panels + size, size));
+    }
     for (int64_t row = 0; row < pixels; row += chunk) {
       const int64_t rows = std::min(chunk, pixels - row);
       const simd::Sums block = {sums, columns_, task.columns};
@@ -369,7 +405,7 @@ class Convolution {
   const int zero_, base_;  // As staged, and what LimitBytes then takes away.
   const simd::SumsEpilogue finish_;
   const Window2D& window_;
-  const bool winograd_, shallow_;
+  const bool winograd_, fused_, in_place_, shallow_;
   const Cut along_, down_;
   const int64_t pixel_, line_;  // In staged bytes.
   const int64_t pixels_;        // Of a whole patch.

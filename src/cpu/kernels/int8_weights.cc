@@ -1,5 +1,7 @@
 #include "cpu/kernels/int8_weights.h"
 
+#include "cpu/fused_ops.h"
+
 namespace sard::cpu {
 
 Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8Epilogue& epilogue,
@@ -19,12 +21,8 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
     for (const int zero : op.weight_zeros) zeros.push_back(zero - shift);
     zeros.resize(zeros.size() + simd::kSumsReadAtOnce);
   }
-  suits_winograd = op.conv && source.dims.size() == 4 && form.width == 2 && zeros.empty() &&
-                   channels % form.panel == 0 && channels >= 32;
-  for (int axis = 0; suits_winograd && axis < 2; ++axis) {
-    suits_winograd = source.dims[axis + 2] == 3 && op.conv->window.stride(axis) == 1 &&
-                     op.conv->window.dilation(axis) == 1;
-  }
+  suits_winograd = op.conv && HasWinogradWindow(*op.conv, source.dims) && form.width == 2 &&
+                   zeros.empty() && channels % form.panel == 0 && channels >= 32;
   // Bytes are limited where they are staged, so the steps of all windows must line up.
   form = simd::ActiveInt8Form(!suits_winograd && channels % 4 == 0);
   steps = DivideUp(places_in_tap * channels, form.per_step());

@@ -3,6 +3,8 @@
 #include "cpu/fused_ops.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
+#include "cpu/packed_weights.h"
+#include "kernel/packed_forms.h"
 
 namespace sard::cpu {
 namespace {
@@ -20,35 +22,48 @@ PackedWeights PackGemm(const FusedGemm& op, const Request& request) {
                        : PackedWeights::FromRows(weights.data, rows, columns, request.pool);
 }
 
+PackedWeights PackOnce(const FusedGemm& op, const Request& request) {
+  const Coding coding = op.coding.value_or(Coding{});
+  return request.forms.Get(
+      request, {FusedGemm::kWeights, FusedGemm::kScales, FusedGemm::kZeroPoints},
+      {op.transposed, op.may_round, coding.bits, coding.rows, coding.columns, coding.stride,
+       coding.block_rows, coding.block_columns, coding.zero_multiple, coding.default_zero},
+      [&] { return PackGemm(op, request); });
+}
+
 class GemmKernel final : public Kernel {
  public:
   explicit GemmKernel(const Request& request)
-      : op_(*request.op.As<FusedGemm>()), weights_(PackGemm(op_, request)) {
+      : op_(*request.op.As<FusedGemm>()), weights_(PackOnce(op_, request)) {
     if (const StoredTensor* bias = ConstantInput(request, FusedGemm::kBias)) {
-      bias_ = PackBias(bias, weights_.matrix().columns);
+      bias_ = PackBias(bias, weights_.shape().columns);
     }
   }
 
   void Run(KernelContext& ctx) const override {
-    const Matrix& b = weights_.matrix();
     Tensor& y = ctx.Output(0);
-    const MatrixProduct product = {
-        .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-        .rows = y.size() / b.columns,
-        .b = b,
-        .epilogue = {bias_.empty() ? nullptr : bias_.data(), FloatsOrNull(ctx, FusedGemm::kAddend),
-                     b.columns, op_.activation},
-        .c = y.data<float>(),
-        .c_stride = b.columns};
-    if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
-    std::byte* scratch =
-        ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
-    MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
+    const int64_t columns = weights_.shape().columns;
+    const simd::Epilogue epilogue = {bias_.empty() ? nullptr : bias_.data(),
+                                     FloatsOrNull(ctx, FusedGemm::kAddend), columns,
+                                     op_.activation};
+    weights_.ForEachPart(ctx.pool(), [&](const Matrix& b, int64_t column) {
+      const MatrixProduct product = {
+          .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
+          .rows = y.size() / columns,
+          .b = b,
+          .epilogue = epilogue.From(0, column),
+          .c = y.data<float>() + column,
+          .c_stride = columns};
+      if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
+      std::byte* scratch =
+          ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
+      MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
+    });
   }
   std::string_view name() const override {
     constexpr std::string_view kNames[] = {"packed gemm", "4-bit gemm", "8-bit gemm",
                                            "float16 gemm", "bfloat16 gemm"};
-    return kNames[static_cast<int>(weights_.matrix().narrow.format)];
+    return kNames[static_cast<int>(weights_.shape().narrow.format)];
   }
   bool Consumes(int input) const override {
     return input != FusedGemm::kX && input != FusedGemm::kAddend;

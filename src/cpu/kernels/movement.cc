@@ -9,6 +9,7 @@
 #include "ops/padded_axis.h"
 #include "ops/rearrange.h"
 #include "simd/gemm.h"
+#include "simd/packing.h"
 #include "tensor/convert.h"
 
 namespace sard::cpu {

@@ -8,6 +8,7 @@
 #include "ops/softmax.h"
 #include "simd/elementwise.h"
 #include "simd/gemm.h"
+#include "simd/packing.h"
 #include "simd/rows.h"
 
 namespace sard::cpu {

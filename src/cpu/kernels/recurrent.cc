@@ -4,6 +4,7 @@
 
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
+#include "cpu/packed_weights.h"
 #include "ref/copier.h"
 #include "sard/cancel.h"
 
@@ -59,12 +60,15 @@ class RecurrentKernel final : public Kernel {
       scratch.Get(lengths)[b] =
           ragged ? ref::LengthOfSample(ctx.Input(Op::kLengths), b, steps) : steps;
     }
+    const PackedWeights::Loan input_weights = input_weights_.Borrow(ctx.pool());
     Multiply(ctx.pool(), directions, [&](int64_t d) {
-      const Matrix w = input_weights_.matrix().Item(d);
+      const Matrix w = input_weights.matrix.Item(d);
       return MatrixProduct{{x.data<float>(), w.depth, w.depth}, steps * batch,        w,
                            {directions_[d].bias.data()},        scratch.Get(sums, d), gates};
     });
     ctx.pool().For(directions, [&](int64_t d, int) {
+      const PackedWeights::Loan weights = directions_[d].weights.Borrow(ctx.pool()),
+                                late_weights = directions_[d].late_weights.Borrow(ctx.pool());
       float *hidden = scratch.Get(hiddens, d), *cell = scratch.Get(cells, d);
       for (const auto& [input, target] :
            {std::pair(Op::kInitialH, hidden), std::pair(Op::kInitialC, cell)}) {
@@ -75,9 +79,14 @@ class RecurrentKernel final : public Kernel {
       for (int64_t i = 0; i < steps; ++i) {
         CheckCancelled();
         const int64_t t = op_.RunsBackwards(static_cast<int>(d)) ? steps - 1 - i : i;
-        const Step step = {directions_[d], scratch.Get(sums, d) + t * batch * gates,
-                           hidden,         cell,
-                           batch,          i % 2 == 1,
+        const Step step = {weights.matrix,
+                           late_weights.matrix,
+                           directions_[d].late_bias.data(),
+                           scratch.Get(sums, d) + t * batch * gates,
+                           hidden,
+                           cell,
+                           batch,
+                           i % 2 == 1,
                            ctx.pool()};
         float* kept = scratch.Get(earlier, d);
         if (ragged) std::copy_n(cell, state, std::copy_n(hidden, state, kept));
@@ -111,7 +120,8 @@ class RecurrentKernel final : public Kernel {
     std::vector<float> bias, late_bias;
   };
   struct Step {
-    const Direction& direction;
+    const Matrix &weights, &late_weights;
+    const float* late_bias;
     float* sums;  // [batch, gates]. It starts with the inputs' share.
     float* hidden;
     float* cell;  // GRU's temporary.
@@ -142,7 +152,7 @@ class RecurrentKernel final : public Kernel {
                                                               : Activation::kIdentity};
     MultiplyStep(step, {{step.hidden, size_, size_},
                         step.batch,
-                        step.direction.weights.matrix(),
+                        step.weights,
                         {nullptr, step.sums, gates, activation},
                         step.sums,
                         gates});
@@ -165,12 +175,12 @@ class RecurrentKernel final : public Kernel {
     const simd::Block update = block(step.sums, gates), reset = block(step.sums + size_, gates),
                       fresh = block(step.sums + 2 * size_, gates),
                       hidden = block(step.hidden, size_), temporary = block(step.cell, size_);
-    const Matrix& weights = step.direction.late_weights.matrix();
+    const Matrix& weights = step.late_weights;
     if (op_.linear_before_reset) {
       MultiplyStep(step, {{hidden.data, size_, size_},
                           step.batch,
                           weights,
-                          {step.direction.late_bias.data()},
+                          {step.late_bias},
                           temporary.data,
                           size_});
       simd::Combine(Arithmetic::kMul, read(temporary), read(reset), temporary);

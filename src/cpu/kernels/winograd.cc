@@ -143,13 +143,9 @@ class Winograd {
 }  // namespace
 
 bool SuitsWinograd(const ImageConvolution& conv) {
-  const auto plain = [](const WindowAxis& axis) {
-    return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1;
-  };
   const auto& [down, along] = conv.window;
   const int64_t channels = conv.channels, maps = conv.weights.columns;
-  if (!plain(down) || !plain(along) || channels % simd::Lanes() != 0 || maps % simd::Lanes() != 0)
-    return false;
+  if (channels % simd::Lanes() != 0 || maps % simd::Lanes() != 0) return false;
   // In multiplications for each pair of channels. A transform costs about as much as these many.
   constexpr double kWeightTransform = 150, kTileTransform = 400;
   const auto tiles =

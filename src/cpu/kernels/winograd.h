@@ -17,7 +17,7 @@ struct ImageConvolution {
   float* y;
 };
 
-// Whether Winograd's method applies, and would be faster.
+// For a window that HasWinogradWindow: whether the method applies, and would be faster.
 bool SuitsWinograd(const ImageConvolution& conv);
 void ConvolveByWinograd(const ImageConvolution& conv, KernelContext& ctx);
 

@@ -14,12 +14,9 @@
 namespace sard::cpu {
 namespace {
 
+using passes::IsView;
 using Fn = ops::Binary::Fn;
 using Operand = FusedAttention::Operand;
-
-bool IsView(const GraphView& graph, const Node* node) {
-  return node && graph.OperatorOf(*node) && graph.OperatorOf(*node)->IsView();
-}
 
 // If the value is another times a constant number, steps back to that one.
 bool PeelScale(const GraphView& graph, std::string& value, double& scale) {
@@ -47,7 +44,36 @@ bool PeelTranspose(const GraphView& graph, std::string& value, Operand& operand)
   return true;
 }
 
-// A transposition of the last two axes, for which the others are joined and then split again.
+// Grouped queries: [batch, heads, 1, ...] is expanded along its third axis, which then joins the
+// second. `value` is the expanded one, and the operand reads it as `dims`.
+bool PeelExpansion(const GraphView& graph, std::string& value, const Dims& dims, Operand& operand) {
+  const auto expand = graph.ProducerAs<ops::Expand>(value);
+  const int heads = operand.axes[1];
+  if (!expand || heads < 0 || operand.stack_axis >= 0 || operand.repeats != 1) return false;
+  const Dims& wide = graph.Type(value).dims();
+  Dims narrow = wide, joined = wide;
+  if (wide.size() != dims.size() + 1 || !wide[heads + 1].is_number() || wide[heads + 1].Is(0))
+    return false;
+  narrow[heads + 1] = 1;
+  joined[heads] = wide[heads] * wide[heads + 1];
+  joined.erase(joined.begin() + heads + 1);
+  if (graph.Type(expand.input(0)).dims() != narrow || dims != joined) return false;
+  operand.repeats = wide[heads + 1].number();
+  for (int& axis : operand.axes) axis += axis > heads;
+  value = expand.input(0);
+  return true;
+}
+
+bool PeelRepeats(const GraphView& graph, std::string& value, Operand& operand) {
+  const auto reshape = graph.ProducerAs<ops::Reshape>(value);
+  std::string source = reshape ? reshape.input(0) : "";
+  if (!reshape || !PeelExpansion(graph, source, graph.Type(value).dims(), operand)) return false;
+  value = source;
+  return true;
+}
+
+// A transposition of the last two axes, for which the others are joined and then split again. The
+// Reshape that joins them may have taken in that of the repeats.
 bool PeelJoinedTranspose(const GraphView& graph, std::string& value, Operand& operand) {
   const auto split = graph.ProducerAs<ops::Reshape>(value);
   if (!split) return false;
@@ -60,12 +86,15 @@ bool PeelJoinedTranspose(const GraphView& graph, std::string& value, Operand& op
   if (!join || last < 1) return false;
   std::swap(dims[last - 1], dims[last]);
   const Dims& joined = graph.Type(join.output()).dims();
-  if (graph.Type(join.input(0)).dims() != dims || joined.size() != 3 ||
-      !std::equal(dims.end() - 2, dims.end(), joined.begin() + 1)) {
+  if (joined.size() != 3 || !std::equal(dims.end() - 2, dims.end(), joined.begin() + 1))
     return false;
-  }
-  for (int& axis : operand.axes) axis = axis < last - 1 ? axis : 2 * last - 1 - axis;
-  value = join.input(0);
+  Operand turned = operand;
+  for (int& axis : turned.axes) axis = axis < last - 1 ? axis : 2 * last - 1 - axis;
+  std::string source = join.input(0);
+  if (graph.Type(source).dims() != dims && !PeelExpansion(graph, source, dims, turned))
+    return false;
+  operand = turned;
+  value = source;
   return true;
 }
 
@@ -110,30 +139,6 @@ bool PeelStack(const GraphView& graph, std::string& value, Operand& operand) {
   }
   for (int& axis : operand.axes) axis += axis >= operand.stack_axis;
   value = source;
-  return true;
-}
-
-// Grouped queries: [batch, heads, 1, ...] is expanded along its third axis, which then joins the
-// second.
-bool PeelRepeats(const GraphView& graph, std::string& value, Operand& operand) {
-  const auto reshape = graph.ProducerAs<ops::Reshape>(value);
-  const auto expand =
-      reshape ? graph.ProducerAs<ops::Expand>(reshape.input(0)) : passes::Matched<ops::Expand>();
-  const int heads = operand.axes[1];
-  if (!expand || heads < 0 || operand.stack_axis >= 0 || operand.repeats != 1) return false;
-  const Dims& wide = graph.Type(expand.output()).dims();
-  Dims narrow = wide, joined = wide;
-  if (wide.size() != graph.Type(value).dims().size() + 1 || !wide[heads + 1].is_number() ||
-      wide[heads + 1].Is(0))
-    return false;
-  narrow[heads + 1] = 1;
-  joined[heads] = wide[heads] * wide[heads + 1];
-  joined.erase(joined.begin() + heads + 1);
-  if (graph.Type(expand.input(0)).dims() != narrow || graph.Type(value).dims() != joined)
-    return false;
-  operand.repeats = wide[heads + 1].number();
-  for (int& axis : operand.axes) axis += axis > heads;
-  value = expand.input(0);
   return true;
 }
 

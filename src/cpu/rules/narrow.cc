@@ -123,18 +123,27 @@ std::optional<Patch> LowerGather(const GraphView& graph, const Node& root) {
   return patch;
 }
 
-// Winograd's method, which needs floats, saves more than bfloat16 does. Thin groups would be mostly
-// padding.
-bool GainsFromBf16(const FusedConv& fused, const ValueType& weights) {
-  constexpr int kFewestMaps = 16;
-  const ops::Window& window = fused.conv.window;
-  bool suits_winograd = weights.rank() == 4 && fused.conv.group == 1;
-  for (int axis = 0; suits_winograd && axis < 2; ++axis) {
-    suits_winograd =
-        weights.dim(axis + 2).Is(3) && window.stride(axis) == 1 && window.dilation(axis) == 1;
-  }
-  return !fused.depthwise && !suits_winograd &&
-         weights.dim(0).number() / fused.conv.group >= kFewestMaps;
+// Winograd's method, which needs floats, saves more than bfloat16 does. With few channels, rounding
+// the image costs as much as it saves, and with few maps a strip is mostly padding.
+bool GainsFromBf16(const FusedConv& fused, const std::vector<int64_t>& dims) {
+  constexpr int kFewestChannels = 16, kFewestMaps = 16;
+  const bool suits_winograd = fused.conv.group == 1 && HasWinogradWindow(fused.conv, dims);
+  return !fused.depthwise && !suits_winograd && dims[1] >= kFewestChannels &&
+         dims[0] / fused.conv.group >= kFewestMaps;
+}
+
+// The narrow layers of an inverted residual block: the projection after the depthwise convolution,
+// and squeeze-and-excite on its one pixel. They have little arithmetic to save, and all that the
+// block knows passes through them, so their errors add up.
+bool IsBottleneck(const GraphView& graph, const Node& conv, const std::vector<int64_t>& dims) {
+  const std::string& x = conv.inputs[FusedConv::kX];
+  const auto producer = graph.ProducerAs<FusedConv>(x);
+  if (producer && producer->depthwise && dims[0] < dims[1]) return true;
+  const ValueType& type = graph.Type(x);
+  const auto is_one = [](const Dim& size) { return size.Is(1); };
+  return conv.HasInput(FusedConv::kGate) ||
+         (type.has_rank() && type.rank() > 2 &&
+          std::all_of(type.dims().begin() + 1, type.dims().end() - 1, is_one));
 }
 
 template <class Op>
@@ -143,7 +152,8 @@ std::optional<Patch> AllowRounding(const GraphView& graph, const Node& root) {
   if (!product || product->may_round) return std::nullopt;
   Op fused = *product.op;
   if constexpr (std::is_same_v<Op, FusedConv>) {
-    if (!GainsFromBf16(fused, graph.Type(root.inputs[Op::kWeights]))) return std::nullopt;
+    const std::vector<int64_t>& dims = graph.Constant(root.inputs[Op::kWeights])->dims;
+    if (!GainsFromBf16(fused, dims) || IsBottleneck(graph, root, dims)) return std::nullopt;
   } else {
     if (root.HasInput(Op::kScales)) return std::nullopt;
   }

@@ -74,13 +74,19 @@ std::optional<Patch> ConvolveForStft(const GraphView& graph, const Node& root) {
   for (int64_t k = 0; k < length; ++k) {
     const double angle = -2 * std::numbers::pi * static_cast<double>(k) / frame;
     cosines.push_back(std::cos(angle));
-    sines.push_back(2 * k == length ? 0 : std::sin(angle));  // A phase hangs on this zero's sign.
+    sines.push_back(std::sin(angle));
   }
   Tensor basis(kFloat32, {2 * bins, 1, length});
   float* weight = basis.data<float>();
   for (int64_t row = 0; row < 2 * bins; ++row) {
-    for (int64_t k = 0; k < length; ++k)
-      *weight++ = static_cast<float>(window[k] * (row % 2 ? sines : cosines)[row / 2 * k % length]);
+    const int64_t bin = row / 2;
+    // As in the reference kernel, a negative real bin leans towards the phase +pi.
+    const bool is_real = bin == 0 || 2 * bin == length;
+    for (int64_t k = 0; k < length; ++k) {
+      const int64_t at = bin * k % length;
+      const double sine = is_real ? cosines[at] * -0x1p-40 : sines[at];
+      *weight++ = static_cast<float>(window[k] * (row % 2 ? sine : cosines[at]));
+    }
   }
   Patch patch("transform by a convolution");
   const std::string x = signal.rank() == 3

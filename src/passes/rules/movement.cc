@@ -63,11 +63,6 @@ bool TargetSuits(const GraphView& graph, const Matched<ops::Reshape>& reshape,
   return true;
 }
 
-bool IsView(const GraphView& graph, const Node* node) {
-  const ops::Operator* op = node ? graph.OperatorOf(*node) : nullptr;
-  return op && op->IsView() && !op->As<ops::Identity>();
-}
-
 // Any two of Reshape, Flatten, Squeeze and Unsqueeze.
 std::optional<Patch> MergeViews(const GraphView& graph, const Node& root) {
   if (!IsView(graph, &root)) return std::nullopt;

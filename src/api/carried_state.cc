@@ -1,0 +1,117 @@
+#include "api/carried_state.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/fits.h"
+#include "base/arithmetic.h"
+#include "base/string_map.h"
+
+namespace sard {
+
+using runtime::kNone;
+
+CarriedState::CarriedState(const runtime::StateNames& names, const std::vector<ValueInfo>& declared,
+                           const std::vector<const StoredTensor*>& defaults,
+                           std::vector<Value>& inputs, const runtime::Workspace& workspace)
+    : names_(names),
+      declared_(declared),
+      defaults_(defaults),
+      inputs_(inputs),
+      workspace_(workspace),
+      places_(declared.size(), kNone) {
+  StringMap<size_t> index;
+  for (size_t i = 0; i < declared.size() && !names.empty(); ++i) index[declared[i].name] = i;
+  for (const auto& [input, output] : names) {
+    places_[index.at(input)] = static_cast<int>(carried_.size());
+    carried_.push_back({index.at(input)});
+  }
+}
+
+void CarriedState::Set(size_t input, const Value& value) {
+  inputs_[input] = value.Clone();
+  carried_[places_[input]] = {.input = input, .has_value = true};
+}
+
+Value CarriedState::CopyOf(size_t input) const {
+  const Carried& state = carried_[places_[input]];
+  if (!state.has_value) return Empty(input);
+  if (state.cache_axis == kNone) return inputs_[input].Clone();
+  return runtime::WithOutermost(inputs_[input].tensor(), state.cache_axis, kNone);
+}
+
+void CarriedState::Reset() {
+  for (Carried& state : carried_) {
+    state = {state.input};
+    inputs_[state.input] = Value();
+  }
+}
+
+bool CarriedState::IsGiven(size_t input) const {
+  return !defaults_[input] && inputs_[input].is_tensor() &&
+         (!Has(input) || carried_[places_[input]].has_value);
+}
+
+// A named size is that of a given input, or else 0.
+Value CarriedState::Empty(size_t input) const {
+  const ValueType& type = declared_[input].type;
+  if (type.kind() == ValueKind::kOptional) return Value::EmptyOptional();
+  if (!type.has_rank() || !type.is_tensor()) {
+    Fail<InputError>("the state {} is {}, so it has no value to start with. Give it as an input.",
+                     Quoted(declared_[input].name), type);
+  }
+  Shape shape;
+  for (const Dim& dim : type.dims()) {
+    shape.push_back(dim.is_number() ? dim.number() : 0);
+    for (size_t i = 0; i < inputs_.size() && dim.is_symbol(); ++i) {
+      const Dims& dims = declared_[i].type.dims();
+      const auto axis = static_cast<int>(std::find(dims.begin(), dims.end(), dim) - dims.begin());
+      if (IsGiven(i) && axis < std::ssize(dims))
+        shape.end()[-1] = inputs_[i].tensor().shape()[axis];
+    }
+  }
+  workspace_.CheckMemory(CheckedMul(shape.NumElements(), ElementSize(type.element_type())));
+  return Tensor(type.element_type(), shape);
+}
+
+void CarriedState::FillEmpty() {
+  for (const Carried& state : carried_) {
+    if (!state.has_value) inputs_[state.input] = Empty(state.input);
+  }
+}
+
+// The plans may differ in which caches they grow in place.
+void CarriedState::LayOut(const runtime::Plan& plan) {
+  size_t output = plan.outputs.size() - carried_.size();
+  for (Carried& state : carried_) {
+    const int buffer = plan.slots[plan.outputs[output++]].buffer;
+    const int axis = buffer == kNone ? kNone : plan.buffers[buffer].cache_axis;
+    if (axis == state.cache_axis) continue;
+    Value& value = inputs_[state.input];
+    value = runtime::WithOutermost(value.tensor(), state.cache_axis, axis);
+    state.cache_axis = axis;
+  }
+}
+
+// All of the state moves on, or none of it.
+void CarriedState::Take(const runtime::Plan& plan, const runtime::Frame& frame) {
+  auto output = static_cast<int>(plan.outputs.size() - carried_.size());
+  for (Carried& state : carried_) {
+    const Value& result = frame.Result(output);
+    const ValueInfo& input = declared_[state.input];
+    state.next = frame.IsFresh(output++) ? result : result.Clone();
+    if (input.type.kind() == ValueKind::kOptional && result.kind() != ValueKind::kOptional)
+      state.next = Value::Optional(state.next);
+    if (!Fits(state.next, input.type, true)) {
+      Fail<InputError>("the state {} is {}, but {} is {}. Take it from an output that fits.",
+                       Quoted(input.name), input.type, Quoted(names_.at(input.name)),
+                       ValueType::Of(result));
+    }
+  }
+  for (Carried& state : carried_) {
+    inputs_[state.input] = std::exchange(state.next, {});
+    state.has_value = true;
+  }
+}
+
+}  // namespace sard
