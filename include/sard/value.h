@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -34,22 +35,28 @@ class SARD_API Value {
     return tensor_;
   }
   // A sequence's items, a map's values, or the none or one that an optional holds.
-  const std::vector<Value>& items() const;
+  std::span<const Value> items() const;
   const Tensor& keys() const { return tensor_; }
   // That of the tensor, or of the tensors inside.
   ElementType element_type() const;
 
+  // A sequence of these items and one more. Appending to the result again takes constant time.
+  Value Appended(Tensor item) const;
   Value Clone() const;
   // Copies only the tensors that have no owner, so that the result can be kept.
   Value Owned() const;
 
  private:
+  struct ItemStore;
+
   [[noreturn]] void FailKind() const;
 
   ValueKind kind_ = ValueKind::kUnknown;
   ElementType element_type_ = kUndefined;
   Tensor tensor_;
-  std::shared_ptr<const std::vector<Value>> items_;
+  std::shared_ptr<ItemStore> store_;
+  size_t num_items_ = 0;
+  bool items_are_owned_ = true;
 };
 
 }  // namespace sard

@@ -112,7 +112,7 @@ void CheckValueAt(const Value& value, int depth, Findings& findings) {
     return;
   }
   if (value.kind() == ValueKind::kMap) CheckKeys(value, findings);
-  const std::vector<Value>& items = value.items();
+  const std::span<const Value> items = value.items();
   for (size_t i = 0; i < items.size(); ++i) {
     const bool sound = findings.Within([&] { return Format("item {}", i); },
                                        [&] { CheckValueAt(items[i], depth + 1, findings); });

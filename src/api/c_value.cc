@@ -26,7 +26,7 @@ std::string& StringAt(const sard_value* handle, size_t index) {
   return shared.data<std::string>()[index];
 }
 
-const std::vector<Value>& ItemsOf(const sard_value* handle) {
+std::span<const Value> ItemsOf(const sard_value* handle) {
   if (NonNull(handle, "value")->value.is_tensor()) {
     Fail<InputError>("value is a tensor, which has no items. Use sard_tensor_data.");
   }
@@ -178,7 +178,7 @@ sard_status sard_value_num_items(const sard_value* value, size_t* num_items) {
 
 sard_status sard_value_item(const sard_value* value, size_t index, sard_value** item) {
   const auto body = [&] {
-    const std::vector<Value>& items = ItemsOf(value);
+    const std::span<const Value> items = ItemsOf(value);
     CheckIndex(index, items.size(), "items");
     *item = new sard_value{items[index]};
   };

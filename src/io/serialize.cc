@@ -102,7 +102,7 @@ class ValueReader {
 void WriteValue(const Value& value, io::WireWriter& writer);
 
 void WriteItems(const Value& container, io::WireWriter& writer) {
-  const std::vector<Value>& items = container.items();
+  const std::span<const Value> items = container.items();
   const auto field_of = [](ValueKind kind) {
     return ContainerField::kTensor +
            static_cast<int>(std::find(std::begin(kItemKinds), std::end(kItemKinds), kind) -

@@ -18,6 +18,10 @@ int64_t Position(const KernelContext& ctx, int input, int64_t last) {
   return position < 0 ? position + length : position;
 }
 
+std::vector<Value> CopyOfItems(const Value& sequence) {
+  return {sequence.items().begin(), sequence.items().end()};
+}
+
 void Run(const ops::SequenceEmpty& op, KernelContext& ctx) {
   ctx.SetOutput(0, Value::Sequence({}, op.type));
 }
@@ -31,21 +35,25 @@ void Run(const ops::SequenceConstruct&, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(SequenceConstruct);
 
 void Run(const ops::SequenceInsert&, KernelContext& ctx) {
-  ctx.CheckMemory(CheckedMul(std::ssize(ctx.InputValue(0).items()) + 1, sizeof(Value)));
-  std::vector<Value> items = ctx.InputValue(0).items();
-  items.insert(items.begin() + Position(ctx, 2, std::ssize(items)), ctx.InputValue(1).Owned());
+  const Value& sequence = ctx.InputValue(0);
+  const int64_t length = std::ssize(sequence.items()), position = Position(ctx, 2, length);
+  ctx.CheckMemory(CheckedMul(length + 1, 2 * sizeof(Value)));  // A list grows by doubling.
+  const Value item = ctx.InputValue(1).Owned();
+  if (position == length) return ctx.SetOutput(0, sequence.Appended(item.tensor()));
+  std::vector<Value> items = CopyOfItems(sequence);
+  items.insert(items.begin() + position, item);
   ctx.SetOutput(0, Value::Sequence(std::move(items)));
 }
 SARD_REFERENCE_KERNEL(SequenceInsert);
 
 void Run(const ops::SequenceAt&, KernelContext& ctx) {
-  const std::vector<Value>& items = ctx.InputValue(0).items();
+  const std::span<const Value> items = ctx.InputValue(0).items();
   ctx.SetOutput(0, items[Position(ctx, 1, std::ssize(items) - 1)]);
 }
 SARD_REFERENCE_KERNEL(SequenceAt);
 
 void Run(const ops::SequenceErase&, KernelContext& ctx) {
-  std::vector<Value> items = ctx.InputValue(0).items();
+  std::vector<Value> items = CopyOfItems(ctx.InputValue(0));
   items.erase(items.begin() + Position(ctx, 1, std::ssize(items) - 1));
   ctx.SetOutput(0, Value::Sequence(std::move(items), ctx.InputValue(0).element_type()));
 }
@@ -76,7 +84,7 @@ void Run(const ops::SplitToSequence& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(SplitToSequence);
 
 void Run(const ops::ConcatFromSequence& op, KernelContext& ctx) {
-  const std::vector<Value>& items = ctx.InputValue(0).items();
+  const std::span<const Value> items = ctx.InputValue(0).items();
   if (items.empty()) Fail<RunError>("the sequence is empty. Give it at least one tensor to join.");
   ctx.SetOutput(0, op.new_axis ? Stack(items, op.axis, ctx) : Concatenate(items, op.axis, ctx));
 }

@@ -1,19 +1,34 @@
 #include "sard/value.h"
 
 #include <algorithm>
+#include <atomic>
 
 #include "base/format.h"
 
 namespace sard {
-namespace {
 
-bool IsOwned(const Value& value) {
-  if (value.is_tensor()) return value.tensor().owner() != nullptr;
-  return (value.kind() != ValueKind::kMap || value.keys().owner()) &&
-         std::all_of(value.items().begin(), value.items().end(), IsOwned);
-}
+// Sequences that grew from one another share a store, and each sees its own number of slots.
+// A slot is written once, by whoever takes it.
+struct Value::ItemStore {
+  static void Give(Value& value, std::vector<Value> items, size_t spare = 0) {
+    value.num_items_ = items.size();
+    value.items_are_owned_ = std::ranges::all_of(items, [](const Value& item) {
+      const bool has_tensor = item.is_tensor() || item.kind_ == ValueKind::kMap;
+      return item.items_are_owned_ && (!has_tensor || item.tensor_.owner());
+    });
+    items.resize(items.size() + spare);
+    value.store_ = std::make_shared<ItemStore>();
+    value.store_->slots = std::move(items);
+    value.store_->taken = value.num_items_;
+  }
 
-}  // namespace
+  bool Take(size_t slot) {
+    return slot < slots.size() && taken.compare_exchange_strong(slot, slot + 1);
+  }
+
+  std::vector<Value> slots;
+  std::atomic<size_t> taken;
+};
 
 std::string ToString(ValueKind kind) {
   constexpr const char* kNames[] = {"unknown", "tensor",   "sparse tensor", "sequence",
@@ -29,7 +44,7 @@ Value Value::Sequence(std::vector<Value> items, ElementType element_type) {
   Value value;
   value.kind_ = ValueKind::kSequence;
   value.element_type_ = items.empty() ? element_type : items[0].element_type();
-  value.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  ItemStore::Give(value, std::move(items));
   return value;
 }
 
@@ -56,20 +71,34 @@ Value Value::EmptyOptional() {
   return value;
 }
 
-const std::vector<Value>& Value::items() const {
-  static const std::vector<Value> none;
-  return items_ ? *items_ : none;
+std::span<const Value> Value::items() const {
+  if (!store_) return {};
+  return {store_->slots.data(), num_items_};
 }
 
 ElementType Value::element_type() const { return is_tensor() ? tensor_.type() : element_type_; }
 
+Value Value::Appended(Tensor item) const {
+  if (kind_ != ValueKind::kSequence) {
+    Fail<ShapeError>("the value's kind is {}. Append to a sequence.", kind_);
+  }
+  Value longer = *this;
+  if (num_items_ == 0) longer.element_type_ = item.type();
+  while (!longer.store_ || !longer.store_->Take(longer.num_items_)) {
+    ItemStore::Give(longer, {items().begin(), items().end()}, num_items_ + 1);
+  }
+  longer.items_are_owned_ &= item.owner() != nullptr;
+  longer.store_->slots[longer.num_items_++] = std::move(item);
+  return longer;
+}
+
 Value Value::Clone() const {
   Value copy = *this;
   copy.tensor_ = tensor_.Clone();
-  if (items_) {
-    std::vector<Value> items;
-    for (const Value& item : *items_) items.push_back(item.Clone());
-    copy.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  if (store_) {
+    std::vector<Value> clones;
+    for (const Value& item : items()) clones.push_back(item.Clone());
+    ItemStore::Give(copy, std::move(clones));
   }
   return copy;
 }
@@ -77,10 +106,10 @@ Value Value::Clone() const {
 Value Value::Owned() const {
   Value copy = *this;
   if (!tensor_.owner()) copy.tensor_ = tensor_.Clone();
-  if (!std::all_of(items().begin(), items().end(), IsOwned)) {
-    std::vector<Value> items;
-    for (const Value& item : *items_) items.push_back(item.Owned());
-    copy.items_ = std::make_shared<const std::vector<Value>>(std::move(items));
+  if (!items_are_owned_) {
+    std::vector<Value> owned;
+    for (const Value& item : items()) owned.push_back(item.Owned());
+    ItemStore::Give(copy, std::move(owned));
   }
   return copy;
 }

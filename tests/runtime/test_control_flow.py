@@ -171,6 +171,18 @@ def test_loop_builds_a_sequence_of_separate_tensors():
     check(model, *cases)
 
 
+def test_a_sequence_that_grows_in_two_ways():
+    model = parse("""
+        main (float[n, 3] x) => (stem, left, right) {
+            negative = Neg(x)
+            one = SequenceConstruct(x)
+            stem = SequenceInsert(one, x)
+            left = SequenceInsert(stem, x)
+            right = SequenceInsert(stem, negative)
+        }""")
+    check(model, ({"x": X}, [[X, X], [X, X, X], [X, X, -X]]))
+
+
 def test_nested_control_flow_reads_values_from_every_level():
     model = parse("""
         main (int64 trips, float[n, 3] x) => (float[n, 3] y) {

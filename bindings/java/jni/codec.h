@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <type_traits>
 #include <unordered_map>
@@ -127,6 +128,10 @@ class Encoder {
   }
   template <class T>
   void Write(const std::vector<T>& x) {
+    Write(std::span(x));
+  }
+  template <class T>
+  void Write(std::span<T> x) {
     Write(x.size());
     for (const T& item : x) Write(item);
   }
