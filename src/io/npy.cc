@@ -169,6 +169,11 @@ void WriteStrings(const Tensor& tensor, Sink sink) {
   size_t most_codes = 1;
   bool unicode = true;
   for (const std::string& text : strings) {
+    if (text.ends_with('\0')) {
+      Fail<InputError>(
+          "the string {} ends in a zero byte, which NumPy would drop. Remove that byte.",
+          Quoted(text));
+    }
     std::u32string codes;
     unicode &= DecodeUtf8(text, codes);
     most_bytes = std::max(most_bytes, text.size());

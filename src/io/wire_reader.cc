@@ -52,6 +52,7 @@ bool HoldsValue(const FieldReader& field, const Attribute& attribute) {
     if (!single && field.number() != kind.list) continue;
     if (attribute.type == (single ? kind.single_type : kind.list_type)) return true;
     if (attribute.type == AttributeType::kUndefined) return true;
+    if (!single && attribute.type != kind.single_type) return true;  // For the checker to report.
     // Some writers spell out every field, so a zero beside the real value means nothing.
     const size_t key_size = protozero::length_of_varint(field.number() << 3);
     if (field.whole_field().find_first_not_of('\0', key_size) == std::string_view::npos)

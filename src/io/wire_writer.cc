@@ -56,25 +56,26 @@ void WireWriter::Write(const Node& node) {
 void WireWriter::Write(const Attribute& attribute) {
   using F = AttributeField;
   using enum AttributeType;
-  const auto is_single = [&](const auto& values, AttributeType list_type) {
-    return values.size() == 1 && attribute.type != list_type;
+  // A value of the wrong type goes in a list, as a zero by itself would be read as no value.
+  const auto is_single = [&](const auto& values, AttributeType single_type) {
+    return values.size() == 1 && (attribute.type == single_type || attribute.type == kUndefined);
   };
   Raw(attribute.unknown_fields);
   StringIfSet(F::kName, attribute.name);
   for (const float value : attribute.floats) {
-    Float(is_single(attribute.floats, kFloats) ? F::kFloat : F::kFloats, value);
+    Float(is_single(attribute.floats, kFloat) ? F::kFloat : F::kFloats, value);
   }
   for (const int64_t value : attribute.ints) {
-    Int(is_single(attribute.ints, kInts) ? F::kInt : F::kInts, value);
+    Int(is_single(attribute.ints, kInt) ? F::kInt : F::kInts, value);
   }
-  Strings(is_single(attribute.strings, kStrings) ? F::kString : F::kStrings, attribute.strings);
-  Each(is_single(attribute.tensors, kTensors) ? F::kTensor : F::kTensors, attribute.tensors);
-  Each(is_single(attribute.graphs, kGraphs) ? F::kGraph : F::kGraphs, attribute.graphs);
+  Strings(is_single(attribute.strings, kString) ? F::kString : F::kStrings, attribute.strings);
+  Each(is_single(attribute.tensors, kTensor) ? F::kTensor : F::kTensors, attribute.tensors);
+  Each(is_single(attribute.graphs, kGraph) ? F::kGraph : F::kGraphs, attribute.graphs);
   StringIfSet(F::kDoc, attribute.doc);
-  Each(is_single(attribute.types, kTypes) ? F::kType : F::kTypes, attribute.types);
+  Each(is_single(attribute.types, kType) ? F::kType : F::kTypes, attribute.types);
   IntIfSet(F::kKind, static_cast<int>(attribute.type));
   StringIfSet(F::kReference, attribute.reference);
-  Each(is_single(attribute.sparse_tensors, kSparseTensors) ? F::kSparseTensor : F::kSparseTensors,
+  Each(is_single(attribute.sparse_tensors, kSparseTensor) ? F::kSparseTensor : F::kSparseTensors,
        attribute.sparse_tensors);
 }
 

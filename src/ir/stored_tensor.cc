@@ -81,13 +81,18 @@ Tensor StoredTensor::ToTensor() const {
   Validate();
   if (type == kString) return Tensor::Of(dims, strings);
   const size_t alignment = std::min<size_t>(ElementSize(type), 8);
-  if (!IsPacked(type) && !data.empty() &&
+  // Any byte but 0 is true in a file, and C++ allows only 1.
+  const bool has_odd_bools =
+      type == kBool && data.view().find_first_not_of("\0\1", 0, 2) != std::string_view::npos;
+  if (!IsPacked(type) && !has_odd_bools && !data.empty() &&
       reinterpret_cast<uintptr_t>(data.data()) % alignment == 0) {
     return Tensor::View(type, dims, const_cast<char*>(data.data()), data.owner());
   }
   Tensor tensor(type, dims);
   if (IsPacked(type)) {
     Unpack(data, tensor);
+  } else if (has_odd_bools) {
+    ConvertElements(kUInt8, data.data(), kBool, tensor.bytes(), tensor.size());
   } else {
     ConvertElements(type, data.data(), type, tensor.bytes(), tensor.size());
   }

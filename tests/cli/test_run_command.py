@@ -224,3 +224,15 @@ def test_the_demo_model_agrees_with_onnx_runtime_on_held_out_digits():
     (expected,) = onnxruntime.InferenceSession(DIGITS / "digits.onnx").run(None, {"image": images})
     np.testing.assert_allclose(np.load("p.npy"), expected, atol=1e-5)
     assert (expected.argmax(axis=1) == digits.target[-100:]).mean() > 0.9
+
+
+def test_a_string_that_numpy_would_shorten_is_not_saved(tmp_path):
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21]> g () => (y) { y = Identity(text) }'
+    )
+    model.graph.initializer.add(
+        name="text", data_type=onnx.TensorProto.STRING, string_data=[b"a\0"]
+    )
+    onnx.save(model, tmp_path / "m.onnx")
+    assert "zero byte" in sard("run", tmp_path / "m.onnx", "-o", tmp_path / "y.npy", status=1)
+    assert not (tmp_path / "y.npy").exists()

@@ -268,3 +268,13 @@ def test_damaged_files_are_refused_or_read_as_protobuf_reads_them():
         assert saved.graph.node == original.graph.node
         assert saved.graph.initializer == original.graph.initializer
     assert 100 < accepted < 900
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+def test_any_stored_byte_but_zero_is_true(backend):
+    model = from_text("g (bool[3] x) => (bool[3] y) { y = Equal(x, flags) }")
+    model.graph.initializer.add(
+        name="flags", data_type=TensorProto.BOOL, dims=[3], raw_data=b"\x13\0\1"
+    )
+    session = sard.Session(model.SerializeToString(), backend=backend)
+    assert session.run(None, {"x": np.array([True, False, True])})[0].tolist() == [True] * 3

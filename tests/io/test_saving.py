@@ -121,3 +121,13 @@ def test_only_files_are_replaced(tmp_path):
         with pytest.raises(sard.FileError, match="cannot write"):
             sard.load(dense().SerializeToString()).save(path)
     assert (tmp_path / "pipe").is_fifo()
+
+
+@pytest.mark.parametrize("stray", [[0.0], [1.0], [1.0, 2.0, 0.0]])
+def test_values_of_the_wrong_type_survive_for_the_checker(stray):
+    proto = dense()
+    proto.graph.node[0].attribute.add(name="transA", type=onnx.AttributeProto.INT, floats=stray)
+    saved = sard.load(proto.SerializeToString()).to_bytes()
+    assert onnx.load_from_string(saved) == proto
+    with pytest.raises(sard.Error, match="but it holds"):
+        sard.load(saved).check()
