@@ -50,9 +50,14 @@ int Dispatch(int argc, char** argv) {
     }
   }
   if (argc > 1 && argv[1][0] != '-' && !AllCommands().contains(argv[1])) {
-    const bool is_apart = std::string_view(argv[1]) == "score";
+    const std::map<std::string_view, std::string_view> hints = {
+        {"score", " Run `sard-score`, from the Python package."},
+        {"simplify", " Run `sard optimize`."},
+        {"optimise", " Run `sard optimize`."},
+        {"quantise", " Run `sard quantize`."}};
+    const auto hint = hints.find(argv[1]);
     throw UsageError(Format("there is no command {}.{}", Quoted(argv[1]),
-                            is_apart ? " Run `sard-score`, from the Python package." : ""));
+                            hint == hints.end() ? "" : hint->second));
   }
   try {
     app.parse(argc, argv);

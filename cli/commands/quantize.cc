@@ -1,5 +1,6 @@
 #include "sard/quantize.h"
 
+#include <algorithm>
 #include <cmath>
 #include <filesystem>
 
@@ -112,6 +113,12 @@ void PrintReport(const QuantizeReport& report, bool has_data) {
                Format("{:.3g}", output.largest_error), Format("{:.3g}", output.scale)});
   }
   table.Print("  ");
+  const auto is_far = [](const OutputDrift& output) { return output.relative_error > 0.5; };
+  if (std::any_of(report.outputs.begin(), report.outputs.end(), is_far)) {
+    PrintLine(
+        "An error is over 50%. Unless the model draws noise, keep some layers in float with "
+        "--exclude, or use --mode float16.");
+  }
 }
 
 int Run(const Arguments& arguments) {

@@ -128,3 +128,18 @@ def test_output_that_cannot_be_written_is_a_failure():
         done = subprocess.run(["sard", "print", MODEL], stdout=read_only, stderr=subprocess.PIPE)
     assert done.returncode == 1
     assert b"cannot write the output" in done.stderr
+
+
+@pytest.mark.parametrize(("word", "command"), [("simplify", "optimize"), ("quantise", "quantize")])
+def test_another_word_for_a_command_gets_its_name(word, command):
+    assert f"sard {command}" in sard(word, MODEL, status=2)
+
+
+def test_a_gather_is_not_said_to_read_its_whole_table(tmp_path):
+    model = tmp_path / "gather.onnxtxt"
+    model.write_text(
+        '<ir_version: 10, opset_import: ["": 21]> '
+        "g (float[1000, 8] table, int64[2] at) => (y) { y = Gather(table, at) }"
+    )
+    (step,) = report("profile", model, "--runs", 1)["steps"]
+    assert step["bytes"] == 2 * (2 * 8 * 4) + 2 * 8

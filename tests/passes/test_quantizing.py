@@ -347,3 +347,15 @@ def test_progress_shows_on_a_terminal_alone():
     assert b"calibrating" in os.read(ours, 4096)
     os.close(ours), os.close(theirs)
     assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr == b""
+
+
+def test_the_command_says_what_to_do_about_a_large_error(tmp_path):
+    weights = draw(64, 64)
+    weights[0] = 1e4  # It takes all of the range, and meets only zeros.
+    build("(float[1, 64] x) => (float[1, 64] y) { y = MatMul(x, w) }", w=weights).save(
+        tmp_path / "m.onnx"
+    )
+    arguments = ["quantize", tmp_path / "m.onnx", "-o", tmp_path / "out.onnx"]
+    assert "--exclude" not in command(*arguments)
+    np.save(tmp_path / "x.npy", draw(1, 64) * (np.arange(64) > 0))
+    assert "--exclude" in command(*arguments, "--data", tmp_path / "x.npy")

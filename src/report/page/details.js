@@ -1,9 +1,9 @@
 // The panel at the side, which describes the model or what is selected in it.
 /* global report, sum, mostCommon, byId, html, link, graph, reveal, showTab */
-/* global counted, countText, bytesText, secondsText, percentText */
+/* global counted, countText, bytesText, secondsText, percentText, repeatText */
 /* exported showDetails, showNodeDetails, nodeLink, valueLink, assumptionText */
 
-const MOST_LISTED = 12;
+const MOST_LISTED = 8;
 
 const nodeLink = (node, text = node.label) => link(text, () => reveal(node));
 
@@ -127,7 +127,7 @@ function describeRepeat({ members, nodes }) {
   const seconds = sum(nodes, (node) => node.seconds ?? 0);
   const faulty = nodes.filter((node) => node.findings.length > 0);
   return [
-    html("h2", {}, `${members.length} × block of ${counted(members[0].nodes.length, "node")}`),
+    html("h2", {}, repeatText(members)),
     html(
       "p",
       { class: "quiet" },

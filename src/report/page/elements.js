@@ -1,5 +1,6 @@
 // Builds elements and formats numbers. A string always becomes a text node, never markup.
 /* exported byId, html, svg, link, counted, countText, bytesText, secondsText, percentText */
+/* exported repeatText */
 
 const byId = (id) => document.getElementById(id);
 
@@ -28,6 +29,12 @@ function link(text, click) {
 }
 
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+
+function repeatText(copies) {
+  const { nodes } = copies[0];
+  const what = nodes.length === 1 ? nodes[0].op : `block of ${counted(nodes.length, "node")}`;
+  return `${copies.length} × ${what}`;
+}
 
 // Three significant digits, in the first of the units that keeps the number under 1000.
 function inUnits(number, units) {

@@ -1,5 +1,6 @@
 // Draws one view of the graph, where Graphviz placed its boxes, and moves around in it.
 /* global report, sum, mostCommon, byId, html, svg, link, counted, secondsText, showDetails */
+/* global repeatText */
 /* exported graph */
 
 const MARGIN = 24;
@@ -41,9 +42,9 @@ function wordsOf(box) {
   if (box.kind === "repeat") {
     const operators = mostCommon(first.nodes, (node) => node.op).map(([op]) => op);
     return {
-      label: `${count} × block of ${counted(first.nodes.length, "node")}`,
+      label: repeatText(box.members),
       note: secondsOf(box) ? secondsText(secondsOf(box)) : "",
-      line: operators.join(" "),
+      line: first.nodes.length > 1 ? operators.join(" ") : "",
     };
   }
   if (box.kind !== "node") {
