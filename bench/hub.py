@@ -46,7 +46,8 @@ def read_json(repository: str, name: str) -> Any:
 
 def text_feeds(repository: str, path: Path, case: int) -> Feeds:
     """A sentence, for whichever of the usual inputs the file has. Any cache is empty."""
-    tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json")).compile()
+    tokenizer: Any = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
+    tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer  # Version 1.
     encoding = tokenizer.encode(SENTENCES[case])
     ids = np.array([encoding.ids[: sum(encoding.attention_mask)]])
     known = {

@@ -2,15 +2,16 @@
 
     python examples/sentence_search.py "How do I keep bread fresh?"
 
-Needs huggingface_hub and tokenizers 1.0. The first run downloads the model, which takes 90 MB.
+Needs huggingface_hub and tokenizers. The first run downloads the model, which takes 90 MB.
 """
 
 import sys
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 from huggingface_hub import hf_hub_download
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 import sard
 
@@ -32,13 +33,13 @@ def model_path() -> str:
     return hf_hub_download(REPOSITORY, "onnx/model.onnx")
 
 
-def load_tokenizer() -> CompiledTokenizer:
-    return Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
+def load_tokenizer() -> Any:
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
+    # Version 1 needs this step, and transformers still installs an older one.
+    return tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
 
 
-def tokenize(
-    tokenizer: CompiledTokenizer, sentences: list[str]
-) -> dict[str, npt.NDArray[np.int64]]:
+def tokenize(tokenizer: Any, sentences: list[str]) -> dict[str, npt.NDArray[np.int64]]:
     """The model's inputs, padded to the longest sentence."""
     encodings = tokenizer.encode_batch(sentences)
     mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
@@ -55,7 +56,7 @@ def pool(tokens: Vectors, mask: npt.NDArray[np.int64]) -> Vectors:
     return vectors
 
 
-def embed(session: sard.Session, tokenizer: CompiledTokenizer, sentences: list[str]) -> Vectors:
+def embed(session: sard.Session, tokenizer: Any, sentences: list[str]) -> Vectors:
     """One session serves every batch size and length."""
     batches = []
     for first in range(0, len(sentences), BATCH):
