@@ -1,23 +1,35 @@
 # Operators and kernels register themselves, so programs link these objects, never an archive.
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
-add_library(sard_objects OBJECT ${sources})
-target_include_directories(sard_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
-target_link_libraries(sard_objects PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero sard::zlib sard::re2
-                                          sard::utf8proc)
+function(sard_add_objects name)
+  add_library(${name} OBJECT ${ARGN})
+  target_include_directories(${name} PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+  target_link_libraries(${name} PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero
+                                       sard::zlib sard::re2 sard::utf8proc)
+  target_precompile_headers(${name} PRIVATE ${SARD_PRECOMPILED})
+endfunction()
 
-file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/m*.cc
-     runtime/frame.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc ops/shape_context.cc
-     analysis/inference.cc analysis/infer.cc analysis/constants.cc analysis/node_context.cc
-     passes/quantize/numerics.cc)
-set_source_files_properties(${hot} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+if(CMAKE_BUILD_TYPE STREQUAL Release)
+  # These are built for speed. That needs another precompiled header, and so another target.
+  file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/m*.cc
+       runtime/frame.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc
+       ops/shape_context.cc analysis/inference.cc analysis/infer.cc analysis/constants.cc
+       analysis/node_context.cc passes/quantize/numerics.cc)
+  sard_add_objects(sard_hot_objects ${hot})
+  target_compile_options(sard_hot_objects PRIVATE -O2)
+  list(REMOVE_ITEM sources ${hot})
+  sard_add_objects(sard_objects ${sources})
+  target_sources(sard_objects INTERFACE $<TARGET_OBJECTS:sard_hot_objects>)
+  foreach(name IN ITEMS sard_objects sard_hot_objects)
+    target_precompile_headers(${name} PRIVATE <base/format.h> <ops/operator.h> <kernel/kernel.h>)
+  endforeach()
+else()
+  sard_add_objects(sard_objects ${sources})
+endif()
+
 # Vector code is unusably slow without inlining, even for a test.
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS $<IF:$<BOOL:${SARD_INSTRUMENT}>,-O1,-O2>)
-target_precompile_headers(sard_objects PRIVATE ${SARD_PRECOMPILED})
-if(CMAKE_BUILD_TYPE STREQUAL Release)  # A header that was compiled for size is no use to these.
-  set_source_files_properties(${hot} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
-endif()
 
 include(${PROJECT_SOURCE_DIR}/cmake/ReportPage.cmake)
 sard_embed_report_page(${CMAKE_CURRENT_BINARY_DIR}/generated)
