@@ -5,13 +5,13 @@
 
 #include "api/fits.h"
 #include "base/arithmetic.h"
-#include "base/string_map.h"
 
 namespace sard {
 
 using runtime::kNone;
 
 CarriedState::CarriedState(const runtime::StateNames& names, const std::vector<ValueInfo>& declared,
+                           const StringMap<int>& index,
                            const std::vector<const StoredTensor*>& defaults,
                            std::vector<Value>& inputs, const runtime::Workspace& workspace)
     : names_(names),
@@ -20,11 +20,10 @@ CarriedState::CarriedState(const runtime::StateNames& names, const std::vector<V
       inputs_(inputs),
       workspace_(workspace),
       places_(declared.size(), kNone) {
-  StringMap<size_t> index;
-  for (size_t i = 0; i < declared.size() && !names.empty(); ++i) index[declared[i].name] = i;
-  for (const auto& [input, output] : names) {
-    places_[index.at(input)] = static_cast<int>(carried_.size());
-    carried_.push_back({index.at(input)});
+  for (const auto& [name, output] : names) {
+    const size_t input = index.at(name);
+    places_[input] = static_cast<int>(carried_.size());
+    carried_.push_back({input});
   }
 }
 

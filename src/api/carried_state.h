@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <vector>
 
+#include "base/string_map.h"
 #include "runtime/frame.h"
 #include "runtime/state.h"
 
@@ -12,10 +13,10 @@ namespace sard {
 class CarriedState {
  public:
   // The values live in `inputs`, which has one for each of those `declared`. `defaults` tells which
-  // of them are initializers too. All must outlive this.
+  // of them are initializers too, and `index` where each name is. All must outlive this.
   CarriedState(const runtime::StateNames& names, const std::vector<ValueInfo>& declared,
-               const std::vector<const StoredTensor*>& defaults, std::vector<Value>& inputs,
-               const runtime::Workspace& workspace);
+               const StringMap<int>& index, const std::vector<const StoredTensor*>& defaults,
+               std::vector<Value>& inputs, const runtime::Workspace& workspace);
 
   bool Has(size_t input) const { return places_[input] != runtime::kNone; }
   void Set(size_t input, const Value& value);

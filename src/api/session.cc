@@ -66,7 +66,8 @@ struct Session::State {
         declared(shared.model.graph.inputs),
         workspace(shared.pool, shared.options.limits, shared.options.seed),
         inputs(declared.size()),
-        carried(shared.options.state, declared, shared.defaults, inputs, workspace),
+        carried(shared.options.state, declared, shared.input_index, shared.defaults, inputs,
+                workspace),
         attached(shared.outputs.size()),
         results(shared.outputs.size()) {
     StringMap<std::pair<int, int>> first_uses;

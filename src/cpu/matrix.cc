@@ -6,13 +6,6 @@
 #include "simd/packing.h"
 
 namespace sard::cpu {
-namespace {
-
-const char* At(const void* source, int64_t index) {
-  return static_cast<const char*>(source) + index * sizeof(float);
-}
-
-}  // namespace
 
 void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row,
                       int64_t last_row) const {
@@ -21,7 +14,7 @@ void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row,
   for (int64_t top = first_row; top < last_row; top += kRows) {
     for (int64_t p = 0; p < panels(); ++p) {
       simd::CopyPadded(
-          At(source, top * stride + p * panel_width), stride,
+          FloatAt(source, top * stride + p * panel_width), stride,
           {Panel(p) + top * Stride(p), Stride(p), std::min(kRows, last_row - top), Columns(p)});
     }
   }
@@ -29,7 +22,7 @@ void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row,
 
 void Matrix::PackTransposed(const void* source, int64_t stride, int64_t panel, int64_t taps) const {
   const int64_t width = Stride(panel), count = Columns(panel);
-  source = At(source, panel * panel_width * stride);
+  source = FloatAt(source, panel * panel_width * stride);
   if (count < width) std::fill_n(Panel(panel), depth * width, 0.0F);
   if (taps == 1) return simd::Transpose(source, stride, {Panel(panel), width, depth, count});
   constexpr int64_t kRows = 144;
@@ -37,7 +30,7 @@ void Matrix::PackTransposed(const void* source, int64_t stride, int64_t panel, i
   const int64_t channels = depth / taps;
   for (int64_t top = 0, channel = 0, tap = 0; top < depth; top += kRows) {
     const int64_t height = std::min(kRows, depth - top);
-    simd::Transpose(At(source, top), stride, {rows, width, height, count});
+    simd::Transpose(FloatAt(source, top), stride, {rows, width, height, count});
     for (int64_t i = 0; i < height; ++i) {
       std::copy_n(rows + i * width, count, Panel(panel) + (tap * channels + channel) * width);
       if (++tap < taps) continue;

@@ -60,6 +60,11 @@ struct Matrix {
   simd::NarrowLayout narrow;
 };
 
+// Where a float lies in a source that need not be aligned.
+inline const char* FloatAt(const void* source, int64_t index) {
+  return static_cast<const char*>(source) + index * sizeof(float);
+}
+
 // The size of the pieces, if `total` is cut evenly into the fewest that are at most `limit`.
 inline int64_t EvenPiece(int64_t total, int64_t limit, int64_t multiple = 1) {
   return RoundUp(DivideUp(total, DivideUp(total, std::max(limit, multiple))), multiple);

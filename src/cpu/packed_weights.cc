@@ -42,10 +42,6 @@ class Slab {
 
 thread_local Slab weight_slab, loan_slab;
 
-const char* At(const void* source, int64_t index) {
-  return static_cast<const char*>(source) + index * sizeof(float);
-}
-
 // Whole threads' worth of pieces, each of a multiple of `unit` of the `count` lines.
 int64_t LinesInPiece(int64_t count, int64_t line_bytes, int64_t unit, const ThreadPool& pool) {
   constexpr int64_t kWorthATask = 128 << 10;
@@ -108,7 +104,7 @@ struct PackedWeights::Store {
     const auto done_with = [&](int64_t first, int64_t count) {
       constexpr int64_t kWorthACall = 16 << 10;
       if (releases && count >= kWorthACall)
-        source.Slice({At(source.data(), first), count * sizeof(float)}).ReleasePages();
+        source.Slice({FloatAt(source.data(), first), count * sizeof(float)}).ReleasePages();
     };
     // A small model should not have to start the threads.
     ThreadPool alone(1);
@@ -118,7 +114,7 @@ struct PackedWeights::Store {
       const int64_t rows = LinesInPiece(depth, part.columns * sizeof(float), 16, pool);
       return packers.For(DivideUp(depth, rows), [&](int64_t piece, int) {
         const int64_t first = piece * rows, last = std::min(first + rows, depth);
-        part.PackRows(At(source.data(), first_column), whole.columns, first, last);
+        part.PackRows(FloatAt(source.data(), first_column), whole.columns, first, last);
         done_with(first * whole.columns, (last - first) * whole.columns);
       });
     }
@@ -128,7 +124,7 @@ struct PackedWeights::Store {
       const int64_t item = task / pieces, start = (item * whole.columns + first_column) * depth;
       const int64_t first = task % pieces * columns, last = std::min(first + columns, part.columns);
       for (int64_t p = first / width; p * width < last; ++p)
-        part.Item(item).PackTransposed(At(source.data(), start), depth, p, taps);
+        part.Item(item).PackTransposed(FloatAt(source.data(), start), depth, p, taps);
       done_with(start + first * depth, (last - first) * depth);
     });
   }

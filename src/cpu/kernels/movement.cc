@@ -8,7 +8,6 @@
 #include "ops/indexing.h"
 #include "ops/padded_axis.h"
 #include "ops/rearrange.h"
-#include "simd/gemm.h"
 #include "simd/packing.h"
 #include "tensor/convert.h"
 

@@ -7,7 +7,6 @@
 #include "cpu/layout_ops.h"
 #include "ops/softmax.h"
 #include "simd/elementwise.h"
-#include "simd/gemm.h"
 #include "simd/packing.h"
 #include "simd/rows.h"
 
