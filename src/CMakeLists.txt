@@ -26,6 +26,9 @@ else()
   sard_add_objects(sard_objects ${sources})
 endif()
 
+# For base/working_memory.cc, which counts what containers take.
+target_link_options(sard_objects INTERFACE LINKER:--wrap=_Znwm,--wrap=_ZdlPvm)
+
 # Vector code is unusably slow without inlining, even for a test.
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON

@@ -2,18 +2,23 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <new>
 #include <utility>
 
 #include "base/format.h"
 #include "base/memory_account.h"
+#include "base/working_memory.h"
 #include "sard/limits.h"
 
 namespace sard {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
+
+// With its alignment and its owner's record, the smallest block takes about this much.
+int64_t CostOf(size_t bytes) { return std::max<int64_t>(static_cast<int64_t>(bytes), 256); }
 
 [[noreturn]] void FailToAllocate(size_t bytes) {
   Fail<LimitError>(
@@ -58,8 +63,8 @@ std::shared_ptr<std::byte> Allocate(size_t bytes) {
   if (bytes > static_cast<size_t>(AvailableMemory())) FailToAllocate(bytes);
   Deleter deleter;
   if (MemoryAccount* account = current_account) {
-    account->Check(static_cast<int64_t>(bytes));
-    deleter.charge = {*account, static_cast<int64_t>(bytes)};
+    account->Check(CostOf(bytes));
+    deleter.charge = {*account, CostOf(bytes)};
   }
   void* data = bytes >= kHugePage ? MapHuge(bytes, deleter)
                                   : operator new(bytes, std::align_val_t{kAlignment});
@@ -104,13 +109,14 @@ void MemoryAccount::Restart() {
 }
 
 void ChargeTo(MemoryAccount& account, const std::shared_ptr<std::byte>& memory, int64_t bytes) {
-  std::get_deleter<Deleter>(memory)->charge = {account, bytes};
+  std::get_deleter<Deleter>(memory)->charge = {account, CostOf(bytes)};
 }
 
 void CopyElement(const std::string& source, std::string& target) {
   if (current_account && source.size() > target.capacity()) {
     current_account->Tally(std::ssize(source));
   }
+  const WorkingMemory tallied_instead(nullptr);
   target = source;
 }
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "base/working_memory.h"
 
 namespace sard::ops {
 namespace {
@@ -183,6 +184,7 @@ RegexFullMatch RegexFullMatch::Parse(const OpNode& node) {
 }
 
 bool RegexFullMatch::Matches(const std::string& text) const {
+  const WorkingMemory uncounted(nullptr);  // RE2 has its own budget, and expects no exception.
   return RE2::FullMatch(text, *pattern);
 }
 

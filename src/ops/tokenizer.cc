@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "base/working_memory.h"
+
 namespace sard::ops {
 namespace {
 
@@ -15,8 +17,11 @@ void Cut(std::string_view text, const RE2& pattern, bool between,
   const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match;
   size_t last_end = 0;
-  for (size_t from = 0;
-       from < text.size() && pattern.Match(whole, from, text.size(), RE2::UNANCHORED, &match, 1);) {
+  const auto find = [&](size_t from) {
+    const WorkingMemory uncounted(nullptr);  // RE2 has its own budget, and expects no exception.
+    return pattern.Match(whole, from, text.size(), RE2::UNANCHORED, &match, 1);
+  };
+  for (size_t from = 0; from < text.size() && find(from);) {
     const size_t start = match.data() - text.data();
     from = start + std::max<size_t>(match.size(), 1);
     if (match.empty()) continue;

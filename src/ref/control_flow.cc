@@ -62,19 +62,14 @@ class Collected {
   explicit Collected(size_t count) : columns_(count) {}
 
   // Takes the last of the body's outputs.
-  void Add(Values& outputs, const KernelContext& ctx) {
+  void Add(Values& outputs) {
     auto output = outputs.end() - std::ssize(columns_);
-    for (Values& column : columns_) {
-      bytes_ += static_cast<int64_t>(output->tensor().byte_size() + sizeof(Value));
-      column.push_back(std::move(*output++));
-    }
-    ctx.CheckMemory(bytes_);
+    for (Values& column : columns_) column.emplace_back(std::move(output++->tensor()));
   }
   Values& operator[](size_t column) { return columns_[column]; }
 
  private:
   std::vector<Values> columns_;
-  int64_t bytes_ = 0;
 };
 
 ElementType KnownElementType(const ValueType& type) {
@@ -133,7 +128,7 @@ void Run(const ops::Loop& op, KernelContext& ctx) {
     Values outputs = RunBody(ctx, inputs, trip);
     condition = OnlyElement<bool>(outputs[0], "the body's condition");
     std::move(outputs.begin() + 1, outputs.begin() + 1 + op.num_carried, results.begin());
-    scans.Add(outputs, ctx);
+    scans.Add(outputs);
   }
   std::vector<ValueType> types;
   if (trip == 0 && op.num_carried < ctx.num_outputs()) {
@@ -193,7 +188,7 @@ Values ScanOnce(const ops::Scan& op, const Values& operands, int64_t steps, int6
     }
     Values outputs = RunBody(ctx, inputs, step);
     std::move(outputs.begin(), outputs.begin() + op.num_states, inputs.begin());
-    scans.Add(outputs, ctx);
+    scans.Add(outputs);
   }
   std::vector<ValueType> types;
   if (steps == 0 && !op.outputs.empty()) types = InferScanBody(op, TypesOf(operands), ctx);
@@ -239,7 +234,7 @@ Values ScanBatch(const ops::Scan& op, const Values& operands, int64_t length, Ke
     for (const Value& operand : operands) slices.emplace_back(SliceAt(operand.tensor(), 0, sample));
     const int64_t steps = ctx.HasInput(0) ? LengthOfSample(ctx.Input(0), sample, length) : length;
     Values outputs = ScanOnce(op, slices, steps, length, ctx);
-    samples.Add(outputs, ctx);
+    samples.Add(outputs);
   }
   Values results(ctx.num_outputs());
   for (size_t i = 0; i < results.size(); ++i) results[i] = Stack(samples[i], 0, ctx);
@@ -283,7 +278,7 @@ void Run(const ops::SequenceMap& op, KernelContext& ctx) {
       if (!ctx.InputValue(i).is_tensor()) inputs[i] = ctx.InputValue(i).items()[item];
     }
     Values outputs = RunBody(ctx, inputs, item);
-    results.Add(outputs, ctx);
+    results.Add(outputs);
   }
   for (int i = 0; i < ctx.num_outputs(); ++i) {
     ctx.SetOutput(i, Value::Sequence(std::move(results[i]), types[i].element_type()));

@@ -1,5 +1,8 @@
 #include "ref/reference.h"
 
+#include "base/memory_account.h"
+#include "base/working_memory.h"
+
 namespace sard::ref {
 namespace {
 
@@ -7,7 +10,10 @@ class ReferenceKernel final : public kernel::Kernel {
  public:
   ReferenceKernel(const ops::Operator& op, UntypedRun run) : op_(op), run_(run) {}
 
-  void Run(KernelContext& ctx) const override { run_(op_, ctx); }
+  void Run(KernelContext& ctx) const override {
+    const WorkingMemory copies(MemoryAccount::Current());
+    run_(op_, ctx);
+  }
   std::string_view name() const override { return "reference"; }
 
  private:
@@ -19,6 +25,7 @@ void Run(const ops::Custom& op, KernelContext& ctx) {
   if (!op.schema.kernel()) {
     Fail<UnsupportedError>("its schema has neither a kernel nor a body for this opset. Add one.");
   }
+  const WorkingMemory not_ours(nullptr);
   op.schema.kernel()(OpNode(op.node, op.schema), ctx);
 }
 SARD_REFERENCE_KERNEL(Custom);

@@ -37,7 +37,6 @@ SARD_REFERENCE_KERNEL(SequenceConstruct);
 void Run(const ops::SequenceInsert&, KernelContext& ctx) {
   const Value& sequence = ctx.InputValue(0);
   const int64_t length = std::ssize(sequence.items()), position = Position(ctx, 2, length);
-  ctx.CheckMemory(CheckedMul(length + 1, 2 * sizeof(Value)));  // A list grows by doubling.
   const Value item = ctx.InputValue(1).Owned();
   if (position == length) return ctx.SetOutput(0, sequence.Appended(item.tensor()));
   std::vector<Value> items = CopyOfItems(sequence);

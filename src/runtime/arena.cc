@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <map>
+#include <unordered_map>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
@@ -10,7 +12,25 @@ namespace sard::runtime {
 namespace {
 
 // What has grown once tends to grow again, as a key-value cache does on every run.
-int64_t WithHeadroom(int64_t size) { return size + size / 4; }
+int64_t WithHeadroom(int64_t size) { return size + std::min(size / 4, INT64_MAX - size); }
+
+struct DimHash {
+  size_t operator()(const Dim& dim) const { return dim.Hash(); }
+};
+
+// The size is kNone if the input does not have the declared rank.
+template <class Visit>
+void ForEachOpenAxis(const Plan& plan, std::span<const Value> values, const Visit& visit) {
+  for (const int input : plan.inputs) {
+    const Dims& dims = plan.slots[input].type.dims();
+    const bool fits =
+        values[input].is_tensor() && values[input].tensor().rank() == std::ssize(dims);
+    for (int axis = 0; axis < std::ssize(dims); ++axis) {
+      if (!dims[axis].is_number())
+        visit(dims[axis], fits ? values[input].tensor().shape()[axis] : kNone);
+    }
+  }
+}
 
 // Hands out ranges by best fit, and extends the end when none fits.
 class RangeAllocator {
@@ -68,31 +88,30 @@ class RangeAllocator {
 Arena::Arena(const Plan& plan, Workspace& workspace)
     : plan_(plan), workspace_(workspace), rooms_(plan.buffers.size()) {}
 
+// The sizes are those of one run. The largest of each axis over all runs could multiply to far more
+// than any run needs.
 void Arena::Forecast(std::span<const Value> values) {
-  const auto find = [&](const Dim& symbol) {
-    return std::find_if(largest_sizes_.begin(), largest_sizes_.end(),
-                        [&](const auto& known) { return known.first == symbol; });
-  };
-  bool grew = !forecast_made_;
-  for (const int input : plan_.inputs) {
-    const Dims& dims = plan_.slots[input].type.dims();
-    if (!values[input].is_tensor() || values[input].tensor().rank() != std::ssize(dims)) continue;
-    for (int axis = 0; axis < std::ssize(dims); ++axis) {
-      if (dims[axis].is_number()) continue;
-      const int64_t size = values[input].tensor().shape()[axis];
-      if (const auto known = find(dims[axis]); known == largest_sizes_.end()) {
-        largest_sizes_.emplace_back(dims[axis], size);
-      } else if (size > known->second) {
-        known->second = WithHeadroom(size);
-        grew = true;
-      }
-    }
-  }
-  forecast_made_ = true;
+  size_t axis = 0;
+  bool grew = !std::exchange(forecast_made_, true);
+  ForEachOpenAxis(plan_, values, [&](const Dim&, int64_t size) {
+    if (axis == covered_.size()) covered_.push_back(kNone);
+    grew |= size > covered_[axis++];
+  });
   if (!grew) return;
+  axis = 0;
+  std::unordered_map<Dim, int64_t, DimHash> sizes;
+  ForEachOpenAxis(plan_, values, [&](const Dim& symbol, int64_t size) {
+    int64_t& covered = covered_[axis++];
+    if (covered == kNone || size == kNone) {
+      covered = size;
+    } else if (size > covered || WithHeadroom(size) < covered) {
+      covered = WithHeadroom(size);
+    }
+    if (covered != kNone) sizes.emplace(symbol, covered);
+  });
   const std::function<std::optional<Dim>(const Dim&)> size_of = [&](const Dim& symbol) {
-    const auto known = find(symbol);
-    return known == largest_sizes_.end() ? std::nullopt : std::optional<Dim>(known->second);
+    const auto known = sizes.find(symbol);
+    return known == sizes.end() ? std::nullopt : std::optional<Dim>(known->second);
   };
   for (size_t i = 0; i < rooms_.size(); ++i) {
     if (plan_.buffers[i].output != kNone) continue;
@@ -108,16 +127,29 @@ void Arena::Want(Room& room, int64_t bytes) {
   room.wanted = std::max(room.wanted, bytes);
 }
 
+bool Arena::Suits(const Workspace::Block& block, int buffer, int64_t bytes) const {
+  if (!block.data() || block.size() < bytes) return false;
+  // Only the session's state can hold a cache, and that is just what the cache must start with.
+  if (plan_.buffers[buffer].cache_axis != kNone) return true;
+  // Whoever keeps an output keeps all of its block.
+  constexpr int64_t kSlack = 256;
+  const bool snug =
+      plan_.buffers[buffer].output == kNone || block.size() - bytes <= bytes / 2 + kSlack;
+  return snug && block.memory().use_count() == 1;
+}
+
 std::byte* Arena::AcquireOwn(int buffer, int64_t bytes) {
   Room& room = rooms_[buffer];
-  // Only the session's state can hold a cache, and that is just what the cache must start with.
-  const auto is_held = [&] {
-    return plan_.buffers[buffer].cache_axis == kNone && room.own.memory().use_count() > 1;
-  };
-  if (is_held()) room.own.Swap(room.spare);
-  if (is_held() || !room.own.data() || room.own.size() < bytes) {
+  if (Suits(room.own, buffer, bytes)) return room.own.data();
+  const bool is_held =
+      plan_.buffers[buffer].cache_axis == kNone && room.own.memory().use_count() > 1;
+  if (is_held || room.own.size() > bytes || Suits(room.spare, buffer, bytes))
+    room.own.Swap(room.spare);
+  if (!Suits(room.own, buffer, bytes)) {
     const bool regrown = std::max(room.capacity, room.own.size()) > 0 && room.own.size() < bytes;
     room.own = {};
+    // A spare saves only time, so it must not be why a run passes the limit.
+    if (std::max(bytes, room.spare.size()) > workspace_.bytes_left() / 16) room.spare = {};
     const bool roomy = regrown && bytes < workspace_.bytes_left() / 2;
     room.own = Workspace::Block(workspace_, roomy ? WithHeadroom(bytes) : bytes);
     if (plan_.buffers[buffer].output == kNone) Want(room, std::max<int64_t>(room.own.size(), 1));

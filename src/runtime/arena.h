@@ -38,11 +38,13 @@ class Arena {
     int64_t capacity = -1;
     int64_t wanted = 0;
     Workspace::Block own;
-    // An output that the caller still holds during the next run is free again by the one after.
+    // An output that the caller still holds during the next run is free again by the one after,
+    // and one that is too large for this run may suit the next.
     Workspace::Block spare;
   };
 
   std::byte* AcquireOwn(int buffer, int64_t bytes);
+  bool Suits(const Workspace::Block& block, int buffer, int64_t bytes) const;
   void Want(Room& room, int64_t bytes);
   void PlanOffsets();
 
@@ -50,7 +52,7 @@ class Arena {
   Workspace& workspace_;
   std::vector<Room> rooms_;
   Workspace::Block block_;
-  std::vector<std::pair<Dim, int64_t>> largest_sizes_;  // For each symbol of the inputs.
+  std::vector<int64_t> covered_;  // The last forecast's size for each open axis of the inputs.
   bool forecast_made_ = false;
   bool outgrown_ = false;
 };

@@ -4,6 +4,8 @@
 #include <atomic>
 
 #include "base/format.h"
+#include "base/memory_account.h"
+#include "base/working_memory.h"
 
 namespace sard {
 
@@ -18,6 +20,11 @@ struct Value::ItemStore {
     });
     items.resize(items.size() + spare);
     value.store_ = std::make_shared<ItemStore>();
+    if (MemoryAccount* account = MemoryAccount::Current()) {
+      const size_t bytes = items.capacity() * sizeof(Value);
+      WorkingMemory::Remove(bytes);  // The list outlives the kernel that made it.
+      value.store_->charge = {*account, static_cast<int64_t>(bytes)};
+    }
     value.store_->slots = std::move(items);
     value.store_->taken = value.num_items_;
   }
@@ -28,6 +35,7 @@ struct Value::ItemStore {
 
   std::vector<Value> slots;
   std::atomic<size_t> taken;
+  MemoryAccount::Charge charge;
 };
 
 std::string ToString(ValueKind kind) {
@@ -85,7 +93,10 @@ Value Value::Appended(Tensor item) const {
   Value longer = *this;
   if (num_items_ == 0) longer.element_type_ = item.type();
   while (!longer.store_ || !longer.store_->Take(longer.num_items_)) {
-    ItemStore::Give(longer, {items().begin(), items().end()}, num_items_ + 1);
+    std::vector<Value> copied;
+    copied.reserve(2 * num_items_ + 1);
+    copied.assign(items().begin(), items().end());
+    ItemStore::Give(longer, std::move(copied), num_items_ + 1);
   }
   longer.items_are_owned_ &= item.owner() != nullptr;
   longer.store_->slots[longer.num_items_++] = std::move(item);
@@ -97,6 +108,7 @@ Value Value::Clone() const {
   copy.tensor_ = tensor_.Clone();
   if (store_) {
     std::vector<Value> clones;
+    clones.reserve(num_items_);
     for (const Value& item : items()) clones.push_back(item.Clone());
     ItemStore::Give(copy, std::move(clones));
   }
@@ -108,6 +120,7 @@ Value Value::Owned() const {
   if (!tensor_.owner()) copy.tensor_ = tensor_.Clone();
   if (!items_are_owned_) {
     std::vector<Value> owned;
+    owned.reserve(num_items_);
     for (const Value& item : items()) owned.push_back(item.Owned());
     ItemStore::Give(copy, std::move(owned));
   }
