@@ -25,6 +25,7 @@ COMMANDS = [
     "optimize",
     "zoo_conversion",
     "scoring",
+    "growth",
     "soak",
 ]
 

@@ -104,7 +104,7 @@ Options LimitFlags() {
           {"--max-rank", "N", Format("Limit on a tensor's axes ({})", defaults.max_rank)},
           {"--max-nodes", "N", Format("Limit on nodes after inlining ({})", defaults.max_nodes)},
           {"--max-memory", "SIZE", "Limit on tensors' memory, such as 4GB (all there is)"},
-          {"--timeout", "SECONDS", "Stops compiling, running or rewriting after this time"},
+          {"--timeout", "SECONDS", "Stops the command after this time"},
           {"--copy", "", "Reads the model into memory instead of mapping it"}};
 }
 

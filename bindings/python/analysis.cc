@@ -93,6 +93,8 @@ void BindInference(nb::module_& module) {
       // In place, as copying the model would take a third as long again.
       .def("infer_shapes",
            [](PackedModel& packed, nb::handle options) {
+             const WithoutGil lets_signals_in;
+             const WithGil keeps_threads_out;
              return ToPython(InferShapes(packed.model, FromPython<InferOptions>(options)));
            })
       .def("infer_graph", Unlocked(+[](Graph graph, const std::vector<Opset>& opsets,

@@ -71,8 +71,12 @@ void BindCodecs(nb::module_& module) {
 }
 
 nb::object LoadNamedTensors(Text path, const std::optional<Limits>& limits) {
+  const std::vector<NamedTensor> tensors = [&] {
+    const WithoutGil unlocked;
+    return LoadTensors(path, limits.value_or(Limits()));
+  }();
   nb::dict arrays;
-  for (const NamedTensor& named : LoadTensors(path, limits.value_or(Limits()))) {
+  for (const NamedTensor& named : tensors) {
     arrays[ToPython(named.name)] = ToPython(named.tensor);
   }
   return arrays;
@@ -110,6 +114,7 @@ void BindIo(nb::module_& module) {
       .def("random_inputs",
            Converting(+[](const Model& model, const nb::object& given, RandomInputOptions options) {
              options.given = InputsFor(model, given);
+             const WithoutGil unlocked;
              return RandomInputs(model, options);
            }));
 }

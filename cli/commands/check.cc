@@ -12,6 +12,8 @@ CheckReport CheckFile(const Arguments& arguments) {
                              .limits = ReadLimits(arguments)};
   try {
     return Check(ReadModel(arguments), options);
+  } catch (const CancelledError&) {
+    throw;
   } catch (const Error& error) {
     return {{{Severity::kError, error.kind(), {}, error.what()}}};
   }

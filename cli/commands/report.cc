@@ -14,6 +14,8 @@ bool AddProfile(const Arguments& arguments, ReportOptions& options) {
     options.profile_conditions = trial.Conditions();
     options.roof_threads = trial.threads();
     return true;
+  } catch (const CancelledError&) {
+    throw;
   } catch (const Error& error) {
     PrintError(ToString(error.kind()), Format("the report has no profile: {}", error.what()));
     return false;

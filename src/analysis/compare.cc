@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "sard/cancel.h"
 
 namespace sard::analysis {
 namespace {
@@ -39,12 +40,14 @@ void CompareTensors(const StoredTensor& a, const StoredTensor& b, Difference::Ki
   }
   a.Validate();  // Data that cannot be read must not pass for equal.
   b.Validate();
+  CheckCancelled();
   if (SameTensor(a, b)) return;
   const Tensor x = RealElements(a), y = RealElements(b);
   const size_t width = ElementSize(x.type());
   int64_t count = 0, worst = 0;
   double largest = -1;
   for (int64_t i = 0; i < x.size(); ++i) {
+    if (i % 4096 == 0) CheckCancelled();
     const std::byte* bytes = x.bytes() + i * width;
     if (x.type() == kString ? a.strings[i] == b.strings[i]
                             : std::equal(bytes, bytes + width, y.bytes() + i * width)) {

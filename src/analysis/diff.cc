@@ -10,6 +10,7 @@
 #include "base/format.h"
 #include "base/string_map.h"
 #include "ir/graph_walk.h"
+#include "sard/cancel.h"
 
 namespace sard {
 namespace {
@@ -159,6 +160,7 @@ class GraphDiff {
 
   // The operator, and the computed values that it reads, by their names in the second graph.
   std::string Signature(const Node& node, const Side& side) const {
+    CheckCancelled();
     std::string signature = OperatorName(node);
     for (const std::string& input : node.inputs) {
       if (input.empty() || side.Weight(input)) continue;
@@ -231,6 +233,7 @@ class GraphDiff {
   }
 
   void CompareNodes(const Node& a, const Node& b) {
+    CheckCancelled();
     const std::string place = ir::DescribeNode(a);
     if (OperatorName(a) != OperatorName(b)) {
       return Report(Kind::kStructure, place, OperatorName(a), OperatorName(b));

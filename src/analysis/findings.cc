@@ -4,6 +4,8 @@
 #include <iterator>
 #include <utility>
 
+#include "sard/cancel.h"
+
 namespace sard {
 namespace analysis {
 namespace {
@@ -135,6 +137,7 @@ struct Slot {
 }  // namespace
 
 bool Findings::Within(FunctionRef<std::string()> describe, FunctionRef<void()> check) {
+  CheckCancelled();
   const int64_t before = num_errors_;
   path_.push_back(describe);
   check();
@@ -158,6 +161,7 @@ void Findings::AddOnce(Severity severity, ErrorKind kind, std::string message) {
 }
 
 CheckReport Findings::TakeReport() {
+  CheckCancelled();  // A check that was stopped has taken that for a fault.
   std::move(warnings_.begin(), warnings_.end(), std::back_inserter(errors_));
   return {std::move(errors_)};
 }

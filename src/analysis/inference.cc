@@ -8,6 +8,7 @@
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
 #include "ops/expansion.h"
+#include "sard/cancel.h"
 
 namespace sard::analysis {
 namespace {
@@ -37,6 +38,11 @@ const std::vector<Opset>& OpsetsOf(const Model& model) {
   return predates_opsets && model.opsets.empty() ? kImplied : model.opsets;
 }
 
+Environment InsideSubgraph(Environment environment) {
+  environment.subgraph_levels = 4;
+  return environment;
+}
+
 bool IsStandardDomain(std::string_view domain) {
   return domain.empty() || domain == "ai.onnx" || domain.starts_with("ai.onnx.ml") ||
          domain.starts_with("ai.onnx.preview") || domain == "ai.onnx.training";
@@ -54,8 +60,7 @@ Scope::Scope(const Environment& environment, const Scope* outer)
     : environment_(&environment),
       outer_(outer),
       opsets_(outer ? outer->opsets_ : &OpsetsOf(*environment.model)),
-      depth_(outer ? outer->depth_ + 1 : 0),
-      functions_(outer ? outer->functions_ : nullptr) {}
+      depth_(outer ? outer->depth_ + 1 : 0) {}
 
 Scope Scope::Nested() const {
   if (depth_ >= environment_->limits.max_depth) {
@@ -67,12 +72,27 @@ Scope Scope::Nested() const {
   return Scope(*environment_, this);
 }
 
-ir::FunctionTable& Scope::Functions() {
-  if (!functions_) {
-    functions_ =
+ir::FunctionTable& Scope::Functions() const {
+  if (!environment_->functions) {
+    environment_->functions =
         std::make_shared<ir::FunctionTable>(environment_->model->functions, environment_->limits);
   }
-  return *functions_;
+  return *environment_->functions;
+}
+
+// A domain that the function uses but does not import is as its caller or the model has it.
+std::vector<Opset> Scope::OpsetsOfBody(const Function& function,
+                                       const std::vector<Node>& nodes) const {
+  std::vector<Opset> opsets = function.opsets;
+  const auto import = [&](const std::string& domain) {
+    for (const auto* outer : {opsets_, &OpsetsOf(*environment_->model)}) {
+      if (FindOpset(opsets, domain)) return;
+      if (const auto version = FindOpset(*outer, domain)) opsets.push_back({domain, *version});
+    }
+  };
+  import("");
+  ir::ForEachNode(nodes, [&](const Node& node) { import(node.domain); });
+  return opsets;
 }
 
 const Fact* Scope::Find(std::string_view name) const {
@@ -214,10 +234,7 @@ std::vector<Fact> Scope::InferCall(NodeContext& ctx, const Function& function) {
   Functions().CheckExpansion(function);
   const Node& call = ctx.node();
   const std::vector<Node> nodes = ir::BoundBody(function, call);
-  std::vector<Opset> opsets = function.opsets;
-  for (const Opset& opset : *opsets_) {
-    if (!FindOpset(opsets, opset.domain)) opsets.push_back(opset);
-  }
+  const std::vector<Opset> opsets = OpsetsOfBody(function, nodes);
   Scope body = Nested();
   body.outer_ = nullptr;
   body.opsets_ = &opsets;
@@ -280,6 +297,7 @@ std::vector<Fact> Scope::InferSchemaBody(NodeContext& ctx, const Schema& schema)
 }
 
 std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
+  CheckCancelled();
   const Function* function =
       environment_->model->functions.empty() ? nullptr : Functions().Find(node);
   std::shared_ptr<const Schema> schema;
@@ -310,6 +328,7 @@ std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
   } catch (Error& error) {
     const bool unknown = !function && !schema, limit = error.kind() == ErrorKind::kLimit;
     DeclareUnknown(node, unknown && environment_->lenient);
+    CheckCancelled();
     if (!environment_->lenient || limit) {
       if (!limit || !work_) error.AddPlace(place());
       throw;
@@ -327,6 +346,7 @@ std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
 
 void Scope::VisitAll(const std::vector<Node>& nodes) {
   const auto ready = [&](const Node& node) {
+    if (environment_->is_sorted && graph_) return true;
     bool defined = true;
     ir::ForEachRead(node, [&](const std::string& name) { defined &= Find(name) != nullptr; });
     return defined;

@@ -1,6 +1,7 @@
 // Shape inference, one node at a time. The checker, the passes and the engine all use it.
 #pragma once
 
+#include <climits>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -46,7 +47,18 @@ struct Environment {
   bool counts_flops = false;
   // Nodes for which this holds are not looked at, and their outputs are unknown.
   std::function<bool(const Node&)> skips = {};
+  // Whether the nodes of all subgraphs are known to be in order.
+  bool is_sorted = false;
+  // How many levels below a visited node its subgraphs are inferred. Deeper ones give just the
+  // element types that they declare.
+  int subgraph_levels = INT_MAX;
+  // Made on first use. Reset it when the model's functions change.
+  mutable std::shared_ptr<ir::FunctionTable> functions = {};
 };
+
+// For a pass that enters each subgraph in turn, and so would infer a deep one again at every level
+// above it. The main graph's own inference still reaches all the way.
+Environment InsideSubgraph(Environment environment);
 
 // The model's opsets. Before IR version 3 there were none, which stands for opset 1.
 const std::vector<Opset>& OpsetsOf(const Model& model);
@@ -103,7 +115,8 @@ class Scope {
 
   // A scope for a subgraph or a body inside this one.
   Scope Nested() const;
-  ir::FunctionTable& Functions();
+  ir::FunctionTable& Functions() const;
+  std::vector<Opset> OpsetsOfBody(const Function& function, const std::vector<Node>& nodes) const;
   void DeclareInput(const ValueInfo& input, const ValueType* given);
   void DeclareUnknown(const Node& node, bool trusts_declared);
   void CheckRank(const std::string& name, const ValueType& type) const;
@@ -118,7 +131,6 @@ class Scope {
   const Graph* graph_ = nullptr;
   int depth_ = 0;
   Work* work_ = nullptr;  // Set while a node of an outer scope is being inferred.
-  std::shared_ptr<ir::FunctionTable> functions_;
   StringMap<Fact> facts_;
   std::optional<StringMap<const ValueType*>> declared_types_;
   std::unordered_map<const Graph*, std::shared_ptr<Scope>> inner_;

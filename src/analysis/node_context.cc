@@ -15,6 +15,7 @@ constexpr int64_t kMostRepeats = 64;
 
 Scope::NodeContext::NodeContext(Scope& scope, const Node& node, std::vector<Fault>& inner_faults)
     : ShapeContext(node), scope_(&scope), inner_faults_(&inner_faults) {
+  own_work_.depth = scope.depth_;
   inputs_.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) {
     inputs_.push_back(name.empty() ? nullptr : scope.Find(name));
@@ -94,7 +95,12 @@ std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attrib
 
 std::shared_ptr<Scope> Scope::NodeContext::Pass(const Attribute& holder, bool repeats,
                                                 FunctionRef<void(Scope&)> declare_sources) {
-  if (repeats && work().repeated_nodes > kMostRepeats * work().nodes) return nullptr;
+  if (scope_->depth_ - work().depth >= scope_->environment().subgraph_levels) {
+    work().is_cut = true;
+    return nullptr;
+  }
+  if (repeats && (work().is_cut || work().repeated_nodes > kMostRepeats * work().nodes))
+    return nullptr;
   const Graph& graph = holder.graphs[0];
   auto inner = std::make_shared<Scope>(scope_->Nested());
   const auto find_outputs = [&] {

@@ -11,9 +11,11 @@ namespace sard::analysis {
 
 // What has been spent on one node of an outermost scope, with all that is nested in it.
 struct Scope::Work {
+  int depth = 0;  // Of that scope.
   int64_t nodes = 0;
   int64_t repeated_nodes = 0;  // Visits after the first, which `nodes` leaves out.
   int open_repeats = 0;
+  bool is_cut = false;  // Whether a subgraph was too deep to infer. Repeats would then gain little.
 };
 
 class Scope::NodeContext final : public ShapeContext {
@@ -35,7 +37,7 @@ class Scope::NodeContext final : public ShapeContext {
   const ValueType& TypeOfInput(int index) const override { return inputs_[index]->type; }
   const Tensor* ConstantOfInput(int index) override;
   const Dims* SymbolsOfInput(int index) override;
-  // One pass over the attribute's graph. Null if it is a repeat that the budget does not allow.
+  // One pass over the attribute's graph. Null if it is too deep, or one repeat too many.
   std::shared_ptr<Scope> Pass(const Attribute& holder, bool repeats,
                               FunctionRef<void(Scope&)> declare_sources);
   void SizeScanOutputs(const Attribute& holder, std::vector<ValueType> inputs,

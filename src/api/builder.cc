@@ -114,6 +114,7 @@ void GraphBuilder::Define(Function function) {
       .ThrowIfFaulty();
   if (!FindOpset(model.opsets, function.domain)) Import(function.domain, 1);
   model.functions.push_back(std::move(function));
+  state_->root->environment.functions = nullptr;
 }
 
 std::string GraphBuilder::Input(const std::string& name, const ValueType& type) {

@@ -246,7 +246,7 @@ void Measure(const Model& original, const Model& result, std::vector<Feeds> runs
     }
   } catch (const Error& error) {
     // Custom operators, or inputs that must fit together, do not stand in the way of quantising.
-    if (options.data || !options.dims.empty()) throw;
+    if (options.data || !options.dims.empty() || error.kind() == ErrorKind::kCancelled) throw;
     report.unmeasured = error.what();
     return;
   }

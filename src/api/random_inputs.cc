@@ -8,6 +8,7 @@
 #include "base/split_mix.h"
 #include "base/string_map.h"
 #include "ir/graph_walk.h"
+#include "sard/cancel.h"
 #include "tensor/convert.h"
 
 namespace sard {
@@ -203,6 +204,7 @@ class InputMaker {
     constexpr int64_t kBatch = 1024;
     double values[kBatch];
     for (int64_t first = 0; first < tensor.size(); first += kBatch) {
+      CheckCancelled();
       const int64_t count = std::min(kBatch, tensor.size() - first);
       for (int64_t i = 0; i < count; ++i) values[i] = element(first + i);
       ConvertElements(kFloat64, values, tensor.type(),

@@ -5,6 +5,7 @@
 #include <protozero/varint.hpp>
 
 #include "base/format.h"
+#include "sard/cancel.h"
 
 namespace sard::io {
 namespace {
@@ -22,7 +23,10 @@ uint64_t TakeVarint(const char*& at, const char* end) {
 }  // namespace
 
 bool FieldReader::Next() {
-  if (next_ == end_) return false;
+  if (next_ == end_) {
+    CheckCancelled();  // Once for each message.
+    return false;
+  }
   start_ = next_;
   const uint64_t key = TakeVarint(next_, end_);
   if (key < 8 || key > UINT32_MAX) Fail<FormatError>("{} is not a field number.", key >> 3);
@@ -73,6 +77,7 @@ std::string_view FieldReader::View() const {
 void FieldReader::ForEachInt(FunctionRef<void(int64_t)> visit) const {
   if (type_ != WireType::length_delimited) return visit(Int());
   for (const char* at = payload_.data(); at != next_;) {
+    CheckCancelled();
     visit(static_cast<int64_t>(TakeVarint(at, next_)));
   }
 }

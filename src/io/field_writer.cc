@@ -2,12 +2,15 @@
 
 #include <protozero/varint.hpp>
 
+#include "sard/cancel.h"
+
 namespace sard::io {
 
 void StreamBytes(const Bytes& bytes, Sink sink) {
   constexpr size_t kPieceSize = 16 << 20;
   constexpr size_t kWorthASystemCall = 4096;
   for (size_t at = 0; at < bytes.size(); at += kPieceSize) {
+    CheckCancelled();
     const Bytes piece = bytes.Slice(bytes.view().substr(at, kPieceSize));
     sink(piece.view());
     if (piece.size() >= kWorthASystemCall) piece.ReleasePages();
@@ -76,6 +79,7 @@ void FieldWriter::Data(int number, const Bytes& value) {
 }
 
 void FieldWriter::Message(int number, Content content) {
+  CheckCancelled();
   Key(number, WireType::length_delimited);
   if (sink_) {
     Varint(lengths_[next_length_++]);

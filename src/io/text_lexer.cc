@@ -7,6 +7,7 @@
 #include <limits>
 
 #include "base/format.h"
+#include "sard/cancel.h"
 #include "sard/element_type.h"
 
 namespace sard::io {
@@ -106,6 +107,7 @@ void TextLexer::Expect(char symbol) {
 
 void TextLexer::ListUntil(char close, FunctionRef<void()> read_item) {
   while (!Accept(close)) {
+    CheckCancelled();
     read_item();
     if (!Accept(',') && Peek() != close) FailExpected(Format("',' or '{}'", close));
   }
@@ -128,6 +130,7 @@ std::string_view TextLexer::Word() {
 }
 
 std::string TextLexer::Name(std::string_view what) {
+  CheckCancelled();
   if (!NextIsName()) FailExpected(what);
   return Peek() == '"' ? String() : std::string(Word());
 }

@@ -9,6 +9,7 @@
 #include "io/onnx_fields.h"
 #include "io/text_lexer.h"
 #include "io/typed_fields.h"
+#include "sard/cancel.h"
 #include "sard/text.h"
 
 namespace sard {
@@ -276,6 +277,7 @@ class TextPrinter {
     const io::TypedField layout = io::TypedField::Of(tensor.type);
     const char* separator = "";
     const auto add = [&](const std::string& text) {
+      CheckCancelled();
       (out_ += std::exchange(separator, ", ")) += text;
     };
     const auto add_floats = [&](auto value) {
@@ -350,6 +352,7 @@ class TextPrinter {
   template <class T>
   void PrintEach(const std::vector<T>& items) {
     for (const T& item : items) {
+      CheckCancelled();
       if (&item != items.data()) out_ += ", ";
       Print(item);
     }
@@ -362,7 +365,10 @@ class TextPrinter {
     out_ += close;
   }
 
-  void NewLine() { (out_ += '\n').append(2 * depth_, ' '); }
+  void NewLine() {
+    CheckCancelled();
+    (out_ += '\n').append(2 * depth_, ' ');
+  }
 
   TextOptions options_;
   std::string out_;

@@ -7,7 +7,9 @@
 #include <climits>
 #include <vector>
 
+#include "base/active_scopes.h"
 #include "io/input_limits.h"
+#include "sard/cancel.h"
 
 namespace sard::io {
 namespace {
@@ -139,13 +141,15 @@ std::string Inflate(const Member& member) {
   stream.next_in = reinterpret_cast<const Bytef*>(member.packed.data());
   stream.next_out = reinterpret_cast<Bytef*>(content.data());
   int status = inflateInit2(&stream, -MAX_WBITS);
-  while (status == Z_OK) {
+  constexpr uint64_t kPiece = 16 << 20;
+  while (status == Z_OK && !ActiveScopes::Cause()) {
     stream.avail_in = std::min<uint64_t>(member.packed.size() - stream.total_in, UINT_MAX);
-    stream.avail_out = std::min<uint64_t>(content.size() - stream.total_out, UINT_MAX);
+    stream.avail_out = std::min<uint64_t>(content.size() - stream.total_out, kPiece);
     status = inflate(&stream, Z_NO_FLUSH);
   }
   const bool whole = status == Z_STREAM_END && stream.total_out == content.size();
   inflateEnd(&stream);
+  CheckCancelled();
   if (!whole) FailDamaged();
   return content;
 }

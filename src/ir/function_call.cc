@@ -41,20 +41,15 @@ std::string DescribeFunction(const Function& function) {
 
 FunctionTable::FunctionTable(const std::vector<Function>& functions, const Limits& limits)
     : max_depth_(limits.max_depth), max_nodes_(limits.max_nodes) {
-  for (const Function& function : functions) by_name_.emplace(function.name, &function);
+  for (const Function& function : functions) {
+    by_name_.insert(
+        {{function.name, function.overload, CanonicalDomain(function.domain)}, &function});
+  }
 }
 
 const Function* FunctionTable::Find(const Node& node) const {
-  const Function* first = nullptr;
-  for (auto [entry, end] = by_name_.equal_range(node.op_type); entry != end; ++entry) {
-    const Function* function = entry->second;
-    if (function->overload == node.overload &&
-        CanonicalDomain(function->domain) == CanonicalDomain(node.domain) &&
-        (!first || function < first)) {
-      first = function;
-    }
-  }
-  return first;
+  const auto found = by_name_.find({node.op_type, node.overload, CanonicalDomain(node.domain)});
+  return found == by_name_.end() ? nullptr : found->second;
 }
 
 int64_t FunctionTable::CheckExpansion(const std::vector<Node>& nodes) {

@@ -1,7 +1,9 @@
 // Calls of local functions: finding the callee, sizing the call, and binding its arguments.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -44,7 +46,8 @@ class FunctionTable {
 
   int max_depth_;
   int64_t max_nodes_;
-  std::unordered_multimap<std::string_view, const Function*> by_name_;
+  // By name, overload and domain.
+  std::map<std::array<std::string_view, 3>, const Function*> by_name_;
   std::unordered_map<const Function*, Size> sizes_;
   std::vector<const Function*> open_calls_;
 };

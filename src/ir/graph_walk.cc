@@ -7,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/string_map.h"
+#include "sard/cancel.h"
 
 namespace sard::ir {
 namespace {
@@ -53,6 +54,7 @@ void ForEachSubgraph(const Node& node, FunctionRef<void(const Graph&)> visit) {
 
 void ForEachNode(std::vector<Node>& nodes, FunctionRef<void(Node&)> visit) {
   for (Node& node : nodes) {
+    CheckCancelled();
     visit(node);
     ForEachSubgraph(node, [&](Graph& graph) { ForEachNode(graph.nodes, visit); });
   }
@@ -86,6 +88,7 @@ std::vector<std::string> Captures(const Node& node) {
 }
 
 void ForEachRead(const Node& node, FunctionRef<void(const std::string&)> visit) {
+  CheckCancelled();
   for (const std::string& input : node.inputs) {
     if (!input.empty()) visit(input);
   }

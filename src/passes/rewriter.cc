@@ -38,6 +38,7 @@ const StoredTensor* TensorOfConstantNode(const Node& node) {
 // What the rewriters of a model's graphs share.
 struct Shared {
   const analysis::Environment* environment;
+  const analysis::Environment nested = analysis::InsideSubgraph(*environment);
   const PatchListener* on_patch;
   UniqueNames value_names = {};
 };
@@ -128,7 +129,7 @@ GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
       shared_(shared),
       is_main_(outer == nullptr),
       opset_(FindOpset(shared.environment->model->opsets).value_or(0)),
-      scope_(*shared.environment, outer) {
+      scope_(outer ? shared.nested : *shared.environment, outer) {
   scope_.DeclareSources(graph, input_types);
   index_.Reserve(graph.nodes.size() + graph.initializers.size());
   IndexSources();
@@ -228,6 +229,7 @@ void GraphRewriter::Infer(IndexedNode& node) {
     node.op = scope_.Visit(node);
     node.faulty = false;
   } catch (const Error&) {
+    CheckCancelled();
     node.op = nullptr;
     node.faulty = true;
   }
@@ -344,7 +346,7 @@ std::optional<GraphRewriter::Plan> GraphRewriter::PlanFor(Patch& patch) const {
 bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
   std::optional<Plan> plan = PlanFor(patch);
   if (!plan) return false;
-  Scope trial(*shared_.environment, &scope_);
+  Scope trial(scope_.environment(), &scope_);
   std::vector<std::shared_ptr<const ops::Operator>> operators;
   for (const Node& node : patch.nodes()) {
     const StoredTensor* tensor = TensorOfConstantNode(node);
@@ -498,7 +500,8 @@ void Rewrite(Model& model, const analysis::Environment& environment,
              const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch) {
   analysis::Environment strict = environment;
   strict.lenient = false;
-  Shared shared{&strict, &on_patch};
+  strict.is_sorted = true;
+  Shared shared{.environment = &strict, .on_patch = &on_patch};
   shared.value_names.ReserveValues(model.graph);
   // After this, a name means one value wherever it is visible, so renaming cannot capture another.
   RenameShadowingValues(model.graph, shared.value_names);
@@ -506,6 +509,7 @@ void Rewrite(Model& model, const analysis::Environment& environment,
   GraphRewriter rewriter(model.graph, shared);
   for (const std::vector<Rule>& rules : stages) rewriter.RunStage(rules);
   rewriter.Finish();
+  CheckCancelled();  // A rule may have taken it for a reason to decline.
 }
 
 }  // namespace sard::passes

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "sard/cancel.h"
+
 namespace sard::passes {
 namespace {
 
@@ -57,6 +59,7 @@ StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
   try {
     probe.Visit(node);
   } catch (const Error&) {
+    CheckCancelled();
     return {};
   }
   // A lenient scope collects its faults. One of the node itself may have cut its inference short.

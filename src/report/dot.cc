@@ -1,6 +1,7 @@
 #include "base/format.h"
 #include "report/escape.h"
 #include "report/outline.h"
+#include "sard/cancel.h"
 #include "sard/report.h"
 
 namespace sard {
@@ -50,6 +51,7 @@ class DotWriter {
   }
 
   void WriteNode(int id, const std::string& indent) {
+    CheckCancelled();
     const Outline::Node& node = outline_->nodes[id];
     std::string label = DotLabel(node.source->op_type);
     if (!node.source->name.empty()) label += "\\n" + DotLabel(node.source->name);

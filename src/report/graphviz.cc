@@ -14,7 +14,9 @@
 #include <ctime>
 #include <map>
 
+#include "base/active_scopes.h"
 #include "base/format.h"
+#include "sard/cancel.h"
 
 namespace sard::report {
 namespace {
@@ -25,11 +27,11 @@ double Now() {
   return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
-// Returns false if the time ran out first.
+// Returns false if the time ran out first, or the work was cancelled.
 bool ReadAll(int descriptor, double seconds, std::string& output) {
-  for (const double end = Now() + seconds; Now() < end;) {
+  for (const double end = Now() + seconds; Now() < end && !ActiveScopes::Cause();) {
     pollfd waiting = {descriptor, POLLIN, 0};
-    if (poll(&waiting, 1, static_cast<int>(std::clamp(end - Now(), 0.001, 1.0) * 1000)) <= 0) {
+    if (poll(&waiting, 1, static_cast<int>(std::clamp(end - Now(), 0.001, 0.05) * 1000)) <= 0) {
       continue;
     }
     char buffer[1 << 14];
@@ -71,6 +73,7 @@ std::string RunDot(const std::string& input, double seconds, std::string& output
   }
   kill(child, SIGKILL);
   while (waitpid(child, nullptr, 0) < 0 && errno == EINTR) continue;
+  CheckCancelled();
   if (in_time) return "Graphviz failed to lay out the graph. Check that `dot -V` works.";
   return Format(
       "Graphviz did not lay out the graph in {} seconds. Raise --layout-seconds, or simplify the "

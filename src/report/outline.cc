@@ -29,7 +29,7 @@ void Attempt(FunctionRef<void()> infer) {
   try {
     infer();
   } catch (const Error& error) {
-    if (error.kind() == ErrorKind::kInput) throw;
+    if (error.kind() == ErrorKind::kInput || error.kind() == ErrorKind::kCancelled) throw;
   }
 }
 

@@ -7,6 +7,7 @@
 #include "report/escape.h"
 #include "report/graphviz.h"
 #include "report/profile.h"
+#include "sard/cancel.h"
 #include "sard/cost.h"
 #include "sard/text.h"
 
@@ -66,6 +67,7 @@ class PageWriter {
 
  private:
   void Add(std::string_view key, const std::string& json) {
+    CheckCancelled();
     members_.push_back(Format("\"{}\":{}", key, json));
   }
 
@@ -86,6 +88,7 @@ class PageWriter {
   void AddValues() {
     std::vector<std::string> items;
     for (const Outline::Value& value : outline_.values) {
+      CheckCancelled();
       std::string size;
       if (const StoredTensor* weight = value.weight) {
         double count = 1;
@@ -103,6 +106,7 @@ class PageWriter {
   void AddNodes() {
     std::vector<std::string> items;
     for (const Outline::Node& node : outline_.nodes) {
+      CheckCancelled();
       const Node& source = *node.source;
       Metadata attributes;
       for (const Attribute& attribute : source.attributes) {
@@ -208,9 +212,10 @@ std::string ToHtml(const Model& model, const ReportOptions& options) {
 }
 
 std::string SaveReport(const Model& model, const std::string& path, const ReportOptions& options) {
-  io::AtomicFile file(path);
   report::PageWriter writer(model, options);
-  file.Write(writer.Write());
+  const std::string page = writer.Write();
+  io::AtomicFile file(path);  // Only now, so that Ctrl-C during the layout leaves nothing behind.
+  file.Write(page);
   file.Commit();
   return writer.layout_fault();
 }

@@ -5,6 +5,8 @@
 #include <map>
 #include <unordered_map>
 
+#include "sard/cancel.h"
+
 namespace sard::report {
 namespace {
 
@@ -86,6 +88,7 @@ class Finder {
   std::multimap<int64_t, Stretch> Stretches() const {
     std::multimap<int64_t, Stretch> stretches;
     for (int period = 1; 2 * period <= size_; ++period) {
+      CheckCancelled();
       for (int at = 0; at + period < size_; at += period) {
         if (Hash(at, 1) != Hash(at + period, 1)) continue;
         const int ahead = Agreement(at, at + period, false);

@@ -8,6 +8,7 @@
 
 #include "base/format.h"
 #include "report/repeats.h"
+#include "sard/cancel.h"
 
 namespace sard::report {
 namespace {
@@ -26,6 +27,7 @@ class ViewBuilder {
   ViewBuilder(const Outline& outline, int graph) : outline_(&outline), view_{graph} {}
 
   void Add(Box box, std::span<const int> nodes) {
+    CheckCancelled();
     for (const int node : nodes) {
       box_of_[node] = num_boxes();
       nodes_.push_back(node);

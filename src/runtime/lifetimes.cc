@@ -37,10 +37,11 @@ int OverwritableBuffer(const Plan& plan, int index) {
     const Slot& input = plan.slots[step.inputs[i]];
     if (input.buffer == kNone || input.type != result) continue;
     const Buffer& buffer = plan.buffers[input.buffer];
+    if (!buffer.private_memory || buffer.last_step != index) continue;
     const auto uses = std::count_if(step.inputs.begin(), step.inputs.end(), [&](int slot) {
       return slot != kNone && plan.slots[slot].buffer == input.buffer;
     });
-    if (buffer.private_memory && buffer.last_step == index && uses == 1) return input.buffer;
+    if (uses == 1) return input.buffer;
   }
   return kNone;
 }

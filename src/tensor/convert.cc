@@ -6,6 +6,7 @@
 
 #include "base/format.h"
 #include "base/memory_account.h"
+#include "sard/cancel.h"
 #include "tensor/index.h"
 #include "tensor/small_float.h"
 
@@ -135,6 +136,7 @@ void ConvertElements(ElementType from, const void* source, ElementType to, void*
     Fail<UnsupportedError>("elements of type {} do not convert to {}.", from, to);
   }
   for (int64_t done = 0; done < count; done += kChunk) {
+    if (done > 0) CheckCancelled();
     const int64_t size = std::min(kChunk, count - done);
     const std::byte* in = static_cast<const std::byte*>(source) + done * ElementSize(from);
     std::byte* out = static_cast<std::byte*>(target) + done * ElementSize(to);

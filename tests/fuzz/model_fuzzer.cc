@@ -138,9 +138,11 @@ int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   std::optional<sard::Model> model = sard::fuzz::Load(data, size);
   if (!model) return -1;  // Keeps it out of the corpus.
   // A model may ask for endless work. The finding is work that cannot be stopped.
-  const sard::CancelScope scope(sard::CancelToken(1.0));
+  const sard::CancelToken deadline(0.1);
+  const sard::CancelScope scope(deadline);
   sard::fuzz::Accepts([&] { sard::fuzz::Trial(*std::move(model)).Go(); });
-  return 0;
+  // Most changes to a slow model are slow too, so a few in the corpus would take all the time.
+  return deadline.cancelled() ? -1 : 0;
 }
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t capacity);

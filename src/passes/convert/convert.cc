@@ -154,12 +154,13 @@ void CheckRequest(const Model& model, int64_t opset, const ConvertOptions& optio
 
 void ForEachContribNode(const Model& model, const Registry& registry,
                         FunctionRef<void(const Node&, const Schema*)> visit) {
+  const ir::FunctionTable functions(model.functions, {});
   const auto search = [&](const std::vector<Node>& nodes, const std::vector<Opset>& opsets) {
     ir::ForEachNode(nodes, [&](const Node& node) {
       const auto schema =
           ops::FindSchema(node, FindOpset(opsets, node.domain).value_or(1), registry);
       const bool is_contrib = (schema ? schema->domain() : node.domain) == ops::kContribDomain;
-      if (is_contrib && !model.FindFunction(node)) visit(node, schema.get());
+      if (is_contrib && !functions.Find(node)) visit(node, schema.get());
     });
   };
   search(model.graph.nodes, model.opsets);

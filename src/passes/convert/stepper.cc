@@ -5,6 +5,7 @@
 
 #include "ir/graph_walk.h"
 #include "passes/convert/step.h"
+#include "sard/cancel.h"
 
 namespace sard::passes {
 namespace {
@@ -136,6 +137,7 @@ class Stepper {
     std::vector<Node> old = std::exchange(nodes, {});
     nodes.reserve(old.size());
     for (Node& node : old) {
+      CheckCancelled();
       // What an earlier step learnt still holds.
       if (HasReferences(node)) {
         for (const std::string& output : node.outputs) facts.Declare(output, {});
@@ -148,7 +150,7 @@ class Stepper {
       try {
         Convert(std::move(node), facts, nodes, 0);
       } catch (const Error& error) {
-        if (error.kind() == ErrorKind::kLimit) throw;
+        if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kCancelled) throw;
         refusals_.push_back({from_, Format("{}: {}", ir::DescribeNode(label), error.what())});
         nodes.resize(size);
       }

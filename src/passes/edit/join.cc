@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "ir/function_call.h"
 #include "ir/graph_walk.h"
 #include "passes/edit/editing.h"
 #include "sard/edit.h"
@@ -36,10 +37,12 @@ std::string Serialized(const Function& function) {
 }
 
 void JoinFunctions(Model& first, Model& second) {
+  first.functions.reserve(first.functions.size() + second.functions.size());  // For the table.
+  const ir::FunctionTable known(first.functions, {});
   for (Function& function : second.functions) {
     Node call(function.name, {}, {}, {}, function.domain);
     call.overload = function.overload;
-    const Function* namesake = first.FindFunction(call);
+    const Function* namesake = known.Find(call);
     if (!namesake) {
       first.functions.push_back(std::move(function));
     } else if (Serialized(*namesake) != Serialized(function)) {

@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "ir/graph_walk.h"
 #include "passes/quantize/numerics.h"
+#include "sard/cancel.h"
 
 namespace sard::passes {
 namespace {
@@ -60,6 +61,7 @@ bool QuantizeJob::Excludes(const Node& node) const {
 }
 
 void QuantizeJob::Report(std::string_view stage, double done, double total) const {
+  CheckCancelled();
   if (options.progress) options.progress(stage, done, total);
 }
 
