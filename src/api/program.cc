@@ -19,7 +19,7 @@ int ThreadCount(const ProgramOptions& options) {
 
 Program::State::State(Model source, ProgramOptions given)
     : options(std::move(given)),
-      model(runtime::Prepare(std::move(source), options)),
+      model(runtime::Prepare(std::move(source), options, written)),
       pool(ThreadCount(options)) {
   if (options.precision == Precision::kBf16 && !cpu::HasBf16()) {
     Fail<UnsupportedError>(
@@ -27,7 +27,7 @@ Program::State::State(Model source, ProgramOptions given)
         "{}, without it. Use the precision fp32.",
         InstructionSet());
   }
-  usual = runtime::Compile(model, options, runtime::Trust::kAsDeclared, pool);
+  usual = runtime::Compile(model, written, options, runtime::Trust::kAsDeclared, pool);
 
   const Graph& graph = model.graph;
   defaults.resize(graph.inputs.size());
@@ -53,7 +53,8 @@ Program::State::State(Model source, ProgramOptions given)
 const runtime::Compiled& Program::State::General() {
   mutex.LockUnlessCancelled();
   const std::lock_guard lock(mutex, std::adopt_lock);
-  if (!general.plan) general = runtime::Compile(model, options, runtime::Trust::kNumbersOnly, pool);
+  if (!general.plan)
+    general = runtime::Compile(model, written, options, runtime::Trust::kNumbersOnly, pool);
   return general;
 }
 

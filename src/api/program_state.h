@@ -19,7 +19,8 @@ struct [[gnu::visibility("hidden")]] Program::State {
   }
 
   ProgramOptions options;
-  Model model;  // Prepared.
+  std::optional<Model> written;  // Before inlining, for errors.
+  Model model;                   // Prepared.
   ThreadPool pool;
   runtime::Compiled usual;
   std::vector<ValueInfo> inputs;  // Those with no default.

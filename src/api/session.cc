@@ -6,6 +6,7 @@
 #include "api/carried_state.h"
 #include "api/fits.h"
 #include "api/program_state.h"
+#include "base/working_memory.h"
 #include "runtime/frame.h"
 #include "tensor/convert.h"
 
@@ -70,6 +71,7 @@ struct Session::State {
                 workspace),
         attached(shared.outputs.size()),
         results(shared.outputs.size()) {
+    for (size_t i = 0; i < results.size(); ++i) output_index.emplace(shared.outputs[i].name, i);
     StringMap<std::pair<int, int>> first_uses;
     for (int i = 0; i < std::ssize(declared); ++i) {
       if (shared.defaults[i] || !declared[i].type.is_tensor()) continue;
@@ -110,7 +112,8 @@ struct Session::State {
   runtime::Frame& FeedFrame(bool general) {
     std::unique_ptr<runtime::Frame>& frame = frames[general];
     compiled = general ? &shared.General() : &shared.usual;
-    if (!frame) frame = std::make_unique<runtime::Frame>(*compiled->plan, workspace);
+    if (!frame)
+      frame = std::make_unique<runtime::Frame>(*compiled->plan, compiled->source, workspace);
     carried.LayOut(*compiled->plan);
     int next = 0;
     for (size_t i = 0; i < inputs.size(); ++i) {
@@ -137,12 +140,22 @@ struct Session::State {
     return defaults[input];
   }
 
+  Value CopyOfResult(int output, const Value& result) const try {
+    const MemoryAccount::Scope charged(&workspace.account());
+    const WorkingMemory lists(&workspace.account());
+    workspace.account().StartTally();
+    return Detached(result);
+  } catch (LimitError& error) {
+    error.AddPlace("output " + Quoted(shared.outputs[output].name));
+    throw;
+  }
+
   void TakeResults(const runtime::Frame& frame) {
     for (int i = 0; i < std::ssize(results); ++i) {
       const Value& result = frame.Result(i);
       const bool in_place =
           IsAttached(i) && result.is_tensor() && result.tensor().bytes() == attached[i].bytes();
-      results[i] = frame.IsFresh(i) || in_place ? result : Detached(result);
+      results[i] = frame.IsFresh(i) || in_place ? result : CopyOfResult(i, result);
     }
     for (size_t i = 0; i < results.size(); ++i) {
       if (!IsAttached(i)) continue;
@@ -196,10 +209,9 @@ struct Session::State {
   }
 
   size_t OutputIndex(std::string_view name) const {
-    for (size_t i = 0; i < shared.outputs.size(); ++i) {
-      if (shared.outputs[i].name == name) return i;
-    }
-    FailUnknownName("output", name, shared.outputs);
+    const auto found = output_index.find(name);
+    if (found == output_index.end()) FailUnknownName("output", name, shared.outputs);
+    return found->second;
   }
 
   Program program;
@@ -208,6 +220,7 @@ struct Session::State {
   runtime::Workspace workspace;
   std::unique_ptr<runtime::Frame> frames[2];    // For the usual plan and the general one.
   const runtime::Compiled* compiled = nullptr;  // That of the last run.
+  StringMap<size_t> output_index;
   std::vector<SameName> same_names;
   std::vector<Value> inputs;
   CarriedState carried;
@@ -248,11 +261,13 @@ void Session::ClearInputs() {
 }
 
 Value Session::CopyOfState(std::string_view input) const {
+  const auto found = state_->shared.input_index.find(input);
+  if (found != state_->shared.input_index.end() && state_->carried.Has(found->second)) {
+    return state_->carried.CopyOf(found->second);
+  }
   std::vector<ValueInfo> known;
   for (size_t i = 0; i < state_->declared.size(); ++i) {
-    if (!state_->carried.Has(i)) continue;
-    if (state_->declared[i].name == input) return state_->carried.CopyOf(i);
-    known.push_back(state_->declared[i]);
+    if (state_->carried.Has(i)) known.push_back(state_->declared[i]);
   }
   FailUnknownName("state", input, known);
 }
@@ -289,13 +304,14 @@ std::vector<StepProfile> Session::Profile() {
     const std::string& output =
         *std::find_if(step.node.outputs.begin(), step.node.outputs.end() - 1,
                       [](const std::string& name) { return !name.empty(); });
-    const auto origin = state_->compiled->origins.find(output);
+    const auto origin = state_->compiled->source.origins.find(output);
     profile.push_back({
         .name = step.node.name.empty() ? output : step.node.name,
         .op_type = step.node.op_type,
         .kernel = step.is_view ? "view" : std::string(step.kernel->name()),
         .tuned = step.tuned || step.is_view,
-        .nodes = origin == state_->compiled->origins.end() ? std::vector{output} : origin->second,
+        .nodes =
+            origin == state_->compiled->source.origins.end() ? std::vector{output} : origin->second,
         .output_type = timing.output_type,
         .start_seconds = timing.start_seconds,
         .seconds = timing.seconds,

@@ -54,7 +54,15 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
       covered.insert(covered.end(), earlier->second.begin(), earlier->second.end());
       origins.erase(earlier);
     }
-    if (!heir) return;
+    if (!heir) {
+      // The node that makes the new value takes over the old name, if that is a graph output's.
+      for (const auto& [old_name, new_name] : patch.replacements()) {
+        if (!patch.nodes().empty()) break;
+        const auto earlier = origins.find(new_name);
+        origins[old_name] = earlier == origins.end() ? std::vector{new_name} : earlier->second;
+      }
+      return;
+    }
     for (const Node& node : patch.nodes()) {
       if (node.op_type != "Constant") origins[node.outputs[0]].clear();
     }

@@ -11,6 +11,7 @@
 #include "passes/convert/stepper.h"
 #include "passes/facts.h"
 #include "passes/splice.h"
+#include "sard/cancel.h"
 
 namespace sard {
 namespace passes {
@@ -52,12 +53,14 @@ class Inliner {
         limits_(limits),
         functions_(model.functions, limits) {}
 
-  void Run() {
+  // `before` gets a copy of the model if that may change.
+  void Run(std::optional<Model>* before = nullptr) {
     std::vector<const std::vector<Node>*> roots;
     for (const Graph* graph : TopGraphs(model_)) roots.push_back(&graph->nodes);
     bool needs_types = false;
     for (const auto* nodes : roots) needs_types |= NeedsTypes(*nodes, model_.opsets);
     if (!needs_types && model_.functions.empty() && !choice_.node) return;
+    if (before) *before = model_;
     for (const Function& function : model_.functions) {
       needs_types = needs_types || NeedsTypes(function.nodes, function.opsets) ||
                     FindMisfit(function.nodes, function.opsets, model_.opsets);
@@ -158,6 +161,7 @@ class Inliner {
   }
 
   void Place(Node node, const Site& site, int depth, std::vector<Node>& placed) {
+    CheckCancelled();
     if (depth > limits_.max_depth) {
       Fail<LimitError>(
           "bodies and subgraphs are nested more than {} deep at {}. Remove the recursion, or raise "
@@ -372,8 +376,9 @@ void CheckNames(const Model& model, const InlineOptions& options) {
     if (!ops::FindBodyOpset(*schema, opset, options.registry)) continue;
     known.insert(known.end(), {schema->name(), QualifiedName(schema->domain(), schema->name())});
   }
+  const StringSet lookup(known.begin(), known.end());
   for (const std::string& name : options.only) {
-    if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+    if (lookup.contains(name)) continue;
     Fail<InputError>("{} is neither a function of the model nor an operator with a body.{}",
                      Quoted(name), DidYouMean(name, known));
   }
@@ -390,12 +395,14 @@ void ExpandNewerBodies(Model& model, const Registry& registry, const Limits& lim
   Inliner(model, choice, registry, limits).Run();
 }
 
-void InlineForEngine(Model& model, const Registry& registry, const Limits& limits) {
+std::optional<Model> InlineForEngine(Model& model, const Registry& registry, const Limits& limits) {
+  std::optional<Model> before;
   Inliner(model, {.schema = IfItHasNoKernel, .newer = Choice::Newer::kKeep}, registry, limits)
-      .Run();
+      .Run(&before);
   for (Node& node : model.graph.nodes) {
     ir::ForEachSubgraph(node, [](Graph& subgraph) { KeepInitializersConstant(subgraph); });
   }
+  return before;
 }
 
 }  // namespace passes

@@ -20,6 +20,8 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values) {
 void ChooseOutputs(Graph& graph, const std::vector<std::string>& names) {
   StringSet defined;
   ir::ForEachDefinition(graph, [&](const std::string& name) { defined.insert(name); });
+  StringMap<const ValueInfo*> declared;
+  for (const ValueInfo& output : graph.outputs) declared.emplace(output.name, &output);
   std::vector<ValueInfo> outputs;
   for (const std::string& name : names) {
     if (!defined.contains(name)) {
@@ -27,10 +29,7 @@ void ChooseOutputs(Graph& graph, const std::vector<std::string>& names) {
                        DidYouMean(name, {defined.begin(), defined.end()}),
                        Join(NamesOf(graph.outputs)));
     }
-    const auto declared =
-        std::find_if(graph.outputs.begin(), graph.outputs.end(),
-                     [&](const ValueInfo& output) { return output.name == name; });
-    outputs.push_back(declared == graph.outputs.end() ? ValueInfo(name) : *declared);
+    outputs.push_back(declared.contains(name) ? *declared[name] : ValueInfo(name));
   }
   graph.outputs = std::move(outputs);
 }
@@ -94,7 +93,8 @@ analysis::Environment EnvironmentFor(const Model& model, const ProgramOptions& o
   return {.model = &model,
           .registry = options.registry,
           .limits = options.limits,
-          .parses_dim_names = false};
+          .parses_dim_names = false,
+          .is_sorted = true};
 }
 
 void ApplyTrust(Graph& graph, Trust trust) {
@@ -119,7 +119,7 @@ void ApplyTrust(Graph& graph, Trust trust) {
 
 }  // namespace
 
-Model Prepare(Model model, const ProgramOptions& options) {
+Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& written) {
   Graph& graph = model.graph;
   // Before IR version 3, there were no imports and just one opset.
   if (model.opsets.empty() && model.ir_version < 3) model.opsets.push_back({"", 1});
@@ -135,7 +135,7 @@ Model Prepare(Model model, const ProgramOptions& options) {
   if (!options.outputs.empty()) ChooseOutputs(graph, options.outputs);
   AddStateOutputs(graph, options.state, !options.outputs.empty());
   ir::SortNodes(graph.nodes);
-  passes::InlineForEngine(model, options.registry, options.limits);
+  written = passes::InlineForEngine(model, options.registry, options.limits);
   int64_t budget = options.limits.max_memory;
   MakeDense(graph, budget);
   ir::ForEachNode(std::as_const(graph.nodes), [](const Node& node) {
@@ -147,17 +147,25 @@ Model Prepare(Model model, const ProgramOptions& options) {
   return model;
 }
 
-Compiled Compile(Model model, const ProgramOptions& options, Trust trust, ThreadPool& pool) {
+Compiled Compile(const Model& prepared, const std::optional<Model>& written,
+                 const ProgramOptions& options, Trust trust, ThreadPool& pool) {
+  Model model = prepared;
   ApplyTrust(model.graph, trust);
   analysis::Environment environment = EnvironmentFor(model, options);
   const bool tuned = options.backend == Backend::kCpu;
-  Compiled compiled;
+  Compiled compiled = {
+      .source = {EnvironmentFor(written ? *written : prepared, options), &prepared}};
   ir::RemoveUnused(model.graph);
   passes::ExpandNewerBodies(model, options.registry, options.limits);
   if (tuned)
-    compiled.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16,
-                                  PrivateState(model.graph, options.state));
-  compiled.plan = BuildPlan(std::move(model.graph), environment, tuned, pool);
+    compiled.source.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16,
+                                         PrivateState(model.graph, options.state));
+  try {
+    compiled.plan = BuildPlan(std::move(model.graph), environment, compiled.source, tuned, pool);
+  } catch (const Error& error) {
+    compiled.source.ThrowOwnFault(error.kind(), std::vector<Position>(1));
+    throw;
+  }
   return compiled;
 }
 
@@ -169,6 +177,8 @@ StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options) {
   for (const Node& node : model.graph.nodes) {
     try {
       scope.Visit(node);
+    } catch (const CancelledError&) {
+      throw;
     } catch (const Error&) {
       continue;  // The program compiled, so no chosen output needs this node.
     }

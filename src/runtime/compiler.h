@@ -2,10 +2,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "cpu/lower.h"
 #include "runtime/plan.h"
+#include "runtime/source.h"
 #include "sard/session.h"
 
 namespace sard::runtime {
@@ -20,15 +21,18 @@ enum class Trust {
 
 struct Compiled {
   std::unique_ptr<const Plan> plan;
-  cpu::Origins origins;
+  Source source;
 };
 
 // Applies the options that change what the model takes and gives: the chosen outputs and the fixed
-// sizes. It also inlines functions and sorts the nodes.
-Model Prepare(Model model, const ProgramOptions& options);
+// sizes. It also inlines functions and sorts the nodes. If it inlines, `written` gets the model
+// from just before.
+Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& written);
 
-// `model` is prepared. With kAsDeclared, the plan's inputs are those with no default.
-Compiled Compile(Model model, const ProgramOptions& options, Trust trust, ThreadPool& pool);
+// Both models are from Prepare, and must outlive the result. With kAsDeclared, the plan's inputs
+// are those with no default.
+Compiled Compile(const Model& prepared, const std::optional<Model>& written,
+                 const ProgramOptions& options, Trust trust, ThreadPool& pool);
 
 // The types of all values in the prepared model's main graph.
 StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options);

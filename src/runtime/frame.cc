@@ -5,6 +5,7 @@
 #include <new>
 #include <utility>
 
+#include "base/working_memory.h"
 #include "kernel/run_shapes.h"
 #include "runtime/plan_types.h"
 #include "sard/cancel.h"
@@ -40,9 +41,11 @@ double Now() {
 
 }  // namespace
 
-Frame::Frame(const Plan& plan, Workspace& workspace)
+Frame::Frame(const Plan& plan, const Source& source, Workspace& workspace, const Frame* outer)
     : plan_(plan),
+      source_(source),
       workspace_(workspace),
+      outer_(outer),
       arena_(plan, workspace),
       values_(plan.slots.size()),
       slots_(plan.slots.size()),
@@ -91,11 +94,10 @@ void Frame::Run(std::vector<StepTiming>* timings) {
     try {
       RunStep();
     } catch (Error& error) {
-      error.AddPlace(ops::DescribeNode(step_->node, step_->op->schema()));
+      Blame(error);
       throw;
     } catch (const std::bad_alloc&) {
-      Fail<LimitError>("{}: the system has no more memory. Use smaller inputs.",
-                       ops::DescribeNode(step_->node, step_->op->schema()));
+      Fail<LimitError>("{}: the system has no more memory. Use smaller inputs.", PlaceOfStep());
     }
     if (timings) timings->push_back(Describe(start - origin, Now() - origin));
     for (const int slot : step_->ended_slots) Drop(slot);
@@ -277,8 +279,10 @@ std::vector<Value> Frame::RunSubgraph(std::string_view attribute, std::span<cons
     Fail<ModelError>("its subgraph {} has {} input(s). Give it {}.", Quoted(attribute),
                      plan.inputs.size(), inputs.size());
   }
+  const WorkingMemory counted_by_the_frame(nullptr);
   std::unique_ptr<Frame>& frame = state_->subframes[&subplan - step_->subplans.data()];
-  if (!frame) frame = std::make_unique<Frame>(plan, workspace_);
+  if (!frame) frame = std::make_unique<Frame>(plan, source_, workspace_, this);
+  subplan_ = &subplan;
   const RunScope scope{*frame};
   for (size_t i = 0; i < inputs.size(); ++i) frame->Feed(plan.inputs[i], inputs[i]);
   for (size_t i = 0; i < plan.captures.size(); ++i) {

@@ -7,6 +7,7 @@
 #include "kernel/subgraph_types.h"
 #include "runtime/arena.h"
 #include "runtime/plan.h"
+#include "runtime/source.h"
 #include "runtime/workspace.h"
 
 namespace sard::runtime {
@@ -24,7 +25,8 @@ struct StepTiming {
 // again only when the shape of an input, or an element that the rule read, has changed.
 class Frame final : public KernelContext, public kernel::SubgraphTypes {
  public:
-  Frame(const Plan& plan, Workspace& workspace);
+  // `outer` is the frame of the graph around a subgraph.
+  Frame(const Plan& plan, const Source& source, Workspace& workspace, const Frame* outer = nullptr);
   ~Frame() override;
 
   // The value must stay alive and unchanged during the run.
@@ -66,6 +68,12 @@ class Frame final : public KernelContext, public kernel::SubgraphTypes {
   void SetShape(int slot, const Shape& shape);
   void GiveMemory(int slot);
   void RunStep();
+  // From the main graph to this one. The facts are gathered only if `with_facts`.
+  std::vector<Position> Positions(bool with_facts) const;
+  StringMap<analysis::Fact> FactsSoFar() const;
+  std::string PlaceOfStep() const;
+  // Adds the place to the step's error, or throws one that is in the user's terms.
+  void Blame(Error& error) const;
   StepTiming Describe(double start, double end) const;
 
   Tensor& AllocateOutput(int index, const Shape& shape) override;
@@ -82,7 +90,9 @@ class Frame final : public KernelContext, public kernel::SubgraphTypes {
   ThreadPool& pool() override { return workspace_.pool(); }
 
   const Plan& plan_;
+  const Source& source_;
   Workspace& workspace_;
+  const Frame* outer_;
   Arena arena_;
   std::vector<Value> values_;
   std::vector<SlotState> slots_;
@@ -94,6 +104,7 @@ class Frame final : public KernelContext, public kernel::SubgraphTypes {
   // The step that is running.
   const Step* step_ = nullptr;
   StepState* state_ = nullptr;
+  const Subplan* subplan_ = nullptr;  // The one that it has entered last.
 };
 
 // Ends the frame's run when it goes out of scope, by an exception too.

@@ -2,6 +2,7 @@
 
 #include "kernel/packed_forms.h"
 #include "runtime/lifetimes.h"
+#include "runtime/source.h"
 #include "sard/cancel.h"
 
 namespace sard::runtime {
@@ -9,9 +10,10 @@ namespace {
 
 class PlanBuilder {
  public:
-  PlanBuilder(const analysis::Environment& environment, const PlanBuilder* outer, bool tuned,
-              ThreadPool& pool, kernel::PackedForms& forms)
+  PlanBuilder(const analysis::Environment& environment, const Source& source,
+              const PlanBuilder* outer, bool tuned, ThreadPool& pool, kernel::PackedForms& forms)
       : scope_(environment, outer ? &outer->scope_ : nullptr),
+        source_(source),
         nested_(outer != nullptr),
         tuned_(tuned),
         pool_(pool),
@@ -107,7 +109,7 @@ class PlanBuilder {
       }
       ChooseKernel(node, step);
     } catch (Error& error) {
-      error.AddPlace(ops::DescribeNode(node, step.op->schema()));
+      error.AddPlace(source_.Describe(node));
       throw;
     }
     step.node = std::move(node);
@@ -116,7 +118,8 @@ class PlanBuilder {
 
   Subplan BuildSubplan(Attribute& attribute) {
     Subplan subplan = {.attribute = attribute.name};
-    subplan.plan = PlanBuilder(scope_.environment(), this, tuned_, pool_, forms_)
+    const analysis::Environment inside = analysis::InsideSubgraph(scope_.environment());
+    subplan.plan = PlanBuilder(inside, source_, this, tuned_, pool_, forms_)
                        .Build(std::move(attribute.graphs[0]));
     for (const int capture : subplan.plan->captures) {
       subplan.captures.push_back(SlotOf(subplan.plan->slots[capture].name));
@@ -148,6 +151,7 @@ class PlanBuilder {
 
   std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
   analysis::Scope scope_;
+  const Source& source_;
   StringMap<int> slots_;
   bool nested_;
   bool tuned_;
@@ -165,9 +169,9 @@ const Subplan& Step::SubplanOf(std::string_view attribute) const {
 }
 
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
-                                      bool tuned, ThreadPool& pool) {
+                                      const Source& source, bool tuned, ThreadPool& pool) {
   kernel::PackedForms forms;
-  return PlanBuilder(environment, nullptr, tuned, pool, forms).Build(std::move(graph));
+  return PlanBuilder(environment, source, nullptr, tuned, pool, forms).Build(std::move(graph));
 }
 
 }  // namespace sard::runtime

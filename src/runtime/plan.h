@@ -36,6 +36,7 @@ struct Buffer {
 };
 
 struct Plan;
+struct Source;
 
 struct Subplan {
   std::string attribute;
@@ -71,6 +72,6 @@ struct Plan {
 // The graph is sorted, and calls no functions. With `tuned`, a tuned kernel is chosen where there
 // is one.
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
-                                      bool tuned, ThreadPool& pool);
+                                      const Source& source, bool tuned, ThreadPool& pool);
 
 }  // namespace sard::runtime

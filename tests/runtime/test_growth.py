@@ -1,0 +1,52 @@
+"""Work grows in step with the model. bench/growth.py times what cannot be counted."""
+
+import numpy as np
+import pytest
+
+import sard
+
+HEADER = '<ir_version: 10, opset_import: ["": 21, "my": 1]>\n'
+CONTROL = {
+    "If": """y{i} = If(c) <then_branch = t () => (float[] y{next}) {{ {inner} }},
+        else_branch = e () => (float[] z{i}) {{ z{i} = Abs(x{next}) }}>""",
+    "Loop": """y{i} = Loop(trips, , x{next}) <body = b (int64 i{i}, bool go{i}, float[] u{i})
+        => (bool go{i}, float[] y{next}) {{ {inner} }}>""",
+}
+
+
+def inferences(control: str, depth: int, backend: str) -> int:
+    """How often compiling infers a node that is on each level of a nest."""
+    count = 0
+
+    def rule(context: sard.ShapeContext) -> None:
+        nonlocal count
+        count += 1
+        context.set_output(0, context.input(0))
+
+    registry = sard.registry.copy()
+    registry.register(
+        sard.define_operator(
+            "Step",
+            "my",
+            inputs=[sard.Port("x", "T")],
+            outputs=[sard.Port("y", "T")],
+            constraints=[sard.TypeConstraint("T", sard.FLOAT_TYPES)],
+            infer=rule,
+            kernel=lambda _, x: x + 1,
+        )
+    )
+    nodes = f"y{depth} = Neg(x{depth})"
+    for i in reversed(range(depth)):
+        nodes = f"x{i + 1} = my.Step(x{i}) " + CONTROL[control].format(i=i, next=i + 1, inner=nodes)
+    text = HEADER + f"g (float[2] x0, bool c, int64 trips) => (y0) {{ {nodes} }}"
+    session = sard.Session(text.encode(), backend=backend, registry=registry)
+    compiling = count
+    result = session.run(None, {"x0": np.zeros(2, "f"), "c": True, "trips": 1})[0]
+    assert result.tolist() == [-depth] * 2
+    return compiling
+
+
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("control", CONTROL)
+def test_compiling_is_linear_in_the_depth_of_subgraphs(control: str, backend: str) -> None:
+    assert inferences(control, 24, backend) < 2.5 * inferences(control, 12, backend)
