@@ -87,6 +87,46 @@ def test_a_rewrite_fires_but_not_on_a_near_miss(body, remains, miss):
     assert len(optimized(build(body.replace(*miss)))) > len(remains.split())
 
 
+TIMES = [[1700000128, 1700000000], [1700001792, 1700003584]]
+DIFFERENCE = [[1], [-1]]
+
+
+@pytest.mark.parametrize(
+    ("body", "x", "constants", "dtype"),
+    [
+        ("d = Sub(x, a) e = Div(d, b) y = Clip(e, lo, hi)", TIMES, {"a": 1.7e9, "b": 3600, "lo": 0, "hi": 1}, np.float32),
+        ("d = Add(x, a) e = Div(d, b) y = Clip(e, lo, hi)", [[-12.5, 12.5]], {"a": 12.5, "b": 25, "lo": 0, "hi": 1}, np.float32),
+        ("d = Add(x, a) e = Sub(d, a) s = Sigmoid(e) y = Mul(x, s)", [[0.3, 1.4]], {"a": 2**23}, np.float32),
+        ("p = Gemm(x, w) y = Div(p, k)", TIMES, {"w": DIFFERENCE, "k": 60}, np.float32),
+        ("p = Gemm(x, w, b) y = Add(p, k)", TIMES, {"w": [[1], [0]], "b": [-1.7e9], "k": 0.5}, np.float32),
+        ("p = Gemm(x, w) y = Div(p, k)", [[20000, 30000]], {"w": [[1e-3], [1.1e-3]], "k": 40000}, np.float16),
+        ("p = Gemm(x, w) y = Mul(p, k)", [[1e30, 2e30]], {"w": [[1.3e-30], [1.1e-30]], "k": 1e-20}, np.float32),
+        ("n = Neg(x) a = Add(n, zero) y = Reciprocal(a)", [[0, 1]], {"zero": 0}, np.float32),
+        ("n = Neg(x) a = Sub(n, zero) y = Reciprocal(a)", [[0, 1]], {"zero": -0.0}, np.float32),
+        ("e = Exp(x) a = Constant<value_ints=[1]>() s = ReduceSum(e, a) y = Div(e, s)", [[100, 0]], {}, np.float32),
+    ],
+)  # fmt: skip
+def test_no_rewrite_loses_digits_or_moves_an_infinity(body, x, constants, dtype):
+    name = "float16" if dtype is np.float16 else "float"
+    proto = onnx.parser.parse_model(
+        f'<ir_version: 10, opset_import: ["": 24]> g ({name}[n,2] x) => (y) {{ {body} }}'
+    )
+    arrays = {key: np.array(value, dtype) for key, value in constants.items()}
+    proto.graph.initializer.extend(numpy_helper.from_array(a, n) for n, a in arrays.items())
+    model, feeds = sard.load(proto.SerializeToString()), {"x": np.array(x, dtype)}
+    want = sard.Session(model, backend="reference").run(None, feeds)[0]
+    tolerance = 4 * np.finfo(dtype).eps
+    np.testing.assert_allclose(sard.Session(model).run(None, feeds)[0], want, tolerance)
+    model.optimize()
+    got = sard.Session(model, backend="reference").run(None, feeds)[0]
+    np.testing.assert_allclose(got, want, tolerance)
+
+
+def test_adding_zero_goes_where_the_sign_of_zero_cannot_matter():
+    assert optimized(build("a = Add(x, zero) y = Softmax(a)")) == ["Softmax"]
+    assert optimized(build("a = MatMul(x, m) y = Add(a, zero)")) == ["MatMul"]
+
+
 def test_only_operators_of_the_models_opset_are_fused():
     assert optimized(build("a = Sigmoid(x) y = Mul(a, x)", opset=23)) == ["Sigmoid", "Mul"]
 

@@ -128,8 +128,13 @@ std::optional<Activation> MatchHardSigmoid(const GraphView& graph, const Node& r
   const std::optional<Line> ramp =
       scaled ? RampOf(graph, SoleProducer(graph, scaled->base), scaled->slope, type)
              : RampOf(graph, &root, 1, type);
-  // A plain clamp is as well said by Clip.
-  if (!ramp || ramp->offset == 0) return std::nullopt;
+  // HardSigmoid scales before it shifts. That is only rounding while the ramp lies across 0, and it
+  // must still be exactly 0 and 1 at its ends. A plain clamp is as well said by Clip.
+  if (!ramp || ramp->offset <= 0 || ramp->offset > 1 ||
+      static_cast<float>(ramp->offset) != ramp->offset ||
+      std::abs(static_cast<float>(ramp->slope)) < std::abs(ramp->slope)) {
+    return std::nullopt;
+  }
   return Activation{"HardSigmoid", 6, ramp->base, {{"alpha", ramp->slope}, {"beta", ramp->offset}}};
 }
 

@@ -108,7 +108,8 @@ std::optional<Line> LineOf(const GraphView& graph, const Node* node) {
   std::optional<Line> line = StepOf(graph, node);
   for (int depth = 0; line && depth < kMaxDepth; ++depth) {
     const std::optional<Line> step = StepOf(graph, SoleProducer(graph, line->base));
-    if (!step) break;
+    // Two offsets may cancel, and leave only their rounding of the base.
+    if (!step || (step->offset != 0 && line->offset != 0)) break;
     line = Line{step->base, line->slope * step->slope, line->slope * step->offset + line->offset};
   }
   return line;

@@ -6,6 +6,7 @@
 #include "ops/matmul.h"
 #include "ops/movement.h"
 #include "ops/normalization.h"
+#include "passes/hand_made.h"
 #include "passes/rules.h"
 #include "tensor/convert.h"
 
@@ -62,6 +63,8 @@ std::optional<Reals> PerChannel(const GraphView& graph, const std::string& value
 struct ChannelAffine {
   Reals scale = {};
   Reals shift = {};
+  // A normalisation switches a channel off with a scale near 0, whose weights may then underflow.
+  bool may_underflow = false;
 };
 
 std::optional<ChannelAffine> AffineOfNorm(const GraphView& graph,
@@ -75,7 +78,7 @@ std::optional<ChannelAffine> AffineOfNorm(const GraphView& graph,
     if (!list) return std::nullopt;
     lists[input] = std::move(*list);
   }
-  ChannelAffine affine{lists[Op::kScale], lists[Op::kBias]};
+  ChannelAffine affine{lists[Op::kScale], lists[Op::kBias], true};
   for (int64_t c = 0; c < channels; ++c) {
     affine.scale[c] /= std::sqrt(lists[Op::kVariance][c] + norm->epsilon);
     affine.shift[c] -= lists[Op::kMean][c] * affine.scale[c];
@@ -102,37 +105,72 @@ std::optional<ChannelAffine> AffineOf(const GraphView& graph, const Node& node, 
   return std::nullopt;
 }
 
-// Whether the type holds each of the numbers without overflow.
-bool AllFit(const Reals& values, ElementType type) {
-  const double largest = type == kFloat16 ? 65504 : type == kFloat64 ? 1e308 : 3e38;
-  return std::all_of(values.begin(), values.end(),
-                     [&](double value) { return std::abs(value) <= largest; });
+// Tells whether a type keeps numbers to its full precision.
+class Range {
+ public:
+  Range(ElementType type, bool may_underflow)
+      : least_(type == kFloat16 ? 0x1p-14
+               : may_underflow  ? 0
+                                : 0x1p-126),
+        largest_(type == kFloat16   ? 65504
+                 : type == kFloat64 ? 1e308
+                                    : 3e38) {}
+
+  // A number that was already subnormal may grow.
+  bool Holds(double number, double before) const {
+    const double size = std::abs(number);
+    return size <= largest_ && (size >= least_ || size == 0 || size >= std::abs(before));
+  }
+
+ private:
+  double least_, largest_;
+};
+
+bool IsExactIn(ElementType type, double number) {
+  return Tensor::Of({}, Reals{number}, type).At<double>(0) == number;
 }
 
-// It goes row by row, as weights may be far too large to hold as doubles.
-std::optional<Tensor> ScaleWeights(const Layer& layer, const Reals& scale) {
+// Calls `visit(channel, weight)`, and then `finish(row index, row)`. It goes row by row, as weights
+// may be far too large to hold as doubles.
+template <class Visit, class Finish>
+void ForEachWeight(const Layer& layer, const Visit& visit, const Finish& finish) {
   const StoredTensor& weights = *layer.weights;
   weights.Validate();
-  Tensor scaled(weights.type, weights.dims);
-  const int64_t rows = weights.dims[0];
-  const int64_t columns = weights.dims[1];
-  Reals row(scaled.size() / rows);
-  const int64_t length = std::ssize(row);
-  const int64_t taps = length / columns;
+  const int64_t rows = weights.dims[0], columns = weights.dims[1];
+  Reals row(Shape(weights.dims).NumElements() / rows);
+  const int64_t length = std::ssize(row), taps = length / columns;
   const size_t row_bytes = length * ElementSize(weights.type);
   for (int64_t i = 0; i < rows; ++i) {
     ConvertElements(weights.type, weights.data.data() + i * row_bytes, kFloat64, row.data(),
                     length);
     const int64_t group_start = i * layer.groups / rows * columns;
     for (int64_t j = 0; j < columns; ++j) {
-      const double factor = scale[layer.channels_first ? i : group_start + j];
-      for (int64_t k = 0; k < taps; ++k) row[j * taps + k] *= factor;
+      const int64_t channel = layer.channels_first ? i : group_start + j;
+      for (int64_t k = 0; k < taps; ++k) visit(channel, row[j * taps + k]);
     }
-    if (!AllFit(row, weights.type)) return std::nullopt;
-    ConvertElements(kFloat64, row.data(), weights.type, scaled.bytes() + i * row_bytes, length);
+    finish(i, row);
   }
   DoneReading(weights);
-  return scaled;
+}
+
+// Nothing if a weight would leave the type's range. Adds the old weights to `surveys`.
+std::optional<Tensor> ScaleWeights(const Layer& layer, const Reals& scale, const Range& range,
+                                   std::vector<WeightSurvey>& surveys) {
+  const ElementType type = layer.weights->type;
+  Tensor scaled(type, layer.weights->dims);
+  bool fits = true;
+  ForEachWeight(
+      layer,
+      [&](int64_t channel, double& weight) {
+        surveys[channel].Add(weight);
+        fits &= range.Holds(weight * scale[channel], weight);
+        weight *= scale[channel];
+      },
+      [&](int64_t i, const Reals& row) {
+        ConvertElements(kFloat64, row.data(), type,
+                        scaled.bytes() + i * row.size() * ElementSize(type), std::ssize(row));
+      });
+  return fits ? std::optional(scaled) : std::nullopt;
 }
 
 std::optional<Patch> FoldAffine(const GraphView& graph, const Node& root, const Layer& layer,
@@ -143,22 +181,37 @@ std::optional<Patch> FoldAffine(const GraphView& graph, const Node& root, const 
   std::optional<Reals> bias =
       has_bias ? PerChannel(graph, fused.inputs[2], 2, layer.channels) : Reals(layer.channels);
   if (!bias) return std::nullopt;
+  const Range range(type, affine.may_underflow);
   for (int64_t c = 0; c < layer.channels; ++c) {
+    const double before = (*bias)[c];
     if (has_bias) (*bias)[c] *= layer.bias_factor;
     if (!affine.scale.empty()) (*bias)[c] *= affine.scale[c];
     if (!affine.shift.empty()) (*bias)[c] += affine.shift[c];
+    if (!range.Holds((*bias)[c], affine.shift.empty() ? before : 0)) return std::nullopt;
   }
-  if (!AllFit(*bias, type)) return std::nullopt;
 
   Patch patch("fold " + root.op_type + " into " + fused.op_type);
+  std::vector<WeightSurvey> surveys(layer.channels);
   if (!affine.scale.empty()) {
     const bool keeps_original = !graph.OnlyReader(fused.inputs[1]);
     if (keeps_original && std::ssize(layer.weights->data.view()) > options.max_growth) {
       return std::nullopt;
     }
-    const std::optional<Tensor> weights = ScaleWeights(layer, affine.scale);
+    const std::optional<Tensor> weights = ScaleWeights(layer, affine.scale, range, surveys);
     if (!weights) return std::nullopt;
     fused.inputs[1] = patch.Constant(*weights);
+  } else if (has_bias) {
+    ForEachWeight(
+        layer, [&](int64_t channel, double weight) { surveys[channel].Add(weight); },
+        [](int64_t, const Reals&) {});
+  }
+  // Sums that are exact as written must stay so.
+  for (int64_t c = 0; c < layer.channels; ++c) {
+    if (!surveys[c].LooksHandMade()) continue;
+    int exponent = 0;
+    const bool scales_exactly =
+        affine.scale.empty() || std::abs(std::frexp(affine.scale[c], &exponent)) == 0.5;
+    if (!scales_exactly || !IsExactIn(type, (*bias)[c])) return std::nullopt;
   }
   if (has_bias || !affine.shift.empty()) {
     fused.inputs.resize(3);

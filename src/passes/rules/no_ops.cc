@@ -1,5 +1,7 @@
 // Nodes whose output is one of their inputs.
 #include <algorithm>
+#include <array>
+#include <cmath>
 
 #include "ops/cast.h"
 #include "ops/generators.h"
@@ -84,11 +86,30 @@ std::optional<double> FillOf(const GraphView& graph, const std::string& value) {
   return filled ? filled->value.At<double>(0) : UniformValue(graph, value);
 }
 
+// Adding +0, or subtracting -0, turns -0 into +0, and a later division tells those apart.
+bool ChangesSignOfZero(const GraphView& graph, const Matched<ops::Binary>& binary, int side,
+                       double zero) {
+  if (!IsFloat(graph.Type(binary.output()).element_type()) ||
+      binary->fn != (std::signbit(zero) ? Fn::kSub : Fn::kAdd)) {
+    return false;
+  }
+  // These sum from +0, or ignore the sign of a zero.
+  const auto is_blind = [&](const Node* node) {
+    return std::ranges::any_of(
+        std::array{"Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "Sigmoid", "Exp", "Shape"},
+        [&](const char* name) { return IsOperator(graph, node, name); });
+  };
+  return !is_blind(graph.Producer(binary.input(1 - side))) &&
+         (graph.IsOutput(binary.output()) ||
+          !std::ranges::all_of(graph.Readers(binary.output()), is_blind));
+}
+
 std::optional<Patch> RemoveNeutralOperation(const GraphView& graph, const Node& root) {
   const auto binary = graph.Match<ops::Binary>(&root);
   for (int side = 0; binary && side < 2; ++side) {
     const std::optional<double> neutral = NeutralOperand(binary->fn, side);
-    if (!neutral || FillOf(graph, binary.input(side)) != neutral) continue;
+    const std::optional<double> fill = neutral ? FillOf(graph, binary.input(side)) : std::nullopt;
+    if (!fill || fill != neutral || ChangesSignOfZero(graph, binary, side, *fill)) continue;
     const std::string& other = binary.input(1 - side);
     const ValueType& type = graph.Type(binary.input(side));
     if ((type.has_rank() && type.rank() == 0) ||

@@ -258,10 +258,10 @@ std::optional<Patch> FuseSoftmax(const GraphView& graph, const Node& root,
   const auto domain = DomainFor(sum->last == graph.Type(powers).rank() ? 1 : 13, graph, options);
   if (!domain) return std::nullopt;
   const std::optional<Reduction> peak = ShiftOf(graph, exp.input(0), ReduceFn::kMax);
-  const bool shifted = peak && peak->first == sum->first && peak->last == sum->last;
+  // Without the shift, the formula overflows where Softmax does not.
+  if (!peak || peak->first != sum->first || peak->last != sum->last) return std::nullopt;
   Patch patch("fuse Softmax");
-  Node softmax("Softmax", {shifted ? peak->input : exp.input(0)}, {}, {{"axis", sum->first}},
-               *domain);
+  Node softmax("Softmax", {peak->input}, {}, {{"axis", sum->first}}, *domain);
   patch.Replace(root.outputs[0], patch.AddNode(std::move(softmax))[0]);
   return patch;
 }
