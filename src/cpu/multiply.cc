@@ -7,9 +7,7 @@
 namespace sard::cpu {
 namespace {
 
-// The longest run of the depth that is summed in registers. It is the same on every machine, so
-// that results are.
-constexpr int64_t kDepthBlock = 1024;
+using simd::kDepthBlock;
 
 // The part of the epilogue that belongs to these steps of the depth. Earlier ones are summed in C.
 simd::Epilogue EpilogueOfSteps(const MatrixProduct& product, int64_t row, int64_t first,

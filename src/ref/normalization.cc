@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cfloat>
 #include <cmath>
 
 #include "ref/chunks.h"
@@ -35,12 +36,14 @@ class Groups {
     ForEach([&](int64_t i, int64_t group) { sums[group] += x[i]; });
     return Averaged(std::move(sums));
   }
-  // The mean squares of the distances from `centers`.
-  Doubles Variances(const Doubles& x, const Doubles& centers) const {
+  // The mean squares of the distances from `centers`. For an input of any type but double, the
+  // operators sum them in float, where they may overflow.
+  Doubles Variances(const Doubles& x, const Doubles& centers, ElementType type) const {
     Doubles sums(count_);
     ForEach([&](int64_t i, int64_t group) {
       sums[group] += (x[i] - centers[group]) * (x[i] - centers[group]);
     });
+    for (double& sum : sums) sum = type != kFloat64 && sum > FLT_MAX ? INFINITY : sum;
     return Averaged(std::move(sums));
   }
   void Standardize(Doubles& x, const Doubles& means, const Doubles& factors) const {
@@ -89,8 +92,8 @@ void Run(const ops::BatchNormalization& op, KernelContext& ctx) {
   const Groups groups(parameters, whole);
   Doubles x = ctx.Input(kX).ToVector<double>();
   const Doubles means = op.training ? groups.Means(x) : ctx.Input(kMean).ToVector<double>();
-  const Doubles variances =
-      op.training ? groups.Variances(x, means) : ctx.Input(kVariance).ToVector<double>();
+  const Doubles variances = op.training ? groups.Variances(x, means, ctx.Input(0).type())
+                                        : ctx.Input(kVariance).ToVector<double>();
   const auto give_statistic = [&](const Doubles& current, int input, int output) {
     Doubles running = ctx.Input(input).ToVector<double>();
     for (size_t i = 0; i < running.size(); ++i) {
@@ -111,7 +114,8 @@ void NormalizeGroups(KernelContext& ctx, int64_t num_groups, double epsilon) {
   const Groups groups(split[0] * split[1], split[2]);
   Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles means = groups.Means(x);
-  groups.Standardize(x, means, InverseDeviations(groups.Variances(x, means), epsilon));
+  groups.Standardize(x, means,
+                     InverseDeviations(groups.Variances(x, means, ctx.Input(0).type()), epsilon));
   const int64_t scales = ctx.Input(1).size();
   ScaleAndShift(ctx, std::move(x), SplitSamples(ctx.Input(0), scales), Shape{scales, 1});
 }
@@ -132,7 +136,7 @@ void NormalizeRows(KernelContext& ctx, int64_t axis, double epsilon, bool center
   const Groups rows(split.outer, split.length);
   Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles means = centers ? rows.Means(x) : Doubles(split.outer);
-  const Doubles factors = InverseDeviations(rows.Variances(x, means), epsilon);
+  const Doubles factors = InverseDeviations(rows.Variances(x, means, ctx.Input(0).type()), epsilon);
   rows.Standardize(x, means, factors);
   ScaleAndShift(ctx, std::move(x), shape);
   AssignIfWanted(ctx, 1, means);
@@ -157,7 +161,7 @@ void Run(const ops::MeanVarianceNormalization& op, KernelContext& ctx) {
   const Groups groups(reduced, shape);
   Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles means = groups.Means(x);
-  Doubles factors = groups.Variances(x, means);
+  Doubles factors = groups.Variances(x, means, ctx.Input(0).type());
   for (double& value : factors) value = 1 / (std::sqrt(value) + kEpsilon);
   groups.Standardize(x, means, factors);
   ctx.Output(0).Assign(x);

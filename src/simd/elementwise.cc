@@ -59,23 +59,38 @@ HWY_NOINLINE Vec FixLanes(hn::Mask<Tag> mask, Vec usual, Vec x, float (*function
 // The polynomials from here on are Taylor series, cut where the next term is below a rounding.
 template <bool kCosine>
 HWY_INLINE Vec Sine(Vec x) {
-  constexpr float kShift = kCosine ? 0.5F : 0, kToInteger = 0x1.8p23F;
-  const Vec rounded = hn::MulAdd(x, Splat(0.318309886F), Splat(kShift)) + Splat(kToInteger);
-  const Vec n = rounded - Splat(kToInteger) - Splat(kShift);
-  // Pi is split into parts of 9 bits, whose products with n are exact even without an FMA.
-  Vec r = x;
-  SARD_UNROLL for (const float part : {0x1.92p+1F, 0x1.fbp-11F, 0x1.51p-21F, 1.21542010e-10F}) {
+  // |x| is r plus n quarter turns. Pi / 2 is split into parts of 9 bits, whose products with n are
+  // exact even without an FMA.
+  constexpr float kToInteger = 0x1.8p23F;
+  const Vec size = hn::Abs(x);
+  const Vec rounded = hn::MulAdd(size, Splat(0.636619772F), Splat(kToInteger));
+  const Vec n = rounded - Splat(kToInteger);
+  Vec r = size;
+  SARD_UNROLL for (const float part : {0x1.92p+0F, 0x1.fbp-12F, 0x1.51p-22F, 6.0771005e-11F}) {
     r = hn::NegMulAdd(n, Splat(part), r);
   }
   const Vec square = r * r;
-  const Vec sine = hn::MulAdd(r * square,
-                              Polynomial(square, 1 / 6227020800.0F, -1 / 39916800.0F, 1 / 362880.0F,
-                                         -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F),
-                              r);
-  const auto odd = hn::ShiftLeft<31>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded));
-  const Vec y = hn::Xor(sine, hn::BitCast(Tag(), odd));
-  const auto in_range = hn::Abs(x) < Splat(HWY_NATIVE_FMA ? 0x1p19F : 0x1p15F);
+  const Vec sine = hn::MulAdd(
+      r * square, Polynomial(square, 1 / 362880.0F, -1 / 5040.0F, 1 / 120.0F, -1 / 6.0F), r);
+  const Vec cosine = Polynomial(square, 1 / 40320.0F, -1 / 720.0F, 1 / 24.0F, -0.5F, 1.0F);
+  const hn::RebindToUnsigned<Tag> words;
+  const auto quadrant = hn::BitCast(words, rounded) + hn::Set(words, kCosine);
+  const auto is_odd = hn::RebindMask(Tag(), hn::TestBit(quadrant, hn::Set(words, 1)));
+  const Vec signs = hn::Xor(hn::BitCast(Tag(), hn::ShiftLeft<30>(quadrant)), kCosine ? size : x);
+  const Vec y = hn::Xor(hn::IfThenElse(is_odd, cosine, sine), hn::And(signs, Splat(-0.0F)));
+  const auto in_range = size < Splat(HWY_NATIVE_FMA ? 0x1p18F : 0x1p15F);
   return hn::AllTrue(Tag(), in_range) ? y : FixLanes(in_range, y, x, kCosine ? cosf : sinf);
+}
+
+HWY_INLINE Vec SquareRoot(Vec x) {
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+  float lanes[kLanes];
+  Store(x, lanes);
+  for (float& lane : lanes) lane = std::sqrt(lane);
+  return Load(lanes);
+#else
+  return hn::Sqrt(x);
+#endif
 }
 
 // log(1 + u), for u from -1/2 to 1, as 2 atanh(u / (2 + u)).
@@ -116,7 +131,10 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
   switch (activation.kind) {
     case Activation::kIdentity: return Map(x, y, [](Vec v) HWY_ATTR { return v; });
     case Activation::kClamp:
-      return Map(x, y, [&](Vec v) HWY_ATTR { return Clamp(v, alpha, beta); });
+      return Map(x, y, [&](Vec v) HWY_ATTR {
+        v = hn::IfThenElse(v <= alpha, alpha, v);  // So that Relu(-0) is +0.
+        return hn::IfThenElse(v >= beta, beta, v);
+      });
     case Activation::kAbs: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Abs(v); });
     case Activation::kAtan: return Map(x, y, [](Vec v) HWY_ATTR { return Atan(v); });
     case Activation::kCos: return Map(x, y, [](Vec v) HWY_ATTR { return Sine<true>(v); });
@@ -135,6 +153,10 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
       // (1 + tanh(u)) / 2 is sigmoid(2u).
       return Map(x, y, [](Vec v) HWY_ATTR {
         return TimesSigmoid(v, v * Polynomial(v * v, 1.59576912F * 0.044715F, 1.59576912F));
+      });
+    case Activation::kHalfPower:
+      return Map(x, y, [&](Vec v) HWY_ATTR {
+        return SquareRoot(hn::IfThenElse(v == Splat(-INFINITY), hn::Abs(v), v + zero));
       });
     case Activation::kHardSigmoid:
       return Map(x, y,
@@ -161,17 +183,7 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
       });
     case Activation::kSoftsign:
       return Map(x, y, [&](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
-    case Activation::kSqrt:
-#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
-      return Map(x, y, [](Vec v) HWY_ATTR {
-        float lanes[kLanes];
-        Store(v, lanes);
-        for (float& lane : lanes) lane = std::sqrt(lane);
-        return Load(lanes);
-      });
-#else
-      return Map(x, y, [](Vec v) HWY_ATTR { return hn::Sqrt(v); });
-#endif
+    case Activation::kSqrt: return Map(x, y, [](Vec v) HWY_ATTR { return SquareRoot(v); });
     case Activation::kSwish:
       return Map(x, y, [&](Vec v) HWY_ATTR { return TimesSigmoid(v, v * alpha); });
     case Activation::kTanh: return Map(x, y, [](Vec v) HWY_ATTR { return Tanh(v); });
@@ -190,18 +202,18 @@ HWY_INLINE void Zip(const Operand& a, const Operand& b, Block y, const Function&
   }
 }
 
+// These keep a NaN on either side. Of two zeros they give the second.
+HWY_INLINE Vec Larger(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a > b, hn::IsNaN(a)), a, b); }
+HWY_INLINE Vec Smaller(Vec a, Vec b) { return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(a)), a, b); }
+
 void Combine(Arithmetic arithmetic, Operand a, Operand b, const Block& y) {
   switch (arithmetic) {
     case Arithmetic::kAdd: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return u + v; });
     case Arithmetic::kSub: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return u - v; });
     case Arithmetic::kMul: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return u * v; });
     case Arithmetic::kDiv: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return u / v; });
-    case Arithmetic::kMax:
-      return Zip(a, b, y,
-                 [](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(v == v, AtLeast(u, v), v); });
-    case Arithmetic::kMin:
-      return Zip(a, b, y,
-                 [](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(v == v, AtMost(u, v), v); });
+    case Arithmetic::kMax: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return Larger(u, v); });
+    case Arithmetic::kMin: return Zip(a, b, y, [](Vec u, Vec v) HWY_ATTR { return Smaller(u, v); });
     case Arithmetic::kPRelu:
       return Zip(a, b, y,
                  [](Vec u, Vec v) HWY_ATTR { return hn::IfThenElse(u < Splat(0), u * v, u); });

@@ -22,6 +22,7 @@ struct Activation {
     kFloor,
     kGelu,
     kGeluTanh,
+    kHalfPower,  // Unlike kSqrt, it is positive at -0 and at minus infinity.
     kHardSigmoid,
     kHardSwish,
     kLeakyRelu,

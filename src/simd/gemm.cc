@@ -97,16 +97,16 @@ HWY_INLINE void MultiplyTile(Tiles& tile, int64_t row) {
   }
   tile.prefetch = prefetch;
 
-  if (const float* addend = tile.addend) {
-    addend += row * tile.addend_stride;
-    SARD_UNROLL for (int i = 0; i < kRows; ++i, addend += tile.addend_stride) {
-      SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load(addend + j * kLanes);
-    }
-  }
   if (tile.bias) {
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
       const Vec bias = Load(tile.bias + j * kLanes);
       SARD_UNROLL for (int i = 0; i < kRows; ++i) sums[i][j] += bias;
+    }
+  }
+  if (const float* addend = tile.addend) {
+    addend += row * tile.addend_stride;
+    SARD_UNROLL for (int i = 0; i < kRows; ++i, addend += tile.addend_stride) {
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) sums[i][j] += Load(addend + j * kLanes);
     }
   }
   if (tile.clamps) {
@@ -220,21 +220,30 @@ template <int kPanels>
 HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b, int64_t panel_stride,
                               const Epilogue& epilogue, float* c, int64_t first_column) {
   constexpr int kAhead = 256;  // The hardware's own prefetch stops at each page.
-  Vec sums[kPanels * kPanelVectors];
-  SARD_UNROLL for (Vec& sum : sums) sum = Splat(0);
-  for (int64_t k = 0; k < depth; ++k, b += kPanel) {
-    const Vec factor = Splat(a[k]);
-    SARD_UNROLL for (int j = 0; j < kPanels * kPanelVectors; ++j) {
-      const float* at = b + j / kPanelVectors * panel_stride + j % kPanelVectors * kLanes;
-      if (j % kPanelVectors * kLanes % 16 == 0) __builtin_prefetch(at + kAhead);
-      sums[j] = hn::MulAdd(factor, Load(at), sums[j]);
+  constexpr int kVectors = kPanels * kPanelVectors;
+  float totals[kVectors * kLanes];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) Store(Splat(0), totals + j * kLanes);
+  for (int64_t k = 0; k < depth;) {
+    Vec sums[kVectors];
+    SARD_UNROLL for (Vec& sum : sums) sum = Splat(0);
+    for (const int64_t end = std::min(k + kDepthBlock, depth); k < end; ++k, b += kPanel) {
+      const Vec factor = Splat(a[k]);
+      SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+        const float* at = b + j / kPanelVectors * panel_stride + j % kPanelVectors * kLanes;
+        if (j % kPanelVectors * kLanes % 16 == 0) __builtin_prefetch(at + kAhead);
+        sums[j] = hn::MulAdd(factor, Load(at), sums[j]);
+      }
+    }
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+      Store(Load(totals + j * kLanes) + sums[j], totals + j * kLanes);
     }
   }
-  SARD_UNROLL for (int j = 0; j < kPanels * kPanelVectors; ++j) {
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
     const int64_t column = first_column + j * kLanes;
-    if (epilogue.addend) sums[j] += Load(epilogue.addend + column);
-    if (epilogue.bias) sums[j] += Load(epilogue.bias + column);
-    Store(sums[j], c + column);
+    Vec sum = Load(totals + j * kLanes);
+    if (epilogue.bias) sum += Load(epilogue.bias + column);
+    if (epilogue.addend) sum += Load(epilogue.addend + column);
+    Store(sum, c + column);
   }
 }
 

@@ -9,6 +9,9 @@
 namespace sard::simd {
 
 inline constexpr int kTileRows = 6;
+// The longest run of the depth that is summed in registers, so that long sums do not drift. It is
+// the same on every machine, so that results are.
+inline constexpr int64_t kDepthBlock = 1024;
 inline constexpr int64_t kOneTap[] = {0};
 
 // Floats in a vector, and in a row of a whole panel of B.
@@ -26,7 +29,7 @@ struct Rows {
   const int64_t* offsets = nullptr;  // If given, row i starts at offsets[i], not at i * stride.
 };
 
-// What happens to a sum on its way out: activation(sum + addend + bias).
+// What happens to a sum on its way out: activation(sum + bias + addend).
 struct Epilogue {
   // For the part of C that starts here.
   Epilogue From(int64_t row, int64_t column) const {

@@ -125,11 +125,22 @@ HWY_INLINE void PrefetchAfter(const float* line) {
   SARD_UNROLL for (int at = 0; at < kStrip; at += 16) __builtin_prefetch(line + kAhead + at);
 }
 
-// The sums over `count` steps of a block. 8 codes take a mask, a conversion and an FMA, which go to
-// different units. Two sums for each vector hide the latency of the FMA.
+// One step of one vector of a line, less its zero point. Taking the zero point out of the whole sum
+// instead would be quicker, but then a large feature would disturb columns that weigh it by 0.
 template <Narrow kFormat>
-HWY_INLINE void SumBlock(const float* a, const float* line, int64_t count, Vec (&sums)[kVectors]) {
+HWY_INLINE Vec Weight(const float* line, const uint32_t* masks, int vector, int step, Vec zero) {
+  const Vec field = Field<kFormat>(line, masks, vector, step);
+  return NarrowLayout::HasCodes(kFormat) ? hn::MulSub(field, Splat(Shrink(kFormat, step)), zero)
+                                         : field;
+}
+
+// The sums over `count` steps of a block. Decoding codes takes long enough to hide the latency of
+// an FMA. For floats, two sums for each vector do that.
+template <Narrow kFormat>
+HWY_INLINE void SumBlock(const float* a, const float* line, int64_t count,
+                         const Vec (&zeros)[kVectors], Vec (&sums)[kVectors]) {
   constexpr int kSteps = NarrowLayout::StepsInWord(kFormat);
+  constexpr bool kTwoSums = !NarrowLayout::HasCodes(kFormat);
   Vec odd[kVectors];
   SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = odd[v] = Splat(0);
   const float* const end = a + count;
@@ -139,25 +150,26 @@ HWY_INLINE void SumBlock(const float* a, const float* line, int64_t count, Vec (
     SARD_UNROLL for (int step = 0; step < kSteps; ++step) {
       const Vec factor = Splat(a[step]);
       SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        AddProduct(step % 2 ? odd[v] : sums[v], factor, Field<kFormat>(line, masks, v, step));
+        AddProduct(kTwoSums && step % 2 ? odd[v] : sums[v], factor,
+                   Weight<kFormat>(line, masks, v, step, zeros[v]));
       }
     }
     line += kStrip;
   } while ((a += kSteps) != end);
-  SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] += odd[v];
+  SARD_UNROLL for (int v = 0; kTwoSums && v < kVectors; ++v) sums[v] += odd[v];
 }
-
-// A prepared row is its steps, then these for each block.
-struct BlockNotes {
-  float sum;   // Of the steps, by which the zero point is taken out.
-  float unit;  // What 1 stands for, if the steps are integers.
-};
 
 #undef SARD_MULTIPLIES_BYTES
 #define SARD_MULTIPLIES_BYTES (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4)
 #if SARD_MULTIPLIES_BYTES
 // Steps that are rounded together. Half of them go to a lane of int16, which 16 * 15 * 127 fits.
 constexpr int kLongestRun = 32;
+
+// A row of int8 is followed by these for each run.
+struct BlockNotes {
+  float sum;   // Of the steps, by which the zero point is taken out.
+  float unit;  // What 1 stands for.
+};
 
 using ShortTag = hn::Repartition<int16_t, Tag>;
 using Shorts = hn::Vec<ShortTag>;
@@ -174,7 +186,7 @@ HWY_INLINE void AddByteProducts(Shorts& sum, Words codes, Words a) {
 }
 
 // SumStrip for 4-bit codes and a row of int8, in 7 instructions for each vector of words rather
-// than 24. One mask picks the even steps, so `a` has a word of those, then one of the odd.
+// than 32. One mask picks the even steps, so `a` has a word of those, then one of the odd.
 HWY_NOINLINE void SumByteStrip(const NarrowLayout& given, const float* a, const float* line,
                                float* result) {
   const NarrowLayout layout = given;
@@ -246,50 +258,32 @@ template <Narrow kFormat>
 HWY_NOINLINE void SumStrip(const NarrowLayout& given, const float* a, const float* header,
                            float* totals) {
   const NarrowLayout layout = given;
-  const auto* notes = reinterpret_cast<const BlockNotes*>(a + layout.depth);
   const int64_t header_size = layout.HeaderSize(), block_size = layout.Offset(layout.block);
   SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(Splat(0), totals + v * kLanes);
-  for (int64_t k = 0; k < layout.depth; k += layout.block, header += block_size, ++notes) {
+  for (int64_t k = 0; k < layout.depth; k += layout.block, header += block_size) {
     const int64_t count = std::min<int64_t>(layout.block, layout.depth - k);
-    Vec sums[kVectors];
-    if constexpr (NarrowLayout::HasCodes(kFormat)) PrefetchAfter(header);
-    SumBlock<kFormat>(a + k, header + header_size, count, sums);
+    Vec sums[kVectors], zeros[kVectors] = {};
     if constexpr (NarrowLayout::HasCodes(kFormat)) {
-      Vec zeros[kVectors];
+      PrefetchAfter(header);
       LoadZeroPoints(layout, header, zeros);
-      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        sums[v] = hn::NegMulAdd(zeros[v], Splat(notes->sum), sums[v]) * Load(header + v * kLanes);
-      }
     }
+    SumBlock<kFormat>(a + k, header + header_size, count, zeros, sums);
     SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      if constexpr (NarrowLayout::HasCodes(kFormat)) sums[v] *= Load(header + v * kLanes);
       Store(sums[v] + Load(totals + v * kLanes), totals + v * kLanes);
     }
   }
 }
 
-// Adds the addend and the bias to a row of a strip, on its way to `c`.
+// Adds the bias and the addend to a row of a strip, on its way to `c`.
 HWY_NOINLINE void Finish(const float* sums, const float* addend, const float* bias, float* c,
                          int64_t columns) {
   for (int64_t at = 0; at < columns; at += kLanes) {
     Vec sum = Load(sums + at);
-    if (addend) sum += LoadFirst(addend + at, columns - at);
     if (bias) sum += LoadFirst(bias + at, columns - at);
+    if (addend) sum += LoadFirst(addend + at, columns - at);
     StoreFirst(sum, c + at, columns - at);
   }
-}
-
-template <Narrow kFormat>
-BlockNotes ShrinkSteps(float* a, int64_t count) {
-  constexpr int kPeriod = std::max(kUnit, kLanes);
-  float factors[kPeriod];
-  SARD_UNROLL for (int i = 0; i < kPeriod; ++i) factors[i] = Shrink(kFormat, i);
-  Vec sum = Splat(0);
-  for (int64_t k = 0; k < count; k += kLanes) {
-    const Vec x = LoadFirst(a + k, count - k);
-    sum += x;
-    StoreFirst(x * Load(factors + k % kUnit), a + k, count - k);
-  }
-  return {Sum(sum), 1};
 }
 
 template <Narrow kFormat>
@@ -312,8 +306,8 @@ HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* strip, int fir
       for (int64_t left = std::min(block, last - k); left > 0; left -= kSteps, line += kStrip) {
         Vec x[kSteps];
         SARD_UNROLL for (int step = 0; step < kSteps; ++step) {
-          x[step] = Field<kFormat>(line, masks, v, step);
-          if (kHasCodes) x[step] = hn::MulSub(x[step], Splat(Shrink(kFormat, step)), zero) * scale;
+          x[step] = Weight<kFormat>(line, masks, v, step, zero);
+          if (kHasCodes) x[step] *= scale;
         }
         SARD_UNROLL for (int step = 0; step < kSteps; ++step, out += kPanel) Store(x[step], out);
       }
@@ -329,22 +323,14 @@ bool RoundsToBytes(const NarrowLayout& layout) {
 
 void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
   std::fill(std::copy_n(a, depth, prepared), prepared + layout.depth, 0.0F);
-  if (!NarrowLayout::HasCodes(layout.format)) return;
-  auto* notes = reinterpret_cast<BlockNotes*>(prepared + layout.depth);
 #if SARD_MULTIPLIES_BYTES
-  if (HWY_NAMESPACE::RoundsToBytes(layout)) {
-    const int64_t run = std::min(layout.block, kLongestRun);
-    for (int64_t k = 0; k < layout.depth; k += run) {
-      *notes++ = RoundToBytes(prepared + k, std::min(run, layout.depth - k), prepared + k / 4);
-    }
-    return;
+  if (!HWY_NAMESPACE::RoundsToBytes(layout)) return;
+  auto* notes = reinterpret_cast<BlockNotes*>(prepared + layout.depth);
+  const int64_t run = std::min(layout.block, kLongestRun);
+  for (int64_t k = 0; k < layout.depth; k += run) {
+    *notes++ = RoundToBytes(prepared + k, std::min(run, layout.depth - k), prepared + k / 4);
   }
 #endif
-  const auto shrink = layout.format == Narrow::kCodes4 ? ShrinkSteps<Narrow::kCodes4>
-                                                       : ShrinkSteps<Narrow::kCodes8>;
-  for (int64_t k = 0; k < layout.depth; k += layout.block) {
-    *notes++ = shrink(prepared + k, std::min<int64_t>(layout.block, layout.depth - k));
-  }
 }
 
 void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,

@@ -1,5 +1,7 @@
 #include "simd/rows.h"
 
+#include <algorithm>
+
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -11,151 +13,216 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
-// The largest and the smallest are NaN if any element is.
-template <Reduction kReduction>
-struct Reducer {
-  static constexpr float kNeutral = kReduction == Reduction::kMax   ? -INFINITY
-                                    : kReduction == Reduction::kMin ? INFINITY
-                                                                    : 0;
+using WideTag = hn::ScalableTag<double>;
+using Wide = hn::Vec<WideTag>;
+using HalfTag = hn::Rebind<float, WideTag>;
+constexpr int kWideLanes = static_cast<int>(hn::MaxLanes(WideTag()));
 
-  static HWY_INLINE Vec Join(Vec a, Vec b) {
-    if constexpr (kReduction == Reduction::kMax) return hn::Or(AtLeast(a, b), NanBits(b));
-    if constexpr (kReduction == Reduction::kMin) return hn::Or(AtMost(a, b), NanBits(b));
-    return a + b;
-  }
-  static HWY_INLINE Vec Take(Vec total, Vec x) {
-    return kReduction == Reduction::kSumSquare ? hn::MulAdd(x, x, total) : Join(total, x);
-  }
-  // All ones, which is a NaN, where x is one.
-  static HWY_INLINE Vec NanBits(Vec x) { return hn::VecFromMask(Tag(), hn::IsNaN(x)); }
+HWY_INLINE Wide SplatWide(double value) { return hn::Set(WideTag(), value); }
 
-  // Four totals hide the latency of each step.
-  static float Row(const float* x, int64_t size, float shift) {
-    const Vec by = Splat(shift);
-    Vec totals[4] = {Splat(kNeutral), Splat(kNeutral), Splat(kNeutral), Splat(kNeutral)};
-    int64_t i = 0;
-    for (; i + 4 * kLanes <= size; i += 4 * kLanes) {
-      SARD_UNROLL for (int j = 0; j < 4; ++j) totals[j] =
-          Take(totals[j], Load(x + i + j * kLanes) - by);
+// Goes over floats as doubles, and totals them or their squares.
+template <bool kSquares>
+struct Summer {
+  using Total = Wide;
+  static constexpr int kStep = kWideLanes;
+
+  static HWY_INLINE Wide Start() { return SplatWide(0); }
+  static HWY_INLINE Wide Read(const float* x, int64_t count, float rest = 0) {
+    if (count >= kStep) return hn::PromoteTo(WideTag(), hn::LoadU(HalfTag(), x));
+    float lanes[kLanes];
+    Store(LoadFirst(x, count, rest), lanes);
+    return hn::PromoteTo(WideTag(), hn::LoadU(HalfTag(), lanes));
+  }
+  static HWY_INLINE Wide Join(Wide a, Wide b) { return a + b; }
+  static HWY_INLINE Wide Take(Wide total, Wide x) {
+    return kSquares ? hn::MulAdd(x, x, total) : total + x;
+  }
+  static HWY_INLINE double Across(Wide total) {
+    return hn::GetLane(hn::SumOfLanes(WideTag(), total));
+  }
+  static HWY_INLINE void Write(Wide total, double scale, float* y, int64_t count) {
+    const auto floats = hn::DemoteTo(HalfTag(), total * SplatWide(scale));
+    if (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4 && count >= kStep) {
+      return hn::StoreU(floats, HalfTag(), y);
     }
-    for (; i < size; i += kLanes)
-      totals[0] = Take(totals[0], LoadFirst(x + i, size - i, kNeutral + shift) - by);
-    const Vec total = Join(Join(totals[0], totals[1]), Join(totals[2], totals[3]));
-    if (kNeutral == 0) return Sum(total);
-    if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return NAN;
-    // Highway's portable MaxOfLanes would turn -infinity into the lowest finite float.
-    if (hn::AllTrue(Tag(), total == Splat(kNeutral))) return kNeutral;
-    return hn::GetLane(kNeutral < 0 ? hn::MaxOfLanes(Tag(), total) : hn::MinOfLanes(Tag(), total));
-  }
-
-  template <int kVectors>
-  static HWY_INLINE void Channels(const Window& window, int64_t first, int64_t count, float scale,
-                                  float* y) {
-    Vec totals[kVectors];
-    SARD_UNROLL for (Vec& total : totals) total = Splat(kNeutral);
-    for (int64_t plane = 0; plane < window.planes; ++plane) {
-      for (int64_t row = 0; row < window.rows; ++row) {
-        const float* x =
-            window.data + plane * window.plane_stride + row * window.row_stride + first;
-        for (int64_t column = 0; column < window.columns; ++column, x += window.column_stride) {
-          SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-            totals[j] = Take(totals[j], LoadFirst(x + j * kLanes, count));
-          }
-        }
-      }
-    }
-    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-      StoreFirst(totals[j] * Splat(scale), y + first + j * kLanes, count);
-    }
-  }
-
-  static void Pixels(const Window& window, float scale, float* y, int64_t channels) {
-    int64_t c = 0;
-    for (; c + 4 * kLanes <= channels; c += 4 * kLanes) Channels<4>(window, c, kLanes, scale, y);
-    for (; c < channels; c += kLanes) Channels<1>(window, c, channels - c, scale, y);
+    // Highway's portable conversion would not overflow to infinity.
+    double lanes[kStep];
+    hn::StoreU(total * SplatWide(scale), WideTag(), lanes);
+    for (int i = 0; i < std::min<int64_t>(count, kStep); ++i) y[i] = static_cast<float>(lanes[i]);
   }
 };
 
-float ReduceRow(Reduction reduction, const float* x, int64_t size) {
-  switch (reduction) {
-    case Reduction::kSum: return Reducer<Reduction::kSum>::Row(x, size, 0);
-    case Reduction::kSumSquare: return Reducer<Reduction::kSumSquare>::Row(x, size, 0);
-    case Reduction::kMax: return Reducer<Reduction::kMax>::Row(x, size, 0);
-    default: return Reducer<Reduction::kMin>::Row(x, size, 0);
+// The same for the largest or the smallest, which is NaN if any element is.
+template <bool kLargest>
+struct Picker {
+  using Total = Vec;
+  static constexpr int kStep = kLanes;
+  static constexpr float kNeutral = kLargest ? -INFINITY : INFINITY;
+
+  static HWY_INLINE Vec Start() { return Splat(kNeutral); }
+  static HWY_INLINE Vec Read(const float* x, int64_t count) {
+    return LoadFirst(x, count, kNeutral);
   }
+  // The mask is all ones, which is a NaN, where b is one.
+  static HWY_INLINE Vec Join(Vec a, Vec b) {
+    return hn::Or(kLargest ? AtLeast(a, b) : AtMost(a, b), hn::VecFromMask(Tag(), hn::IsNaN(b)));
+  }
+  static HWY_INLINE Vec Take(Vec total, Vec x) { return Join(total, x); }
+  static HWY_INLINE double Across(Vec total) {
+    if (!hn::AllFalse(Tag(), hn::IsNaN(total))) return NAN;
+    // Highway's portable MaxOfLanes would turn -infinity into the lowest finite float.
+    if (hn::AllTrue(Tag(), total == Splat(kNeutral))) return kNeutral;
+    return hn::GetLane(kLargest ? hn::MaxOfLanes(Tag(), total) : hn::MinOfLanes(Tag(), total));
+  }
+  static HWY_INLINE void Write(Vec total, double, float* y, int64_t count) {
+    StoreFirst(total, y, count);
+  }
+};
+
+// Four totals hide the latency of each step.
+template <class R>
+double TotalOfRow(const float* x, int64_t size) {
+  typename R::Total totals[4] = {R::Start(), R::Start(), R::Start(), R::Start()};
+  int64_t i = 0;
+  for (; i + 4 * R::kStep <= size; i += 4 * R::kStep) {
+    SARD_UNROLL for (int j = 0; j < 4; ++j) {
+      totals[j] = R::Take(totals[j], R::Read(x + i + j * R::kStep, R::kStep));
+    }
+  }
+  for (; i < size; i += R::kStep) totals[0] = R::Take(totals[0], R::Read(x + i, size - i));
+  return R::Across(R::Join(R::Join(totals[0], totals[1]), R::Join(totals[2], totals[3])));
 }
 
-void ReduceWindow(Reduction reduction, const Window& window, float scale, float* y,
-                  int64_t channels) {
-  switch (reduction) {
-    case Reduction::kSum: return Reducer<Reduction::kSum>::Pixels(window, scale, y, channels);
-    case Reduction::kSumSquare:
-      return Reducer<Reduction::kSumSquare>::Pixels(window, scale, y, channels);
-    case Reduction::kMax: return Reducer<Reduction::kMax>::Pixels(window, scale, y, channels);
-    default: return Reducer<Reduction::kMin>::Pixels(window, scale, y, channels);
-  }
-}
-
-// The distances also show how far rounding has left the means off, and correct them.
-template <int kVectors>
-HWY_INLINE void SumSquares(const float* x, int64_t pixels, int64_t stride, int64_t count,
-                           float* means, float* squares) {
-  Vec centres[kVectors], sums[kVectors], totals[kVectors];
-  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-    centres[j] = LoadFirst(means + j * kLanes, count);
-    sums[j] = totals[j] = Splat(0);
-  }
-  for (int64_t i = 0; i < pixels; ++i, x += stride) {
-    SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-      const Vec distance = LoadFirst(x + j * kLanes, count) - centres[j];
-      sums[j] += distance;
-      totals[j] = hn::MulAdd(distance, distance, totals[j]);
+template <class R, int kVectors>
+HWY_INLINE void TotalChannels(const Window& window, int64_t first, int64_t count, double scale,
+                              float* y) {
+  typename R::Total totals[kVectors];
+  SARD_UNROLL for (auto& total : totals) total = R::Start();
+  for (int64_t plane = 0; plane < window.planes; ++plane) {
+    for (int64_t row = 0; row < window.rows; ++row) {
+      const float* x = window.data + plane * window.plane_stride + row * window.row_stride + first;
+      for (int64_t column = 0; column < window.columns; ++column, x += window.column_stride) {
+        SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+          totals[j] = R::Take(totals[j], R::Read(x + j * R::kStep, count));
+        }
+      }
     }
   }
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-    const Vec shift = sums[j] / Splat(static_cast<float>(pixels));
-    StoreFirst(centres[j] + shift, means + j * kLanes, count);
-    StoreFirst(AtLeast(hn::NegMulAdd(shift, sums[j], totals[j]), Splat(0)), squares + j * kLanes,
-               count);
+    R::Write(totals[j], scale, y + first + j * R::kStep, count);
   }
 }
 
-void ChannelMoments(const float* x, int64_t pixels, int64_t channels, float* means,
-                    float* squares) {
-  Reducer<Reduction::kSum>::Pixels({x, 1, 0, pixels, channels}, 1 / static_cast<float>(pixels),
-                                   means, channels);
+template <class R>
+void TotalOfWindow(const Window& window, double scale, float* y, int64_t channels) {
+  constexpr int kStep = R::kStep;
   int64_t c = 0;
-  for (; c + 4 * kLanes <= channels; c += 4 * kLanes)
-    SumSquares<4>(x + c, pixels, channels, kLanes, means + c, squares + c);
-  for (; c < channels; c += kLanes)
-    SumSquares<1>(x + c, pixels, channels, channels - c, means + c, squares + c);
+  for (; c + 4 * kStep <= channels; c += 4 * kStep) TotalChannels<R, 4>(window, c, kStep, scale, y);
+  for (; c < channels; c += kStep) TotalChannels<R, 1>(window, c, channels - c, scale, y);
 }
 
-float ExpRow(const float* x, float peak, float* y, int64_t size) {
+double ReduceRow(Reduction reduction, const float* x, int64_t size) {
+  switch (reduction) {
+    case Reduction::kSum: return TotalOfRow<Summer<false>>(x, size);
+    case Reduction::kSumSquare: return TotalOfRow<Summer<true>>(x, size);
+    case Reduction::kMax: return TotalOfRow<Picker<true>>(x, size);
+    default: return TotalOfRow<Picker<false>>(x, size);
+  }
+}
+
+void ReduceWindow(Reduction reduction, const Window& window, double scale, float* y,
+                  int64_t channels) {
+  switch (reduction) {
+    case Reduction::kSum: return TotalOfWindow<Summer<false>>(window, scale, y, channels);
+    case Reduction::kSumSquare: return TotalOfWindow<Summer<true>>(window, scale, y, channels);
+    case Reduction::kMax: return TotalOfWindow<Picker<true>>(window, scale, y, channels);
+    default: return TotalOfWindow<Picker<false>>(window, scale, y, channels);
+  }
+}
+
+// The sums of the distances from an origin, and of their squares, in each lane.
+struct Distances {
+  HWY_INLINE void Take(const float* x, int64_t count, float rest = 0) {
+    const Wide distance = Summer<false>::Read(x, count, rest) - origin;
+    sum += distance;
+    squares = hn::MulAdd(distance, distance, squares);
+  }
+
+  Wide origin, sum, squares;
+};
+
+template <int kVectors>
+HWY_INLINE void SumDistancesOf(const float* x, int64_t pixels, int64_t stride, int64_t count,
+                               const float* origins, double* sums, double* squares) {
+  Distances lanes[kVectors];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+    lanes[j] = {Summer<false>::Read(origins + j * kWideLanes, count), SplatWide(0), SplatWide(0)};
+  }
+  for (int64_t i = 0; i < pixels; ++i, x += stride) {
+    SARD_UNROLL for (int j = 0; j < kVectors; ++j) lanes[j].Take(x + j * kWideLanes, count);
+  }
+  double results[2][kVectors * kWideLanes];
+  SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
+    hn::StoreU(lanes[j].sum, WideTag(), results[0] + j * kWideLanes);
+    hn::StoreU(lanes[j].squares, WideTag(), results[1] + j * kWideLanes);
+  }
+  std::copy_n(results[0], kVectors * count, sums);
+  std::copy_n(results[1], kVectors * count, squares);
+}
+
+void SumDistances(const float* x, int64_t pixels, int64_t channels, const float* origins,
+                  double* sums, double* squares) {
+  int64_t c = 0;
+  for (; c + 4 * kWideLanes <= channels; c += 4 * kWideLanes) {
+    SumDistancesOf<4>(x + c, pixels, channels, kWideLanes, origins + c, sums + c, squares + c);
+  }
+  for (; c < channels; c += kWideLanes) {
+    SumDistancesOf<1>(x + c, pixels, channels, std::min<int64_t>(channels - c, kWideLanes),
+                      origins + c, sums + c, squares + c);
+  }
+}
+
+double ExpRow(const float* x, float peak, float* y, int64_t size) {
+  constexpr int kBoost = 32;
+  static_assert(kExpScale == static_cast<double>(int64_t{1} << kBoost));
   const auto exp = [peak](Vec v) HWY_ATTR {
-    return Exp2(AtLeast((v - Splat(peak)) * Splat(kLog2E), Splat(-127)));
+    return Exp2<kBoost>(AtLeast((v - Splat(peak)) * Splat(kLog2E), Splat(-127 - kBoost)));
   };
-  Vec total = Splat(0);
-  int64_t i = 0;
-  for (; i + kLanes <= size; i += kLanes) {
-    const Vec value = exp(Load(x + i));
-    Store(value, y + i);
-    total += value;
+  double total = 0;
+  for (int64_t i = 0; i < size;) {
+    Vec sum = Splat(0);
+    const int64_t end = std::min<int64_t>(i + 32 * kLanes, size);
+    for (; i + kLanes <= end; i += kLanes) {
+      const Vec value = exp(Load(x + i));
+      Store(value, y + i);
+      sum += value;
+    }
+    if (i < end) {
+      const Vec value = exp(LoadFirst(x + i, end - i, -INFINITY));
+      StoreFirst(value, y + i, end - i);
+      sum += value;
+      i = end;
+    }
+    total += Sum(sum);
   }
-  if (i < size) {
-    const Vec value = exp(LoadFirst(x + i, size - i, -INFINITY));
-    StoreFirst(value, y + i, size - i);
-    total += value;
-  }
-  return Sum(total);
+  return total;
 }
 
 Moments RowMoments(const float* x, int64_t size, bool centred, float epsilon) {
-  // Two passes, as the mean of squares less the squared mean cancels badly.
-  const auto count = static_cast<float>(size);
-  const float mean = centred ? Reducer<Reduction::kSum>::Row(x, size, 0) / count : 0;
-  const float variance = Reducer<Reduction::kSumSquare>::Row(x, size, mean) / count;
-  return {mean, 1 / std::sqrt(variance + epsilon)};
+  if (!centred) return MomentsOf(0, 0, TotalOfRow<Summer<true>>(x, size), size, epsilon);
+  const float origin = size > 0 ? x[0] : 0;
+  const Distances none = {SplatWide(origin), SplatWide(0), SplatWide(0)};
+  Distances lanes[4] = {none, none, none, none};
+  int64_t i = 0;
+  for (; i + 4 * kWideLanes <= size; i += 4 * kWideLanes) {
+    SARD_UNROLL for (int j = 0; j < 4; ++j) lanes[j].Take(x + i + j * kWideLanes, kWideLanes);
+  }
+  for (; i < size; i += kWideLanes) lanes[0].Take(x + i, size - i, origin);
+  const auto across = [&](Wide Distances::* part) HWY_ATTR {
+    return Summer<false>::Across(lanes[0].*part + lanes[1].*part +
+                                 (lanes[2].*part + lanes[3].*part));
+  };
+  return MomentsOf(origin, across(&Distances::sum), across(&Distances::squares), size, epsilon);
 }
 
 void NormalizeRow(const float* x, Moments moments, const float* scale, const float* bias, float* y,
@@ -163,7 +230,7 @@ void NormalizeRow(const float* x, Moments moments, const float* scale, const flo
   const Vec mean = Splat(moments.mean), factor = Splat(moments.inverse_deviation);
   for (int64_t i = 0; i < size; i += kLanes) {
     const int64_t left = size - i;
-    const Vec shift = bias ? LoadFirst(bias + i, left) : Splat(0);
+    const Vec shift = bias ? LoadFirst(bias + i, left) : Splat(-0.0F);
     StoreFirst(
         hn::MulAdd((LoadFirst(x + i, left) - mean) * factor, LoadFirst(scale + i, left), shift),
         y + i, left);
@@ -172,9 +239,10 @@ void NormalizeRow(const float* x, Moments moments, const float* scale, const flo
 
 void BlendRows(const float* const* rows, const float* weights, int64_t count, float* y,
                int64_t size) {
+  const Vec nothing = Splat(count > 0 ? -0.0F : 0);  // So that one row keeps the sign of its zeros.
   int64_t i = 0;
   for (; i + 4 * kLanes <= size; i += 4 * kLanes) {
-    Vec sums[4] = {Splat(0), Splat(0), Splat(0), Splat(0)};
+    Vec sums[4] = {nothing, nothing, nothing, nothing};
     for (int64_t k = 0; k < count; ++k) {
       SARD_UNROLL for (int j = 0; j < 4; ++j) {
         sums[j] = hn::MulAdd(Load(rows[k] + i + j * kLanes), Splat(weights[k]), sums[j]);
@@ -183,7 +251,7 @@ void BlendRows(const float* const* rows, const float* weights, int64_t count, fl
     SARD_UNROLL for (int j = 0; j < 4; ++j) Store(sums[j], y + i + j * kLanes);
   }
   for (; i < size; i += kLanes) {
-    Vec sum = Splat(0);
+    Vec sum = nothing;
     for (int64_t k = 0; k < count; ++k)
       sum = hn::MulAdd(LoadFirst(rows[k] + i, size - i), Splat(weights[k]), sum);
     StoreFirst(sum, y + i, size - i);
@@ -220,14 +288,14 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sard::simd {
 
-float ReduceRow(Reduction reduction, const float* x, int64_t size) {
+double ReduceRow(Reduction reduction, const float* x, int64_t size) {
   return SARD_DISPATCH(ReduceRow)(reduction, x, size);
 }
-void ReduceWindow(Reduction reduction, const Window& window, float scale, float* y,
+void ReduceWindow(Reduction reduction, const Window& window, double scale, float* y,
                   int64_t channels) {
   SARD_DISPATCH(ReduceWindow)(reduction, window, scale, y, channels);
 }
-float ExpRow(const float* x, float peak, float* y, int64_t size) {
+double ExpRow(const float* x, float peak, float* y, int64_t size) {
   return SARD_DISPATCH(ExpRow)(x, peak, y, size);
 }
 Moments RowMoments(const float* x, int64_t size, bool centred, float epsilon) {
@@ -241,9 +309,9 @@ void BlendRows(const float* const* rows, const float* weights, int64_t count, fl
                int64_t size) {
   SARD_DISPATCH(BlendRows)(rows, weights, count, y, size);
 }
-void ChannelMoments(const float* x, int64_t pixels, int64_t channels, float* means,
-                    float* squares) {
-  SARD_DISPATCH(ChannelMoments)(x, pixels, channels, means, squares);
+void SumDistances(const float* x, int64_t pixels, int64_t channels, const float* origins,
+                  double* sums, double* squares) {
+  SARD_DISPATCH(SumDistances)(x, pixels, channels, origins, sums, squares);
 }
 void SumProducts(const float* x, const int64_t* x_offsets, const float* w, const int64_t* w_offsets,
                  int64_t count, const float* bias, float* y, int64_t size) {

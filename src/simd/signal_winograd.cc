@@ -1,12 +1,14 @@
 #include "simd/signal_winograd.h"
 
+#include <algorithm>
+
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "simd/signal_winograd.cc"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/winograd_guard-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
@@ -55,29 +57,41 @@ void SignalWeights(const float* taps, int64_t tap_stride, int64_t count, int64_t
   }
 }
 
-void SignalOutput(const float* components, int64_t component_stride, const float* bias,
-                  const float* addend, const Activation& activation, const Block& given) {
+int64_t SignalOutput(const float* components, int64_t component_stride, const float* bias,
+                     const float* addend, const Activation& activation, const Block& given) {
   const Block y = given;
   const Vec low = Splat(activation.low()), high = Splat(activation.high());
-  for (int64_t c = 0; c < y.columns; c += kLanes) {
+  int64_t c = 0;
+  for (; c < y.columns; c += kLanes) {
     Vec m[7];
     SARD_UNROLL for (int i = 0; i < 7; ++i) m[i] = Load(components + i * component_stride + c);
     const Vec shift = Load(bias + c);
-    const Vec sum = m[1] + m[2] + shift, difference = m[1] - m[2] + shift;
+    const Vec sum = m[1] + m[2], difference = m[1] - m[2];
     const Vec far_sum = m[3] + m[4], far_difference = m[3] - m[4];
     const Vec out[4] = {
         m[0] + m[5] + sum + far_sum,
         hn::MulAdd(Splat(0.5F), m[5], hn::MulAdd(Splat(2), far_difference, difference)),
         hn::MulAdd(Splat(0.25F), m[5], hn::MulAdd(Splat(4), far_sum, sum)),
         hn::MulAdd(Splat(0.125F), m[5], hn::MulAdd(Splat(8), far_difference, difference)) + m[6]};
+    // The components are judged, as they also mix in samples past the kernel's last tap.
+    Vec size = hn::Abs(m[0]);
+    SARD_UNROLL for (int i = 1; i < 7; ++i) size += hn::Abs(m[i]);
+    TileGuard guard(size, 256, shift);
+    SARD_UNROLL for (int i = 0; i < 4; ++i) {
+      if (i < y.rows) guard.Check(out[i]);
+    }
+    if (!guard.sound()) break;
     SARD_UNROLL for (int i = 0; i < 4; ++i) {
       if (i >= y.rows) break;
       const int64_t at = i * y.stride + c, left = y.columns - c;
-      const Vec value = addend ? out[i] + LoadFirst(addend + at, left) : out[i];
+      Vec value = out[i] + shift;
+      if (addend) value += LoadFirst(addend + at, left);
       StoreFirst(Clamp(value, low, high), y.data + at, left);
     }
   }
-  if (!activation.IsClamp()) simd::Activate(activation, {y.data, y.stride}, y);
+  const Block done = {y.data, y.stride, y.rows, std::min(c, y.columns)};
+  if (!activation.IsClamp()) simd::Activate(activation, {y.data, y.stride}, done);
+  return done.columns;
 }
 
 }  // namespace sard::simd::HWY_NAMESPACE
@@ -94,9 +108,9 @@ void SignalWeights(const float* taps, int64_t tap_stride, int64_t count, int64_t
                    float* components, int64_t component_stride) {
   SARD_DISPATCH(SignalWeights)(taps, tap_stride, count, size, components, component_stride);
 }
-void SignalOutput(const float* components, int64_t component_stride, const float* bias,
-                  const float* addend, const Activation& activation, const Block& y) {
-  SARD_DISPATCH(SignalOutput)(components, component_stride, bias, addend, activation, y);
+int64_t SignalOutput(const float* components, int64_t component_stride, const float* bias,
+                     const float* addend, const Activation& activation, const Block& y) {
+  return SARD_DISPATCH(SignalOutput)(components, component_stride, bias, addend, activation, y);
 }
 
 }  // namespace sard::simd

@@ -22,8 +22,9 @@ void SignalWeights(const float* taps, int64_t tap_stride, int64_t count, int64_t
                    float* components, int64_t component_stride);
 
 // Writes the tile's first `y.rows` outputs. `addend` is null, or laid out as `y` is. The components
-// and the bias are readable in whole vectors.
-void SignalOutput(const float* components, int64_t component_stride, const float* bias,
-                  const float* addend, const Activation& activation, const Block& y);
+// and the bias are readable in whole vectors. Returns how many columns it wrote: it stops where a
+// NaN, an infinity or a huge input would reach outputs that do not read it.
+int64_t SignalOutput(const float* components, int64_t component_stride, const float* bias,
+                     const float* addend, const Activation& activation, const Block& y);
 
 }  // namespace sard::simd

@@ -98,10 +98,12 @@ HWY_INLINE Vec PowerOfTwo(Vec rounded) {
   return hn::BitCast(Tag(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Tag>(), rounded)));
 }
 
-// For x from -127 to 128. The relative error is 2e-7, and results below 2^-126 become 0.
+// 2^(x + kBoost), for an exponent from -127 to 128. The relative error is 2e-7, and results below
+// 2^-126 become 0.
+template <int kBoost = 0>
 HWY_INLINE Vec Exp2(Vec x) {
-  const Vec rounded = x + Splat(kRounder);
-  const Vec fraction = x - (rounded - Splat(kRounder));
+  const Vec rounded = x + Splat(kRounder + kBoost);
+  const Vec fraction = x - (rounded - Splat(kRounder + kBoost));
   return PowerOfTwo(rounded) * Polynomial(fraction, 0.00132646515F, 0.00967151899F, 0.0555073399F,
                                           0.24022242F, 0.693146977F, 1.0F);
 }
@@ -127,33 +129,36 @@ HWY_INLINE Vec Sigmoid(Vec x) { return TimesSigmoid(Splat(1), x); }
 
 HWY_INLINE Vec Tanh(Vec x) {
   // Near 0, subtracting from 1 would lose the leading digits.
-  const Vec square = x * x;
-  const Vec small = hn::MulAdd(x * square,
+  const Vec size = hn::Abs(x), square = x * x;
+  const Vec small = hn::MulAdd(size * square,
                                Polynomial(square, -0.00628228395F, 0.0210776359F, -0.0538538311F,
                                           0.133326015F, -0.33333318F),
-                               x);
+                               size);
   const Vec large =
-      Splat(1) - Splat(2) / (Splat(1) + Exp2(AtMost(hn::Abs(x) * Splat(2 * kLog2E), Splat(64))));
-  return hn::IfThenElse(square < Splat(0.3F), small, hn::CopySignToAbs(large, x));
+      Splat(1) - Splat(2) / (Splat(1) + Exp2(AtMost(size * Splat(2 * kLog2E), Splat(64))));
+  return hn::CopySignToAbs(hn::IfThenElse(square < Splat(0.3F), small, large), x);
 }
 
-// The chance that a standard normal variable is above x, for x from 0 to 6. Its logarithm is
-// smooth.
+constexpr float kEndOfTail = 11;
+
+// The chance that a standard normal variable is above x, for x from 0 to kEndOfTail, where it is
+// exactly 0. Its logarithm is smooth. The absolute error is 4e-8.
 HWY_INLINE Vec NormalTail(Vec x) {
-  return Exp2(Polynomial(x, 5.24793939e-06F, -2.53934551e-05F, -0.000515440752F, 0.00753414332F,
-                         -0.0527958487F, -0.459122124F, -1.15111311F, -1.0F));
+  return Exp2(Polynomial(x, -1.30865874e-06F, 2.19984613e-05F, -0.000108568413F, -0.000310366129F,
+                         0.00726827094F, -0.0526200272F, -0.459174424F, -1.15110815F, -1.0F));
 }
 
+// Minus infinity meets a tail of 0, and gives NaN as the formula does.
 HWY_INLINE Vec Gelu(Vec x) {
-  const Vec size = AtMost(hn::Abs(x), Splat(6));
-  return hn::NegMulAdd(size, NormalTail(size), AtLeast(x, Splat(0)));
+  const Vec size = hn::Abs(AtMost(x, Splat(kEndOfTail)));
+  return hn::NegMulAdd(size, NormalTail(AtMost(size, Splat(kEndOfTail))), AtLeast(x, Splat(-0.0F)));
 }
 
 HWY_INLINE Vec Erf(Vec x) {
   const Vec square = x * x;
   const Vec small = x * Polynomial(square, 0.00471986976F, -0.0267581312F, 0.112828377F,
                                    -0.376126093F, 1.12837917F);
-  const Vec tail = NormalTail(AtMost(hn::Abs(x) * Splat(1.41421356F), Splat(6)));
+  const Vec tail = NormalTail(AtMost(hn::Abs(x) * Splat(1.41421356F), Splat(kEndOfTail)));
   return hn::IfThenElse(square < Splat(0.25F), small,
                         hn::CopySignToAbs(hn::NegMulAdd(Splat(2), tail, Splat(1)), x));
 }

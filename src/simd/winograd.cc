@@ -6,7 +6,7 @@
 #define HWY_TARGET_INCLUDE "simd/winograd.cc"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/winograd_guard-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
@@ -80,25 +80,49 @@ void WinogradWeights(const float* taps, int64_t tap_stride, int64_t size, float*
   }
 }
 
-void WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
-                    const float* bias, const Activation& activation, const OutputTile& given) {
+// Whether the outputs inside the image are as exact as those of a direct convolution.
+HWY_INLINE bool IsSound(const Vec (&out)[4][4], Vec bias, const OutputTile& tile) {
+  Vec rows[4];
+  SARD_UNROLL for (int y = 0; y < 4; ++y) {
+    rows[y] = hn::Abs(out[y][0]) + hn::Abs(out[y][1]) + (hn::Abs(out[y][2]) + hn::Abs(out[y][3]));
+  }
+  const Vec size = rows[0] + rows[1] + (rows[2] + rows[3]);
+  // The 9 outputs that read one large pixel may be about 60 times the others.
+  TileGuard guard(size, 512, bias);
+  Vec least = rows[0];
+  SARD_UNROLL for (int y = 0; y < 4; ++y) {
+    if (y >= tile.rows) break;
+    least = hn::Min(least, rows[y]);
+    SARD_UNROLL for (int x = 0; x < 4; ++x) {
+      if (x < tile.columns) guard.Check(out[y][x]);
+    }
+  }
+  // A map that is large everywhere would hide the others, so each is also judged by its own rows.
+  return guard.sound() && hn::AllFalse(Tag(), least + hn::Abs(bias) < size * Splat(0x1p-12F));
+}
+
+int64_t WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
+                       const float* bias, const Activation& activation, const OutputTile& given) {
   const OutputTile tile = given;
   const Vec low = Splat(activation.low()), high = Splat(activation.high());
-  for (int64_t c = 0; c < channels; c += kLanes) {
-    Vec half[4][6], in[6], out[4];
+  int64_t c = 0;
+  for (; c < channels; c += kLanes) {
+    Vec half[4][6], in[6], out[4][4];
     SARD_UNROLL for (int x = 0; x < 6; ++x) {
       SARD_UNROLL for (int y = 0; y < 6; ++y) in[y] =
           Load(components + (y * 6 + x) * component_stride + c);
-      OutputLine(in, out);
-      SARD_UNROLL for (int y = 0; y < 4; ++y) half[y][x] = out[y];
+      OutputLine(in, out[0]);
+      SARD_UNROLL for (int y = 0; y < 4; ++y) half[y][x] = out[0][y];
     }
-    const Vec shift = bias ? Load(bias + c) : Splat(0);
-    for (int64_t y = 0; y < tile.rows; ++y) {
-      OutputLine(half[y], out);
+    SARD_UNROLL for (int y = 0; y < 4; ++y) OutputLine(half[y], out[y]);
+    const Vec shift = Load(bias + c);
+    if (!IsSound(out, shift * Splat(576), tile)) break;
+    SARD_UNROLL for (int y = 0; y < 4; ++y) {
+      if (y >= tile.rows) break;
       SARD_UNROLL for (int x = 0; x < 4; ++x) {
         if (x >= tile.columns) break;
         const int64_t at = y * tile.row_stride + x * tile.column_stride + c;
-        Vec value = hn::MulAdd(out[x], Splat(1.0F / 576), shift);
+        Vec value = hn::MulAdd(out[y][x], Splat(1.0F / 576), shift);
         if (tile.addend) value += Load(tile.addend + at);
         Store(Clamp(value, low, high), tile.data + at);
       }
@@ -107,8 +131,9 @@ void WinogradOutput(const float* components, int64_t component_stride, int64_t c
   for (int64_t y = 0; y < tile.rows && !activation.IsClamp(); ++y) {
     float* row = tile.data + y * tile.row_stride;
     simd::Activate(activation, {row, tile.column_stride},
-                   {row, tile.column_stride, tile.columns, channels});
+                   {row, tile.column_stride, tile.columns, c});
   }
+  return c;
 }
 
 }  // namespace sard::simd::HWY_NAMESPACE
@@ -125,9 +150,10 @@ void WinogradWeights(const float* taps, int64_t tap_stride, int64_t size, float*
                      int64_t component_stride) {
   SARD_DISPATCH(WinogradWeights)(taps, tap_stride, size, components, component_stride);
 }
-void WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
-                    const float* bias, const Activation& activation, const OutputTile& tile) {
-  SARD_DISPATCH(WinogradOutput)(components, component_stride, channels, bias, activation, tile);
+int64_t WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
+                       const float* bias, const Activation& activation, const OutputTile& tile) {
+  return SARD_DISPATCH(WinogradOutput)(components, component_stride, channels, bias, activation,
+                                       tile);
 }
 
 }  // namespace sard::simd

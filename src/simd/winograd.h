@@ -26,7 +26,9 @@ struct OutputTile {
   int64_t rows, row_stride;
   int64_t columns, column_stride;
 };
-void WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
-                    const float* bias, const Activation& activation, const OutputTile& tile);
+// Returns how many channels it wrote. It stops where a NaN, an infinity or a huge input would reach
+// outputs that do not read it.
+int64_t WinogradOutput(const float* components, int64_t component_stride, int64_t channels,
+                       const float* bias, const Activation& activation, const OutputTile& tile);
 
 }  // namespace sard::simd

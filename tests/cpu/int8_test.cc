@@ -316,6 +316,35 @@ TEST(Int8FusionTest, DynamicQuantisation) {
             (Steps{"Transpose", "DynamicQuantizeLinear", "Int8Conv", "ChannelsFirst"}));
 }
 
+TEST(Int8FusionTest, TheUpperOfTwoCrossedBoundsWins) {
+  ExpectExact(Case("d = DequantizeLinear(x, s) v = DequantizeLinear(w, s) m = MatMul(d, v) "
+                   "c = Clip(m, low, high) y = QuantizeLinear<output_dtype = 3>(c, s)",
+                   {{"x", RandomBytes(kInt8, {5, 64})}},
+                   {{"w", RandomBytes(kInt8, {64, 20})},
+                    {"s", Scales({}, -4)},
+                    {"low", Floats({}, {1})},
+                    {"high", Floats({}, {-1})}}),
+              {"Int8Gemm"});
+}
+
+TEST(Int8FusionTest, ASumIsShiftedBeforeItIsScaled) {
+  ExpectExact(Case("i = MatMulInteger(x, w) f = Cast<to = 1>(i) d = Add(f, b) y = Mul(d, k)",
+                   {{"x", Filled(kUInt8, {2, 64}, 255)}},
+                   {{"w", Filled(kUInt8, {64, 8}, 255)},
+                    {"b", Floats({}, {1 - 64 * 255 * 255})},
+                    {"k", Floats({}, {0.1F})}}));
+}
+
+TEST(Int8Test, AProductOfTwoInputsIsExactAtAnyDepth) {
+  for (const auto& [a, b] : kTypePairs) {
+    for (const int64_t depth : {1, 258, 259, 4000}) {
+      ExpectExact(Case("y = MatMulInteger(a, b, z)",
+                       {{"a", RandomBytes(a, {2, 3, depth})}, {"b", RandomBytes(b, {2, depth, 5})}},
+                       {{"z", Filled(a, {}, 3)}}));
+    }
+  }
+}
+
 TEST(Int8FusionTest, ATableStaysBytes) {
   ExpectExact(Case("t = Gather(table, i) y = DequantizeLinear(t, s)", {{"i", Int64s({2}, {7, -1})}},
                    {{"table", RandomBytes(kInt8, {20, 33})}, {"s", Scales({}, -3)}}),

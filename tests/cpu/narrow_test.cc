@@ -219,8 +219,7 @@ TEST(HalfGraphTest, FusesAsTheFloatGraphAndRoundsOnce) {
       {"t = MatMul(x, w) u = Add(t, b) v = Gelu(u) n = LayerNormalization(v, b) y = Add(n, v)",
        {{"x", {2, 3, 130}}},
        {{"w", {130, 140}}, {"b", {140}}}},
-      {"t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t) f = Cast<to = 1>(s) p = Softmax(f) "
-       "h = CastLike(p, q) y = MatMul(h, v)",
+      {"t = Transpose<perm = [0, 1, 3, 2]>(k) s = MatMul(q, t) p = Softmax(s) y = MatMul(p, v)",
        {{"q", {1, 2, 5, 8}}, {"k", {1, 2, 7, 8}}, {"v", {1, 2, 7, 8}}}},
       {"t = Conv(x, w, b) u = Relu(t) y = MaxPool<kernel_shape = [2, 2]>(u)",
        {{"x", {1, 8, 6, 6}}},
@@ -249,12 +248,14 @@ TEST(HalfGraphTest, TiedTableStaysNarrow) {
                    c.Run({.backend = Backend::kReference})[0].tensor().Cast(kFloat32), 0x1p-9));
 }
 
-TEST(HalfGraphTest, CastsThatRoundOnPurposeStillDo) {
+TEST(HalfGraphTest, TheModelsOwnCastsAlwaysRound) {
   for (const char* nodes :
        {"h = Cast<to = 10>(x) y = Cast<to = 1>(h)",
         "h = Cast<to = 10>(x) r = Reciprocal(h) i = Equal(r, zero) y = Cast<to = 1>(i)",
         "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) i = IsInf(h) y = Cast<to = 1>(i)",
-        "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) y = Cast<to = 1>(h)"}) {
+        "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) y = Cast<to = 1>(h)",
+        "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) r = Relu(h) y = Cast<to = "
+        "1>(r)"}) {
     GraphCase c(nodes, {});
     SetInput(c, "x", Tensor::Of<float>({3}, {1.0001F, 1e5F, 2049}));
     SetInput(c, "one", Tensor::Of<float>({1}, {1}, kFloat16));

@@ -34,8 +34,6 @@ TEST(ChainTest, FunctionsAreAccurateEverywhere) {
     ForEachTarget([&] {
       const auto got = function.Run({})[0].tensor().ToVector<float>();
       for (size_t i = 0; i < points.size(); ++i) {
-        // Gelu(-infinity) is infinity times zero as written, and zero in the limit.
-        if (op == "Gelu" && points[i] == -INFINITY) continue;
         if (got[i] == want[i] || (std::isnan(got[i]) && std::isnan(want[i]))) continue;
         const float relative = op == "Sigmoid" ? 5e-7F * (1 + std::abs(points[i]) / 4) : 5e-7F;
         ASSERT_NEAR(got[i], want[i], floor + relative * std::abs(want[i]))

@@ -14,7 +14,8 @@ simd::Rounding RoundingTo(const ByteScale& bytes, const simd::Activation& clamp)
   const auto bound = [&](float x) {
     return std::clamp(std::nearbyint(x / bytes.scale), low, high);
   };
-  return {bound(clamp.low()), bound(clamp.high()), bytes.zero};
+  // Where a Clip's bounds cross, the upper one wins.
+  return {bound(std::min(clamp.low(), clamp.high())), bound(clamp.high()), bytes.zero};
 }
 
 void ShareOut(ThreadPool& pool, int64_t tasks, double products,

@@ -2,6 +2,7 @@
 #include "ops/normalization.h"
 
 #include <cmath>
+#include <numeric>
 
 #include "cpu/kernels/tuned.h"
 #include "cpu/layout_ops.h"
@@ -21,11 +22,11 @@ void ApplyScalar(Arithmetic arithmetic, const float* x, float scalar, float* y, 
 
 // `y` is not `x`.
 void SoftmaxRow(bool logarithm, const float* x, float* y, int64_t size) {
-  const float peak = simd::ReduceRow(simd::Reduction::kMax, x, size);
-  const float total = simd::ExpRow(x, peak, y, size);
-  if (!logarithm) return ApplyScalar(Arithmetic::kMul, y, 1 / total, y, size);
+  const auto peak = static_cast<float>(simd::ReduceRow(simd::Reduction::kMax, x, size));
+  const double total = simd::ExpRow(x, peak, y, size);
+  if (!logarithm) return ApplyScalar(Arithmetic::kMul, y, static_cast<float>(1 / total), y, size);
   ApplyScalar(Arithmetic::kSub, x, peak, y, size);
-  ApplyScalar(Arithmetic::kSub, y, std::log(total), y, size);
+  ApplyScalar(Arithmetic::kSub, y, static_cast<float>(std::log(total / simd::kExpScale)), y, size);
 }
 
 void RunSoftmax(const ops::Softmax& op, KernelContext& ctx) {
@@ -104,47 +105,42 @@ void RunGroupNormalization(const ops::GroupNormalization& op, KernelContext& ctx
   NormalizeGroups(ctx, op.num_groups, op.epsilon);
 }
 
-// Each piece of an image is small enough to be read twice from the cache. The pieces' moments are
-// then joined in double.
+// Threads sum pieces of an image, all measured from the first element of each group.
 void RunGroupMoments(const GroupMoments& op, KernelContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t channels = shape.back(), pixels = ImageSizes(shape).NumElements();
+  const int64_t size = op.group_size, groups = channels / size;
   const int64_t piece = std::clamp<int64_t>(8192 / channels, 64, 256),
                 pieces = DivideUp(pixels, piece);
-  const auto count_in = [&](int64_t index) { return std::min(piece, pixels - index * piece); };
   ScratchLayout scratch;
-  const auto parts = scratch.Reserve(2 * channels, shape[0] * pieces);
+  const auto parts = scratch.Reserve<double>(2 * channels, shape[0] * pieces);
   scratch.Allocate(ctx);
   const float* x = ctx.Input(0).data<float>();
+  float *means = ctx.Output(0).data<float>(), *factors = ctx.Output(1).data<float>();
+  for (int64_t i = 0; i < shape[0] * channels; ++i) {
+    means[i] = pixels > 0 ? x[i / channels * pixels * channels + i % channels / size * size] : 0;
+  }
   ctx.pool().ForRanges(shape[0] * pieces, 2 * piece * channels, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      float* part = scratch.Get(parts, i);
-      simd::ChannelMoments(x + (i / pieces * pixels + i % pieces * piece) * channels,
-                           count_in(i % pieces), channels, part, part + channels);
+      const int64_t image = i / pieces, first = i % pieces * piece;
+      double* part = scratch.Get(parts, i);
+      simd::SumDistances(x + (image * pixels + first) * channels, std::min(piece, pixels - first),
+                         channels, means + image * channels, part, part + channels);
     }
   });
-  float *means = ctx.Output(0).data<float>(), *factors = ctx.Output(1).data<float>();
-  const int64_t size = op.group_size, groups = channels / size;
-  ctx.pool().ForRanges(shape[0] * groups, 16 * pieces * size, [&](int64_t begin, int64_t end) {
+  ctx.pool().ForRanges(shape[0] * groups, 8 * pieces * size, [&](int64_t begin, int64_t end) {
     for (int64_t group = begin; group < end; ++group) {
-      const int64_t first = group / groups * pieces, channel = group % groups * size;
-      // Measuring from one of the means keeps the last subtraction from cancelling.
-      const double origin = pieces > 0 ? scratch.Get(parts, first)[channel] : 0;
       double sum = 0, squares = 0;
       for (int64_t i = 0; i < pieces; ++i) {
-        const float* part = scratch.Get(parts, first + i) + channel;
-        for (int64_t c = 0; c < size; ++c) {
-          const double distance = part[c] - origin,
-                       weighted = distance * static_cast<double>(count_in(i));
-          sum += weighted;
-          squares += part[channels + c] + weighted * distance;
-        }
+        const double* part =
+            scratch.Get(parts, group / groups * pieces + i) + group % groups * size;
+        sum = std::accumulate(part, part + size, sum);
+        squares = std::accumulate(part + channels, part + channels + size, squares);
       }
-      const auto count = static_cast<double>(pixels * size);
-      const double shift = sum / count, variance = squares / count - shift * shift;
-      std::fill_n(means + group * size, size, static_cast<float>(origin + shift));
-      std::fill_n(factors + group * size, size,
-                  static_cast<float>(1 / std::sqrt(variance + op.epsilon)));
+      const simd::Moments moments =
+          simd::MomentsOf(means[group * size], sum, squares, pixels * size, op.epsilon);
+      std::fill_n(means + group * size, size, moments.mean);
+      std::fill_n(factors + group * size, size, moments.inverse_deviation);
     }
   });
 }

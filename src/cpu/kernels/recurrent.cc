@@ -194,10 +194,11 @@ class RecurrentKernel final : public Kernel {
                           fresh.data,
                           gates});
     }
-    // hidden = fresh + update * (hidden - fresh)
+    // hidden = update * hidden + (fresh - update * fresh), which is exact for a gate of 0 or 1.
     simd::Activate({Activation::kTanh}, read(fresh), fresh);
-    simd::Combine(Arithmetic::kSub, read(hidden), read(fresh), hidden);
     simd::Combine(Arithmetic::kMul, read(hidden), read(update), hidden);
+    simd::Combine(Arithmetic::kMul, read(update), read(fresh), update);
+    simd::Combine(Arithmetic::kSub, read(fresh), read(update), fresh);
     simd::Combine(Arithmetic::kAdd, read(hidden), read(fresh), hidden);
   }
 

@@ -57,7 +57,7 @@ void RunPool(const ChannelsLast<ops::Pool>& turned, KernelContext& ctx) {
                 {x.data<float>() + (top * along.input + columns.first) * channels, rows.count,
                  down.dilation * along.input * channels, columns.count, along.dilation * channels,
                  planes.count, deep.dilation * down.input * along.input * channels},
-                is_max ? 1 : 1 / static_cast<float>(count), y + at * channels, channels);
+                1 / static_cast<double>(count), y + at * channels, channels);
           }
         }
       });
@@ -87,16 +87,18 @@ class ReduceKernel final : public Kernel {
     const AxisSplit split(ctx.Input(0).shape(), first_, last_);
     const float* x = ctx.Input(0).data<float>();
     float* y = ctx.Output(0).data<float>();
-    const float scale = is_mean_ ? 1 / static_cast<float>(split.length) : 1;
+    const double scale = is_mean_ ? 1 / static_cast<double>(split.length) : 1;
     if (split.inner == 1) {
       ctx.pool().ForRanges(split.outer, split.length, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i)
-          y[i] = scale * simd::ReduceRow(reduction_, x + i * split.length, split.length);
+        for (int64_t i = begin; i < end; ++i) {
+          y[i] = static_cast<float>(
+              scale * simd::ReduceRow(reduction_, x + i * split.length, split.length));
+        }
       });
       return;
     }
-    // A long run is reduced in pieces. That shares it between threads, reads it in order, and keeps
-    // rounding errors from piling up.
+    // A long run is reduced in pieces. That shares it between threads, and reads it in order. As
+    // their length is a power of 2, pieces of equal numbers have exact sums even as floats.
     constexpr int64_t kPiece = 256, kStrip = 256;
     const int64_t pieces = std::max<int64_t>(DivideUp(split.length, kPiece), 1),
                   strips = DivideUp(split.inner, kStrip);
@@ -151,7 +153,7 @@ void RunArgReduce(const ops::ArgReduce& op, KernelContext& ctx) {
                     count = std::min(kStrip, split.inner - column);
       const float* x = input.data<float>() + outer * split.length * split.inner + column;
       if (split.inner == 1) {
-        extremes[0] = simd::ReduceRow(reduction, x, split.length);
+        extremes[0] = static_cast<float>(simd::ReduceRow(reduction, x, split.length));
       } else {
         simd::ReduceWindow(reduction, {x, 1, 0, split.length, split.inner}, 1, extremes, count);
       }

@@ -44,6 +44,7 @@ class SignalWinograd {
     inputs_ = scratch_.Reserve(kComponents * input_stride_, threads);
     weights_ = scratch_.Reserve((kComponents - 1) * weight_stride_, threads);
     sums_ = scratch_.Reserve(kComponents * sum_stride_, threads);
+    window_ = scratch_.Reserve((conv.kernel + kTile - 1) * conv.channels, threads);
     zeros_ = scratch_.Reserve(conv.channels);
     scratch_.Allocate(ctx);
     std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
@@ -84,14 +85,16 @@ class SignalWinograd {
     return place.phase + place.tile * kTile * conv_.dilation;
   }
 
+  const float* Sample(const Place& place, int64_t index) const {
+    const int64_t at = FirstOutput(place) + index * conv_.dilation - conv_.pad_begin;
+    return at >= 0 && at < conv_.input
+               ? conv_.x + (place.signal * conv_.input + at) * conv_.channels
+               : scratch_.Get(zeros_);
+  }
+
   void TransformTile(const Place& place, float* components) const {
     const float* samples[kComponents];
-    for (int64_t i = 0; i < kComponents; ++i) {
-      const int64_t at = FirstOutput(place) + i * conv_.dilation - conv_.pad_begin;
-      samples[i] = at >= 0 && at < conv_.input
-                       ? conv_.x + (place.signal * conv_.input + at) * conv_.channels
-                       : scratch_.Get(zeros_);
-    }
+    for (int64_t i = 0; i < kComponents; ++i) samples[i] = Sample(place, i);
     simd::SignalInput(samples, conv_.channels, components, input_stride_);
   }
 
@@ -134,10 +137,22 @@ class SignalWinograd {
       if (left <= 0) continue;
       const int64_t at = (place.signal * conv_.output + output) * matrix.columns + column;
       const int64_t rows = left >= kTile * conv_.dilation ? kTile : DivideUp(left, conv_.dilation);
-      simd::SignalOutput(scratch_.Get(sums_, thread) + i * matrix.Stride(p), sum_stride_,
-                         epilogue.bias + column, epilogue.addend ? epilogue.addend + at : nullptr,
-                         epilogue.activation,
-                         {conv_.y + at, conv_.dilation * matrix.columns, rows, matrix.Columns(p)});
+      const simd::Block y = {conv_.y + at, conv_.dilation * matrix.columns, rows,
+                             matrix.Columns(p)};
+      const simd::Epilogue own = {epilogue.bias + column,
+                                  epilogue.addend ? epilogue.addend + at : nullptr, y.stride,
+                                  epilogue.activation};
+      const int64_t done = simd::SignalOutput(scratch_.Get(sums_, thread) + i * matrix.Stride(p),
+                                              sum_stride_, own.bias, own.addend, own.activation, y);
+      if (done == y.columns) continue;
+      // Winograd's method would lose digits in the other columns, so they are convolved directly.
+      float* window = scratch_.Get(window_, thread);
+      for (int64_t k = 0; k < conv_.kernel + rows - 1; ++k) {
+        std::copy_n(Sample(place, k), conv_.channels, window + k * conv_.channels);
+      }
+      simd::MultiplyPanel({window, conv_.channels, matrix.depth}, matrix.Panel(p) + done,
+                          matrix.Stride(p), own.From(0, done),
+                          {y.data + done, y.stride, rows, y.columns - done});
     }
   }
 
@@ -147,7 +162,7 @@ class SignalWinograd {
   int64_t blocks_, parts_;
   int64_t input_stride_, weight_stride_, sum_stride_;
   ScratchLayout scratch_;
-  ScratchLayout::Part<float> inputs_, weights_, sums_, zeros_;
+  ScratchLayout::Part<float> inputs_, weights_, sums_, window_, zeros_;
 };
 
 bool IsFasterByWinograd(const SignalConvolution& conv) {

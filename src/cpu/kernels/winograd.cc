@@ -3,6 +3,8 @@
 // serves both this and the direct method, and the choice can follow the image's size.
 #include "cpu/kernels/winograd.h"
 
+#include <array>
+
 #include "base/machine.h"
 #include "cpu/kernels/tuned.h"
 #include "simd/winograd.h"
@@ -40,6 +42,7 @@ class Winograd {
     inputs_ = scratch_.Reserve(kComponents * input_stride_, shared_ ? 1 : pool_.threads());
     weights_ = scratch_.Reserve(kComponents * weight_stride_, pool_.threads());
     sums_ = scratch_.Reserve(kComponents * sum_stride_, pool_.threads());
+    patch_ = scratch_.Reserve(kComponents * conv.channels, pool_.threads());
     zeros_ = scratch_.Reserve(conv.channels);
     scratch_.Allocate(ctx);
     std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
@@ -76,17 +79,39 @@ class Winograd {
     return {tile / per_image_, tile % per_image_ / across_ * 4, tile % across_ * 4};
   }
 
-  void TransformTile(int64_t tile, float* components) const {
+  std::array<const float*, kComponents> PatchOf(int64_t tile) const {
     const auto [image, top, left] = PlaceOf(tile);
     const auto& [down, along] = conv_.window;
-    const float* pixels[kComponents];
+    std::array<const float*, kComponents> pixels;  // NOLINT(*-member-init): all are set below.
     for (int i = 0; i < kComponents; ++i) {
       const int64_t y = top + i / 6 - down.pad_begin, x = left + i % 6 - along.pad_begin;
       const bool inside = y >= 0 && y < down.input && x >= 0 && x < along.input;
       pixels[i] = inside ? conv_.x + ((image * down.input + y) * along.input + x) * conv_.channels
                          : scratch_.Get(zeros_);
     }
-    simd::WinogradInput(pixels, conv_.channels, components, input_stride_);
+    return pixels;
+  }
+
+  void TransformTile(int64_t tile, float* components) const {
+    simd::WinogradInput(PatchOf(tile).data(), conv_.channels, components, input_stride_);
+  }
+
+  // For the maps of a panel from `done` on, where Winograd's method would lose digits.
+  void ConvolveDirectly(int64_t tile, int64_t p, int64_t done, const simd::OutputTile& out,
+                        int thread) const {
+    const Matrix& matrix = conv_.weights;
+    const int64_t channels = conv_.channels, line = 6 * channels, taps[] = {0, line, 2 * line};
+    float *const patch = scratch_.Get(patch_, thread), *end = patch;
+    for (const float* pixel : PatchOf(tile)) end = std::copy_n(pixel, channels, end);
+    for (int64_t y = 0; y < out.rows; ++y) {
+      const int64_t at = y * out.row_stride + done;
+      simd::MultiplyPanel(
+          {patch + y * line, channels, 3 * channels, taps}, matrix.Panel(p) + done,
+          matrix.Stride(p),
+          {conv_.epilogue.bias + p * matrix.panel_width + done,
+           out.addend ? out.addend + at : nullptr, out.column_stride, conv_.epilogue.activation},
+          {out.data + at, out.column_stride, out.columns, matrix.Stride(p) - done});
+    }
   }
 
   void ComputePanel(int64_t p, int64_t first, int64_t count, const float* inputs,
@@ -119,14 +144,15 @@ class Winograd {
       const auto [image, top, left] = PlaceOf(first + i);
       const int64_t at =
           ((image * down.output + top) * along.output + left) * matrix.columns + column;
-      simd::WinogradOutput(sums + i * width, sum_stride_, width, epilogue.bias + column,
-                           epilogue.activation,
-                           {.data = conv_.y + at,
-                            .addend = epilogue.addend ? epilogue.addend + at : nullptr,
-                            .rows = std::min<int64_t>(4, down.output - top),
-                            .row_stride = along.output * matrix.columns,
-                            .columns = std::min<int64_t>(4, along.output - left),
-                            .column_stride = matrix.columns});
+      const simd::OutputTile out = {.data = conv_.y + at,
+                                    .addend = epilogue.addend ? epilogue.addend + at : nullptr,
+                                    .rows = std::min<int64_t>(4, down.output - top),
+                                    .row_stride = along.output * matrix.columns,
+                                    .columns = std::min<int64_t>(4, along.output - left),
+                                    .column_stride = matrix.columns};
+      const int64_t done = simd::WinogradOutput(sums + i * width, sum_stride_, width,
+                                                epilogue.bias + column, epilogue.activation, out);
+      if (done < width) ConvolveDirectly(first + i, p, done, out, thread);
     }
   }
 
@@ -137,7 +163,7 @@ class Winograd {
   bool shared_;
   int64_t input_row_, input_stride_, weight_stride_, sum_stride_;
   ScratchLayout scratch_;
-  ScratchLayout::Part<float> inputs_, weights_, sums_, zeros_;
+  ScratchLayout::Part<float> inputs_, weights_, sums_, patch_, zeros_;
 };
 
 }  // namespace

@@ -101,7 +101,7 @@ struct Draft {
 void AddPower(Draft& draft, int x, double power) {
   const double size = std::abs(power);
   if (size != 0.5 && size != 1 && size != 2 && size != 3 && size != 4) return;
-  if (size == 0.5) x = draft.Add({.a = x, .activation = {Activation::kSqrt}});
+  if (size == 0.5) x = draft.Add({.a = x, .activation = {Activation::kHalfPower}});
   if (power < 0) x = draft.Add({.a = x, .activation = {Activation::kReciprocal}});
   if (size < 2) return;
   const int square = draft.Add({x, x, Arithmetic::kMul});

@@ -1,6 +1,6 @@
 // Graphs of float16 or bfloat16 are computed in float. Each node gets Casts around it, and those
 // between two nodes cancel. A Cast of ops::kNewestDomain is such a one: it rounds only because its
-// reader needs the type. A Cast that the model has keeps rounding, unless it is just a way back.
+// reader needs the type. A Cast that the model has always rounds.
 #include <algorithm>
 
 #include "cpu/rules/narrow.h"
@@ -49,44 +49,6 @@ const std::string* Unrounded(const GraphView& graph, const std::string& value) {
   const bool is_ours = cast && cast.node->domain == ops::kNewestDomain &&
                        IsHalfTensor(graph, value) && IsFloat32(graph, cast.input(0));
   return is_ours ? &cast.input(0) : nullptr;
-}
-
-// Whether a 16-bit value is among the nearest that this one is made from.
-bool ComesFromHalves(const GraphView& graph, const std::string& value) {
-  constexpr size_t kMostValues = 64;
-  std::vector<const std::string*> values = {&value};
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Node* producer = graph.Producer(*values[i]);
-    if (IsHalfTensor(graph, *values[i])) return true;
-    if (!producer || !IsFloat32(graph, *values[i])) continue;
-    for (const std::string& input : producer->inputs) {
-      if (values.size() < kMostValues) values.push_back(&input);
-    }
-  }
-  return false;
-}
-
-// Whether the node may be there to see what rounding has done: to widen it again, to test for an
-// overflow or clip it, or to take the remainder.
-bool ObservesRounding(const GraphView& graph, const Node& reader) {
-  if (IsOneOf(reader, {"Shape", "Size"})) return false;
-  return IsOneOf(reader, {"Cast", "Clip", "Max", "Min", "Sub"}) || !reader.HasOutput(0) ||
-         !IsHalfTensor(graph, reader.outputs[0]);
-}
-
-// Exporters leave 16 bits for a step that needs more, such as Softmax, and then come back.
-std::optional<Patch> ReleaseWayBack(const GraphView& graph, const Node& root) {
-  const auto cast = graph.Match<ops::Cast>(&root);
-  if (!cast || !IsHalfTensor(graph, cast.output()) || !IsFloat32(graph, cast.input(0)) ||
-      Unrounded(graph, cast.output()) || !ComesFromHalves(graph, cast.input(0))) {
-    return std::nullopt;
-  }
-  for (const Node* reader : graph.Readers(cast.output())) {
-    if (ObservesRounding(graph, *reader)) return std::nullopt;
-  }
-  Patch patch("stay in float");
-  patch.Replace(cast.output(), AddCast(patch, root, cast.input(0), cast->to));
-  return patch;
 }
 
 bool GainsFromFloat(const GraphView& graph, const Node& node, const ops::Operator& op) {
@@ -178,7 +140,6 @@ std::vector<passes::Rules> WideningStages(const Model& model,
   // waits, as it would round the weights that it scales.
   const std::vector<passes::Rules> simplifying = passes::SimplifyStages(options);
   stages.insert(stages.end(), simplifying.begin(), simplifying.end() - 1);
-  stages.push_back({ReleaseWayBack});
   stages.push_back({Widen});
   passes::AddDuplicateRules(stages.back(), options);
   AddHalfWeightRules(stages.emplace_back());

@@ -124,13 +124,13 @@ struct Draft {
     const auto factors = Columns(graph, factor);
     if (!factors) return false;
     for (size_t c = 0; c < op.scales.size(); ++c) op.scales[c] *= (*factors)[c];
-    for (size_t c = 0; c < op.bias.size(); ++c) op.bias[c] *= (*factors)[c];
     return true;
   }
 
   bool TakeFactor(const GraphView& graph, const std::string& factor) {
+    if (!op.bias.empty()) return false;  // Scaled apart, a sum and its bias would cancel inexactly.
     if (TakeConstantFactor(graph, factor)) return true;
-    if (!op.bias.empty() || !inputs[kXScale].empty()) return false;
+    if (!inputs[kXScale].empty()) return false;
     // The scale of dynamically quantised bytes comes multiplied by that of the weights.
     const auto both = passes::AsBinary(graph, graph.Producer(factor), ops::Binary::Fn::kMul);
     std::string varying = factor;

@@ -2,7 +2,6 @@
 #include <cmath>
 
 #include "cpu/rules/int8.h"
-#include "ops/cast.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/movement.h"
@@ -156,9 +155,7 @@ std::optional<Patch> LowerIntegerProduct(const GraphView& graph, const Node& roo
 }
 
 std::string AddDequantized(Patch& patch, const Quantized& value) {
-  return AddNewest(
-      patch, "DequantizeLinear",
-      {value.bytes, value.scale.empty() ? patch.Scalar(1, kFloat32) : value.scale, value.zero});
+  return AddNewest(patch, "DequantizeLinear", {value.bytes, value.scale, value.zero});
 }
 
 std::optional<Patch> LowerQLinearProduct(const GraphView& graph, const Node& root) {
@@ -188,22 +185,6 @@ std::optional<Patch> LowerQLinearProduct(const GraphView& graph, const Node& roo
   }
   patch.Replace(root.outputs[0],
                 AddNewest(patch, "QuantizeLinear", {y, root.inputs[kYScale], root.inputs[kYZero]}));
-  return patch;
-}
-
-// The same for two activations whose product is only wanted as floats.
-std::optional<Patch> MultiplyActivationsAsFloats(const GraphView& graph, const Node& root) {
-  if (!graph.Match<ops::Cast>(&root) || !IsFloat32(graph, root.outputs[0])) return std::nullopt;
-  const auto product = graph.SoleProducerAs<ops::MatMulInteger>(root.inputs[0]);
-  if (!product) return std::nullopt;
-  Patch patch("multiply bytes as floats");
-  std::vector<std::string> operands;
-  for (const int i : {0, 1}) {
-    const std::string zero = InputOrNone(*product.node, i + 2);
-    if (!zero.empty() && !HasOneElement(graph, zero)) return std::nullopt;
-    operands.push_back(AddDequantized(patch, {product.input(i), "", zero}));
-  }
-  patch.Replace(root.outputs[0], AddNewest(patch, "MatMul", std::move(operands)));
   return patch;
 }
 
@@ -288,8 +269,7 @@ void AddInt8ProductRules(passes::Rules& rules, const passes::SimplifyOptions& op
   rules.emplace_back([account = options.folded](const GraphView& graph, const Node& root) {
     return LowerDequantizedProduct(graph, root, *account);
   });
-  rules.insert(rules.end(),
-               {LowerIntegerProduct, LowerQLinearProduct, MultiplyActivationsAsFloats, MoveBytes});
+  rules.insert(rules.end(), {LowerIntegerProduct, LowerQLinearProduct, MoveBytes});
 }
 
 void AddDequantizedConstantRule(passes::Rules& rules, const passes::SimplifyOptions& options) {
