@@ -10,7 +10,7 @@ JOBS = $(shell nproc)
 # With relative paths, the builds in different folders share their compiled objects.
 export CCACHE_BASEDIR = $(CURDIR)
 
-.PHONY: demo test test-build surface clean
+.PHONY: demo test test-build random-graphs surface clean
 
 demo:
 	@scripts/install-packages $(BUILD_PACKAGES)
@@ -23,6 +23,11 @@ test: test-build
 	ctest --preset test -j $(JOBS)
 	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
 	  $(VENV)/bin/python -m pytest -q
+
+# Judges new random graphs: make random-graphs COUNT=100000
+COUNT = 20000
+random-graphs: test-build
+	PYTHONPATH=$(CURDIR)/build/test/python:tests $(VENV)/bin/python -m random_graphs $(COUNT)
 
 # Rewrites the lists of what is public, after a deliberate change.
 surface: test-build
