@@ -1,7 +1,8 @@
 # The two commands of the README. Each installs what is missing, and builds.
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libfmt-dev \
-  libcli11-dev nlohmann-json3-dev libstb-dev libre2-dev libutf8proc-dev zlib1g-dev
+  libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev zlib1g-dev \
+  libpng-dev libjpeg62-turbo-dev libwebp-dev libtiff-dev libdeflate-dev
 TEST_PACKAGES = chromium graphviz \
   dpkg-dev file libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
 

@@ -1,4 +1,4 @@
-// PNG and JPEG images as a model's input.
+// A picture as a model's input.
 #pragma once
 
 #include <string_view>
@@ -9,7 +9,6 @@
 namespace sard::cli {
 
 Options ImageFlags();
-bool IsImage(std::string_view content);
 // The input's type gives the layout, the channels and the size.
 Tensor ReadImage(std::string_view content, const ValueInfo& input, const Arguments& arguments);
 

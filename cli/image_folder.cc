@@ -4,7 +4,7 @@
 
 #include <filesystem>
 
-#include "cli/image.h"
+#include "cli/pictures/decode.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
@@ -51,18 +51,16 @@ std::optional<ImageFolder> ImageFolder::Find(const Arguments& arguments) {
 
 void ImageFolder::ForEach(const Arguments& arguments, const Model& model,
                           const Visitor& visit) const {
-  // Formats that cannot be decoded are listed too, so that no image is left out unnoticed.
-  const std::vector<std::string> files =
-      FilesUnder(path_, {".png", ".jpg", ".jpeg", ".jfif", ".avif", ".bmp", ".gif", ".heic", ".tif",
-                         ".tiff", ".webp"});
+  const std::vector<std::string> files = FilesUnder(path_, PictureEndings());
   const Inputs others = ReadInputFiles(arguments, model, other_items_);
   std::optional<ProgressBar> bar(std::in_place);
   size_t bad = 0;
   for (size_t i = 0; i < files.size(); ++i) {
     bool was_read = false;
     try {
-      if (!IsImage(Bytes::MapFile(files[i]).view())) {
-        throw FormatError(Format("{} is no PNG or JPEG. Convert it to one.", Quoted(files[i])));
+      if (!IsPicture(Bytes::MapFile(files[i]).view())) {
+        throw FormatError(
+            Format("{} is no PNG, JPEG, BMP, WebP or TIFF. Save it as one.", Quoted(files[i])));
       }
       Inputs inputs = ReadInputFiles(arguments, model, {prefix_ + files[i]});
       if (const std::string& name = inputs.begin()->first; others.contains(name)) {

@@ -10,6 +10,7 @@
 
 #include "cli/common_options.h"
 #include "cli/image.h"
+#include "cli/pictures/decode.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
 #include "sard/random_inputs.h"
@@ -94,7 +95,7 @@ class InputReader {
     const bool is_numpy =
         content.view().starts_with("PK") || content.view().starts_with("\x93NUMPY");
     const bool is_container = input && !is_numpy && input->type.item().is_known();
-    if (!IsImage(content.view()) && !is_container)
+    if (!IsPicture(content.view()) && !is_container)
       return SetTensors(LoadTensors(path, limits_), path, input);
     if (!input) input = &OnlyInput(path);
     try {
@@ -137,7 +138,8 @@ Options InputFlags() {
   Options options = ImageFlags();
   options.insert(
       options.begin(),
-      {{"-i,--input", "[NAME=]FILE", "An input: .npy, .npz, .pb, PNG or JPEG", Option::kRepeated},
+      {{"-i,--input", "[NAME=]FILE", "An input: .npy, .npz, .pb, or a PNG, JPEG, BMP, WebP or TIFF",
+        Option::kRepeated},
        {"--random-inputs", "", "Makes up the inputs that are not given"}});
   return options;
 }

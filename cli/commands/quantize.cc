@@ -7,6 +7,7 @@
 #include "cli/common_options.h"
 #include "cli/image.h"
 #include "cli/inputs.h"
+#include "cli/pictures/decode.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
@@ -23,10 +24,9 @@ std::vector<Texts> DataItems(const Arguments& arguments) {
   Texts named;
   for (const std::string& text : arguments.Texts("--data")) {
     if (fs::is_directory(text)) {
-      for (const std::string& file :
-           FilesUnder(text, {".npy", ".npz", ".pb", ".png", ".jpg", ".jpeg"})) {
-        items.push_back({file});
-      }
+      Texts endings = PictureEndings();
+      endings.insert(endings.begin(), {".npy", ".npz", ".pb"});
+      for (const std::string& file : FilesUnder(text, endings)) items.push_back({file});
     } else if (text.find('=') != std::string::npos && !fs::exists(text)) {
       named.push_back(text);
     } else {

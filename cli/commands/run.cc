@@ -1,3 +1,5 @@
+#include <utf8proc.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
@@ -114,6 +116,12 @@ std::vector<std::string> ReadLabels(const std::string& path) {
   if (text.starts_with("\xef\xbb\xbf")) text.erase(0, 3);
   std::vector<std::string> labels = Split(text, text.find('\n') == std::string::npos ? '\r' : '\n');
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(labels[i].data());
+    if (utf8proc_decompose(bytes, std::ssize(labels[i]), nullptr, 0, {}) >= 0) continue;
+    throw FormatError(Format("{}, line {}: {} is not UTF-8. Save the file as UTF-8.", Quoted(path),
+                             i + 1, Quoted(labels[i])));
+  }
   if (labels.empty())
     throw FormatError(Format("{} is empty. Put one label on each line.", Quoted(path)));
   return labels;

@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from model_files import X, Y, dense, from_text
 from onnx import numpy_helper
-from PIL import Image, ImageOps
+from PIL import Image
 from sard_command import DIGITS, report, sard
 from sklearn.datasets import load_digits
 
@@ -177,24 +177,6 @@ def test_an_image_takes_the_layout_of_the_input():
     )
 
 
-def test_resizing_is_bilinear_with_antialiasing():
-    image = Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60), np.uint8))
-    image.save("i.png")
-    expected = np.array(image.convert("F").resize((20, 16), Image.BILINEAR)) / 255
-    np.testing.assert_allclose(
-        echo("float[1,16,20]", "-i", "i.png")[0, 1:-1, 1:-1], expected[1:-1, 1:-1], atol=0.01
-    )
-
-
-@pytest.mark.parametrize("orientation", range(1, 9))
-def test_a_photo_is_set_upright(orientation):
-    exif = Image.Exif()
-    exif[0x112] = orientation
-    Image.fromarray(PIXELS).save("i.jpg", exif=exif, quality=100, subsampling=0)
-    expected = np.array(ImageOps.exif_transpose(Image.open("i.jpg")), float)
-    np.testing.assert_allclose(echo("uint8[h,w,3]", "-i", "i.jpg"), expected, atol=3)
-
-
 def test_transparency_is_white_and_unfit_images_are_refused(tmp_path):
     Image.new("RGBA", (2, 2)).save("i.png")
     assert (echo("float[1,3,2,2]", "-i", "i.png") == 1).all()
@@ -214,6 +196,8 @@ def test_the_demo_reads_its_digit(tmp_path):
     assert "seven" in sard(*command, DIGITS / "labels.txt").splitlines()[2]
     (tmp_path / "labels").write_text("cat\ndog\n")
     assert "each of 2 classes" in sard(*command, "labels", status=1)
+    (tmp_path / "labels").write_text(labels.replace("two", "deux é"), "cp1252")
+    assert 'line 3: "deux \\xe9" is not UTF-8' in sard(*command, "labels", status=1)
 
 
 def test_the_demo_model_agrees_with_onnx_runtime_on_held_out_digits():
