@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import json
 import math
 
 import numpy as np
@@ -101,6 +102,7 @@ def test_inputs_find_their_columns_by_name():
     ("model", "values", "cause"),
     [
         (echo("float[n]"), [1, None, 2], "the value is missing"),
+        (echo("int64[n]"), ["1", "NaN", "2"], "the value is missing"),
         (echo("string[n]"), ["a", None, "b"], "the value is missing"),
         (echo("float[n]"), [1, 1e40, 2], r"float cannot hold 1e\+40"),
         (echo("int8[n]"), [1, 128, 2], "int8 cannot hold 128"),
@@ -137,6 +139,58 @@ def test_each_row_is_scored_or_rejected_once():
     assert result["y"] == (10 + 10 * indices[indices < 3]).tolist()
     numbers = pa.ipc.open_file("bad.arrow").read_all()["sard_row"]
     assert numbers.to_pylist() == (np.flatnonzero(indices == 3) + 1).tolist()
+
+
+def test_nan_is_a_missing_value():
+    columns = {"x": [[1, 2], [math.nan, 3]]}
+    with pytest.raises(sard.InputError, match=r"row 2: .*missing.*`allow_missing`"):
+        scored(echo("float[n,2]"), columns)
+    result = scored(echo("float[n,2]"), columns, allow_missing=True)
+    np.testing.assert_array_equal(result["y"], columns["x"])
+
+
+def scored_arrow(model, table, output="out.arrow", **options):
+    with pa.ipc.new_file("in.arrow", table.schema) as writer:
+        writer.write_table(table)
+    return score(from_text(model).SerializeToString(), "in.arrow", output, **options)
+
+
+def written():
+    return pa.ipc.open_file("out.arrow").read_all().to_pydict()
+
+
+@pytest.mark.parametrize("order", [(0, 1, 2), (1, 0, 2), (1, 2, 0)])
+def test_a_tensor_column_has_its_logical_shape(order):
+    stored = np.arange(20 * 24).reshape(20, 2, 3, 4)
+    storage = pa.array(
+        [None if at == 11 else row.ravel() for at, row in enumerate(stored)],
+        pa.list_(pa.int64(), 24),
+    )
+    type = pa.fixed_shape_tensor(pa.int64(), (2, 3, 4), permutation=order)
+    table = pa.table({"x": pa.ExtensionArray.from_storage(type, storage)})
+    report = scored_arrow(echo("float[n,a,b,c]"), table, rejects="bad.csv", batch_size=1)
+    assert "row 12: column 'x': the list is missing" in report.first_fault
+    want = [row.transpose(order).tolist() for row in np.delete(stored, 11, axis=0)]
+    assert written() == {"y": want}
+    with pytest.raises(sard.InputError, match="have the shape"):
+        scored_arrow(echo("float[n,4,3,2]"), table.slice(0, 2))
+
+
+@pytest.mark.parametrize("view", [pa.ListViewArray, pa.LargeListViewArray])
+@pytest.mark.parametrize("copy", ["copy.csv", "copy.parquet"])
+def test_list_views_may_overlap_and_come_in_any_order(view, copy):
+    table = pa.table({"x": view.from_arrays([3, 0, 1, 4], [2, 3, 2, 0], [1, 2, 3, 4, 5])})
+    scored_arrow(echo("float[n,m]"), table)
+    assert written() == {"y": [[4, 5], [1, 2, 3], [2, 3], []]}
+    assert scored_arrow(echo("float[n,m]"), table, copy, keep="x").scored == 4
+
+
+@pytest.mark.parametrize(("name", "listed"), [("id", ["id"]), ("__index_level_0__", [])])
+def test_the_index_of_pandas_is_kept_and_is_no_feature(name, listed):
+    table = pa.table({"a": [1], "b": [2], name: [7]})
+    table = table.replace_schema_metadata({"pandas": json.dumps({"index_columns": listed})})
+    assert scored(echo("float[n,m]"), table) == {name: [7], "y": [[1, 2]]}
+    assert scored(echo("float[n,m]"), table, inputs="*") == {"y": [[1, 2, 7]]}
 
 
 def test_missing_values_may_be_allowed():

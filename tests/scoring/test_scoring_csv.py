@@ -47,6 +47,8 @@ def command(*arguments, status=0):
         "\n" + CLEAN.replace("\n", "\n\n,,\n  \n"),
         CLEAN.replace(",", ", "),
         CLEAN.replace("\n", ",,\n"),
+        '"id", "a", "b"\n"007", "1.5", "2"\n"Zoë",  "-3", "4e2"\n',
+        "a,   b,   id \n1.5, 2,   007\n-3,  4e2, Zoë  \n",
         '"id","A","B"\n"007","+1.5","2"\n"Zoë","\N{MINUS SIGN}3","400"\n',
     ],
 )
@@ -81,15 +83,37 @@ def test_a_misread_file_names_the_option(content, given, needed, message):
     [
         ("", "empty"),
         ("x,1,2\ny,3,4\n", "looks like data"),
+        ("id;a;b, EUR\n1;34;1250,5\n", "Set `separator` to ';'"),
+        ("a\tb, EUR\n34\t1250,5\n", r"Set `separator` to '\\t'"),
+        ("a,b\n1,2\nNaN,2\n", "row 3: column 'a': the value is missing"),
+        ("a,b\n1,2\n-nan,NA\n", "row 3: column 'a': the value is missing"),
+        ("a,b\n1,inf\n1,1e999\n", "row 3: .*cannot hold '1e999'"),
+        ("a,b,\n" + "1,2,\n" * 40 + "1,1,250\n", "row 42: .*column with no name.*'1,1,250'"),
         ("a,b,c,c\n1,2,3,4\n", "several columns"),
         ('a,b,id\n1,2,"x\n3,4,y\n', "line 2 opens a quote"),
         (("id,a,b\n" + "x,1,2\n" * 9000 + "é,1,2\n").encode("cp1252"), "Set `encoding`"),
     ],
-    ids=range(5),
+    ids=range(11),
 )
 def test_refusals(content, message):
     with pytest.raises(sard.Error, match=message):
         run(content)
+
+
+def test_a_quote_after_a_space_opens_a_cell():
+    content = 'a, b, "name,\nfull"\n1, 2, "Meyer, ""A"", B"\n1, 2, 5" disk\n1, 2, "x, ""y"""\n'
+    assert run(content)["name,\nfull"] == ['Meyer, "A", B', '5" disk', 'x, "y"']
+
+
+def test_other_marks_may_be_text():
+    assert run('a,b,x;y;z;w\n1,2,"p;q"\n')["x;y;z;w"] == ["p;q"]
+
+
+@pytest.mark.parametrize(("header", "name"), [("", "column1"), ("Unnamed: 0", "Unnamed: 0")])
+def test_row_labels_are_no_feature(header, name):
+    Path("in.csv").write_text(f"{header},a,b\n0,1,2\n1,3,4\n")
+    score("m.onnx", "in.csv", "out.parquet")
+    assert pq.read_table("out.parquet").to_pydict() == {name: ["0", "1"], "y": [[-1, -2], [-3, -4]]}
 
 
 def test_a_header_alone_gives_no_rows():

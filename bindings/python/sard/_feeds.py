@@ -14,17 +14,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ._errors import InputError, short_repr
+from ._lists import as_lists, is_list
 from ._types import Array, ElementType, ValueType
 
 # Is told the position of each bad value, and what is wrong with it.
 Blame: TypeAlias = Callable[[int, str], object]
 
-_MISSING_WORDS = {"", "na", "n/a", "#n/a", "null", "none"}
+_MISSING_WORDS = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "none"}
 _BOOL_WORDS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
-
-
-def is_list(type: pa.DataType) -> bool:
-    return isinstance(type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def is_text(type: pa.DataType) -> bool:
@@ -61,7 +58,7 @@ def list_shapes(column: pa.Array, blame: Blame) -> list[Array]:
             blame(row, "its inner lists differ in length. Pad them.")
         if not is_list(column.type.value_type):
             return levels
-        column, owners = column.flatten(), np.repeat(owners, lengths)
+        column, owners = as_lists(column.flatten()), np.repeat(owners, lengths)
 
 
 @dataclass(frozen=True)
@@ -112,9 +109,9 @@ class Feed:
         return np.ascontiguousarray(joined).reshape(rows, *shape)
 
     def _read(self, batch: pa.RecordBatch, name: str, blame: Blame) -> tuple[Array, list[int]]:
-        values, shape = batch.column(name), []
+        values, shape = as_lists(batch.column(name)), []
         while is_list(values.type):
-            count, values = len(values), values.flatten()
+            count, values = len(values), as_lists(values.flatten())
             shape.append(len(values) // max(count, 1))
         width = math.prod(shape)
         elements = self._elements(
@@ -156,6 +153,9 @@ class Feed:
         if values.null_count:
             values = self._fill(values, blame)
         given: Array = values.to_numpy(zero_copy_only=False)
+        # NumPy and MATLAB have no other way to say that a value is missing.
+        if given.dtype.kind == "f" and not self.allow_missing:
+            self._blame_missing(np.isnan(given), blame)
         if given.dtype == element.dtype:
             return given
         with np.errstate(all="ignore"):
@@ -168,13 +168,18 @@ class Feed:
             blame(at, f"{element} cannot hold {given[at]}. Give a value that fits.")
         return converted
 
+    def _has_stand_in(self) -> bool:
+        return is_real(self.type.element_type) or self.type.element_type == ElementType.STRING
+
+    def _blame_missing(self, is_missing: Any, blame: Blame) -> None:
+        remedy = "Fill it in, or set `allow_missing`." if self._has_stand_in() else "Fill it in."
+        for at in _where(is_missing):
+            blame(at, f"the value is missing. {remedy}")
+
     def _fill(self, values: pa.Array, blame: Blame) -> pa.Array:
-        element = self.type.element_type
-        can_stand_in = is_real(element) or element == ElementType.STRING
+        element, can_stand_in = self.type.element_type, self._has_stand_in()
         if not (self.allow_missing and can_stand_in):
-            remedy = "Fill it in, or set `allow_missing`." if can_stand_in else "Fill it in."
-            for at in _where(values.is_null()):
-                blame(at, f"the value is missing. {remedy}")
+            self._blame_missing(values.is_null(), blame)
         if is_real(element):
             return values.cast(pa.float64(), safe=False).fill_null(math.nan)
         return values.fill_null(pa.scalar("" if can_stand_in else 0).cast(values.type))
@@ -188,9 +193,11 @@ class Feed:
         if decimal != ".":  # A point then groups thousands, or is a slip.
             plain = pc.replace_substring(pc.replace_substring(texts, ".", "?"), decimal, ".")
         try:
-            # Arrow would take an integer in hexadecimal.
-            if is_real(element) or not pc.any(pc.match_substring_regex(plain, "[xX]")).as_py():
-                return plain.cast(type)
+            # Arrow would take an integer in hexadecimal, and 1e999 as infinity.
+            parsed = plain.cast(type)
+            odd = pc.is_inf(parsed) if is_real(element) else pc.match_substring_regex(plain, "[xX]")
+            if not odd.true_count:
+                return parsed
         except pa.ArrowInvalid:
             pass
         numbers = []
@@ -200,6 +207,9 @@ class Feed:
             except (ValueError, InvalidOperation):
                 numbers.append(0)
                 blame(at, self._misread(texts[at].as_py()))
+            except OverflowError:
+                numbers.append(0)
+                blame(at, f"{element} cannot hold {short_repr(text)}. Give a value that fits.")
         return pa.array(numbers, type)
 
     def _number(self, text: str) -> float | int | None:
@@ -210,7 +220,9 @@ class Feed:
         if "_" in text:
             raise ValueError(text)
         if is_real(element):
-            return float(text)
+            if math.isinf(real := float(text)) and "inf" not in text:
+                raise OverflowError
+            return real
         least = 0 if element == ElementType.UINT64 else -(2**63)
         number = Decimal(text)
         if not least <= number < least + 2**64 or number != int(number):

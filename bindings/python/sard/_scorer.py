@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import fnmatch
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeAlias
@@ -13,10 +14,12 @@ import numpy as np
 import pyarrow as pa
 
 from ._errors import InputError, RunError, ShapeError, UnsupportedError, short_repr
-from ._feeds import Blame, Feed, is_list, list_shapes, row_sizes
+from ._feeds import Blame, Feed, list_shapes, row_sizes
+from ._lists import as_lists, is_list
 from ._model import Model
 from ._results import Result
 from ._session import Session
+from ._tables import empty_batch
 from ._types import Array
 
 Columns: TypeAlias = str | Iterable[str]
@@ -28,6 +31,8 @@ _Piece: TypeAlias = tuple[Array, list[pa.Array]]  # The positions of some rows, 
 _ELEMENTS_IN_A_RUN = 1 << 18
 _MOST_ROWS_IN_A_RUN = 2048
 _ROWS_OF_OPEN_SIZE = 32
+# What pandas' index is called once another program, or pandas itself, has read and saved it.
+_FORMER_INDEX = re.compile(r"__index_level_\d+__|Unnamed: 0(\.\d+)?")
 
 
 def _listed(names: Columns) -> list[str]:
@@ -65,7 +70,7 @@ def _select(wanted: Columns, names: list[str]) -> list[str]:
 
 
 def _map_inputs(
-    inputs: Inputs | None, needed: list[str], names: list[str], kept: set[str]
+    inputs: Inputs | None, needed: list[str], names: list[str], no_features: set[str]
 ) -> dict[str, list[str]]:
     if inputs is not None and not isinstance(inputs, Mapping):
         if len(needed) != 1:
@@ -77,7 +82,7 @@ def _map_inputs(
             f"the model has no input {short_repr(name)}. Its inputs are {short_repr(needed)}."
         )
     if len(needed) == 1 and not given and needed[0] not in names:
-        return {needed[0]: [name for name in names if name not in kept]}
+        return {needed[0]: [name for name in names if name not in no_features]}
     mapping = {}
     for name in needed:
         try:
@@ -103,6 +108,7 @@ class Scorer:
         allow_missing: bool,
         batch_size: int | None,
         decimal: str = ".",
+        index: Iterable[str] = (),
     ) -> None:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"`batch_size` is {batch_size}. Give 1 or more.")
@@ -125,7 +131,8 @@ class Scorer:
                 )
         names: list[str] = schema.names
         kept = _select(keep or (), names)
-        mapping = _map_inputs(inputs, list(types), names, set(kept))
+        no_features = {*kept, *index, *filter(_FORMER_INDEX.fullmatch, names)}
+        mapping = _map_inputs(inputs, list(types), names, no_features)
         read = {column for columns in mapping.values() for column in columns}
         if keep is None:
             kept = [name for name in names if name not in read]
@@ -177,7 +184,7 @@ class Scorer:
                 part = slice(first, first + step)
                 pieces += self._run(session, rows[part], _part(feeds, part), faults)
         if not pieces:
-            return pa.RecordBatch.from_pylist([], self.schema), faults
+            return empty_batch(self.schema), faults
 
         positions, results = zip(*pieces, strict=True)
         rows = np.concatenate(positions)
@@ -196,7 +203,7 @@ class Scorer:
         for name in (column for feed in self.feeds for column in feed.columns):
             if is_list(batch.column(name).type):
                 blame = _blamer(faults, rows, f"column {short_repr(name)}: ")
-                levels += list_shapes(batch.column(name), blame)
+                levels += list_shapes(as_lists(batch.column(name)), blame)
         rows = np.delete(rows, list(faults))
         if not levels or not len(rows):
             return [rows] if len(rows) else []

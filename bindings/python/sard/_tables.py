@@ -26,6 +26,7 @@ class Chunk:
 
 class Reader(Protocol):
     schema: pa.Schema
+    index: list[str]  # The columns that only label the rows.
 
     def chunks(self, columns: list[str] | None, rows: int) -> Iterator[Chunk]:
         """A chunk has at least these `columns`, or all, and about as many `rows`."""
@@ -36,11 +37,22 @@ class Writer(Protocol):
     def close(self) -> None: ...
 
 
+def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema)
+
+
+def _pandas_index(schema: pa.Schema) -> list[str]:
+    # An index that only counts is described by a dict, and has no column.
+    described = (schema.pandas_metadata or {}).get("index_columns", [])
+    return [name for name in described if isinstance(name, str)]
+
+
 class ParquetReader:
     def __init__(self, file: pa.NativeFile) -> None:
         # By default, whole row groups are fetched ahead and kept.
         self._file = pq.ParquetFile(file, pre_buffer=False, buffer_size=_READ_BUFFER_BYTES)
         self.schema = self._file.schema_arrow
+        self.index = _pandas_index(self.schema)
 
     def chunks(self, columns: list[str] | None, rows: int) -> Iterator[Chunk]:
         done, total = 0, self._file.metadata.num_rows
@@ -55,6 +67,7 @@ class ArrowReader:
     def __init__(self, file: pa.NativeFile, is_stream: bool) -> None:
         reader = pa.ipc.open_stream(file) if is_stream else pa.ipc.open_file(file)
         self.schema = reader.schema
+        self.index = _pandas_index(self.schema)
         if is_stream:
             self._batches = ((batch, file.tell() / file.size()) for batch in reader)
         else:

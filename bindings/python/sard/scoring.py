@@ -13,7 +13,8 @@ from typing import IO
 
 import pyarrow as pa
 
-from ._csv import CsvOptions, CsvReader, CsvWriter
+from ._csv import CsvOptions, CsvReader
+from ._csv_writer import CsvWriter
 from ._errors import Error, FileError, FormatError, InputError, short_repr
 from ._model import Model, PathLike, Source, load, path_text
 from ._progress import ProgressBar
@@ -54,7 +55,7 @@ def score(
     """Runs the model on each row of `source`, and replaces `destination` whole or not at all.
 
     `inputs` gives each input's columns, as names, ranges ("a:d") or patterns ("pixel*"). By default
-    an input reads the column of its name, or a lone input all columns that `keep` leaves.
+    an input reads the column of its name, or a lone input all but `keep` and pandas' index.
     `outputs` picks the model's values, or maps them to column names. The `keep` columns come before
     them: by default, those that no input reads.
 
@@ -82,6 +83,7 @@ def score(
             allow_missing=allow_missing,
             batch_size=batch_size,
             decimal=csv.decimal,
+            index=reader.index,
         )
         # All writers finish before any file takes its place.
         schemas = [scorer.schema, _reject_schema(reader.schema)]
