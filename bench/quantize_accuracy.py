@@ -165,7 +165,8 @@ def settings_of(mode: str) -> tuple[dict[str, Quantizer], dict[str, Quantizer]]:
             "default": peer_int4,
             "symmetric": partial(peer_int4, is_symmetric=True),
         }
-    return {"default": ours}, {"default": peer_float16}
+    # Without data, only the weights would be float16.
+    return {"with data": partial(ours, uses_data=True)}, {"default": peer_float16}
 
 
 def outputs_of(path: Path, case: Case) -> Any:

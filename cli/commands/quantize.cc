@@ -92,7 +92,7 @@ void PrintJson(const QuantizeReport& report) {
       .Print();
 }
 
-void PrintReport(const QuantizeReport& report, bool has_data) {
+void PrintReport(const QuantizeReport& report, bool has_data, bool is_half) {
   Texts layers;
   for (const auto& [name, count] : report.quantized) layers.push_back(Format("{} {}", count, name));
   const auto before = static_cast<double>(report.before.weight_bytes);
@@ -103,6 +103,10 @@ void PrintReport(const QuantizeReport& report, bool has_data) {
   }
   PrintLine(Format("The weights took {}, and now take {} ({}).", BytesText(before),
                    BytesText(after), PercentText(after, before)));
+  if (is_half && !has_data) {
+    PrintLine(
+        "The layers still compute in float. With --data, those whose values fit use float16.");
+  }
   if (report.outputs.empty()) return;
   PrintLine(has_data ? Format("Against the original, on the first {} run(s) of the data:",
                               report.measured_runs)
@@ -153,7 +157,7 @@ int Run(const Arguments& arguments) {
   if (arguments.Has("--json")) {
     PrintJson(report);
   } else {
-    PrintReport(report, !items.empty());
+    PrintReport(report, !items.empty(), options.mode == QuantizeMode::kFloat16);
   }
   if (!report.unmeasured.empty()) {
     PrintWarning(
@@ -163,9 +167,9 @@ int Run(const Arguments& arguments) {
   }
   for (const OutputDrift& output : report.outputs) {
     if (std::isfinite(output.largest_error)) continue;
-    PrintWarning(
-        Format("output {} changed its shape, or overflowed. Keep nodes float with --exclude.",
-               Quoted(output.name)));
+    PrintWarning(Format(
+        "output {} changed its shape, or where it is finite. Keep nodes float with --exclude.",
+        Quoted(output.name)));
   }
   return kSuccess;
 }
@@ -181,7 +185,7 @@ const Registration kQuantize({
                 SaveFlags(),
                 {{"--mode", "NAME", "dynamic (int8, the default), static (int8), int4 or float16"},
                  {"--data", "[NAME=]PATH",
-                  "Typical inputs: .npy, .npz, .pb, PNG or JPEG, or a folder of them",
+                  "Typical inputs: .npy, .npz, .pb or a picture, or a folder of them",
                   Option::kRepeated},
                  {"--calibration", "NAME",
                   "How static ranges are picked: least-error (the default), range or percentile"},

@@ -19,7 +19,7 @@ enum class QuantizeMode {
   kDynamic,  // 8-bit weights. Each run finds the ranges of the activations.
   kStatic,   // 8-bit weights and activations, as QDQ pairs. The data gives the ranges.
   kInt4,     // 4-bit weights of matrix products, in blocks. Activations stay float.
-  kFloat16,  // Half-precision weights and layers. Sensitive operators stay float.
+  kFloat16,  // Half-precision weights, and layers where the data shows that the values fit.
 };
 
 // How the static mode picks the range of an activation.

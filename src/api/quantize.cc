@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
 
+#include "api/drift_meter.h"
 #include "base/format.h"
 #include "ir/graph_walk.h"
 #include "passes/convert/ir_version.h"
@@ -43,9 +43,25 @@ void CheckOptions(const QuantizeOptions& options) {
 void MakeWeightsConstant(Graph& graph) {
   StringSet weights;
   for (const StoredTensor& tensor : graph.initializers) {
-    if (tensor.type == kFloat32 && !tensor.dims.empty()) weights.insert(tensor.name);
+    const bool is_float = tensor.type == kFloat32 || passes::Is16BitFloat(tensor.type);
+    if (is_float && !tensor.dims.empty()) weights.insert(tensor.name);
   }
   std::erase_if(graph.inputs, [&](const ValueInfo& input) { return weights.contains(input.name); });
+}
+
+// More than a little would turn weights that are tied through a Transpose into two. But PyTorch
+// reorders the gates of a recurrent layer with Slices, and each of those counts as growth.
+int64_t GrowthToAllow(const Graph& graph) {
+  int64_t largest = 0;
+  StringSet weights;
+  for (const StoredTensor& tensor : graph.initializers) {
+    largest = std::max<int64_t>(largest, tensor.data.size());
+    weights.insert(tensor.name);
+  }
+  const bool computes_gates = std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return passes::IsRecurrent(node) && node.HasInput(2) && !weights.contains(node.inputs[2]);
+  });
+  return std::max<int64_t>(4096, computes_gates ? largest : 0);
 }
 
 // The model as the passes need it.
@@ -61,8 +77,9 @@ Model Prepared(Model model, const QuantizeOptions& options) {
   if (FindOpset(model.opsets).value_or(opset) < opset) {
     Convert(model, opset, {.registry = options.registry, .limits = options.limits});
   }
-  // More growth would turn weights that are tied through a Transpose into two.
-  Optimize(model, {.max_growth = 4096, .limits = options.limits, .registry = options.registry});
+  Optimize(model, {.max_growth = GrowthToAllow(model.graph),
+                   .limits = options.limits,
+                   .registry = options.registry});
   const int64_t version = FindOpset(model.opsets).value_or(opset);
   ir::ForEachNode(model.graph.nodes, [&](const Node& node) {
     if (!CanonicalDomain(node.domain).empty()) return;
@@ -78,11 +95,38 @@ Model Prepared(Model model, const QuantizeOptions& options) {
 }
 
 Session Compile(const Model& model, std::vector<std::string> outputs,
-                const QuantizeOptions& options) {
-  return Session(Program(model, {.threads = options.threads,
+                const QuantizeOptions& options, Backend backend = Backend::kCpu) {
+  return Session(Program(model, {.backend = backend,
+                                 .threads = options.threads,
                                  .outputs = std::move(outputs),
                                  .limits = options.limits,
                                  .registry = options.registry}));
+}
+
+// The cpu back end computes 16-bit nodes in float, and so would hide what they lose. It is much
+// faster, and as true for all other models.
+Backend JudgeOf(const Model& model) {
+  StringSet narrow;  // Such values come only from these and from Casts.
+  const auto scan = [&](const Graph& graph) {
+    for (const StoredTensor& tensor : graph.initializers) {
+      if (passes::Is16BitFloat(tensor.type)) narrow.insert(tensor.name);
+    }
+    for (const ValueInfo& input : graph.inputs) {
+      if (passes::Is16BitFloat(input.type.element_type())) narrow.insert(input.name);
+    }
+  };
+  scan(model.graph);
+  bool has_narrow_node = false;
+  ir::ForEachNode(model.graph.nodes, [&](const Node& node) {
+    ir::ForEachSubgraph(node, scan);
+    if (passes::IsStandard(node, "Cast")) {
+      const auto type = static_cast<ElementType>(static_cast<int>(passes::NumberOf(node, "to", 0)));
+      has_narrow_node |= passes::Is16BitFloat(type);
+    } else {
+      for (const std::string& input : node.inputs) has_narrow_node |= narrow.contains(input);
+    }
+  });
+  return has_narrow_node ? Backend::kReference : Backend::kCpu;
 }
 
 // One item of the data, cut into runs. It is a stack if each array has one axis more than its
@@ -160,8 +204,9 @@ class Stack {
 };
 
 // Shows the data to the plan. Returns the first runs, for measuring.
-std::vector<Feeds> Calibrate(const Model& model, const passes::QuantizeJob& job,
-                             passes::IntegerPlan& plan, int64_t& runs) {
+template <class Plan>
+std::vector<Feeds> Calibrate(const Model& model, const passes::QuantizeJob& job, Plan& plan,
+                             int64_t& runs) {
   const QuantizeOptions& options = job.options;
   const std::vector<std::string> values = plan.ObservedValues();
   std::optional<Session> session;
@@ -204,41 +249,13 @@ std::vector<Feeds> Calibrate(const Model& model, const passes::QuantizeJob& job,
   return kept;
 }
 
-class DriftMeter {
- public:
-  void Add(const Tensor& original, const Tensor& changed) {
-    if (original.shape() != changed.shape()) return AddError(INFINITY);
-    const std::vector<double> a = original.ToVector<double>(), b = changed.ToVector<double>();
-    for (size_t i = 0; i < a.size(); ++i) {
-      if (std::isfinite(a[i])) {
-        energy_ += a[i] * a[i];
-        scale_ = std::max(scale_, std::abs(a[i]));
-      }
-      if (a[i] == b[i] || (std::isnan(a[i]) && std::isnan(b[i]))) continue;
-      AddError(std::isnan(a[i] - b[i]) ? INFINITY : std::abs(a[i] - b[i]));
-    }
-  }
-
-  OutputDrift Result(const std::string& name) const {
-    return {name, errors_ == 0 ? 0 : std::sqrt(errors_ / energy_), largest_, scale_};
-  }
-
- private:
-  void AddError(double error) {
-    errors_ += error * error;
-    largest_ = std::max(largest_, error);
-  }
-
-  double energy_ = 0, errors_ = 0, largest_ = 0, scale_ = 0;
-};
-
 void Measure(const Model& original, const Model& result, std::vector<Feeds> runs,
              const passes::QuantizeJob& job, QuantizeReport& report) {
   const QuantizeOptions& options = job.options;
   job.Report("measuring", 0, 1);
   std::optional<Session> before;
   try {
-    before = Compile(original, {}, options);
+    before = Compile(original, {}, options, JudgeOf(original));
     if (!options.data) {
       runs = {RandomInputs(original,
                            {.dims = options.dims, .default_size = 2, .limits = options.limits})};
@@ -250,19 +267,26 @@ void Measure(const Model& original, const Model& result, std::vector<Feeds> runs
     report.unmeasured = error.what();
     return;
   }
-  Session after = Compile(result, {}, options);
-  std::map<size_t, DriftMeter> meters;
+  Session after = Compile(result, {}, options, JudgeOf(result));
+  const std::vector<ValueInfo>& outputs = after.program().outputs();
+  std::vector<DriftMeter> meters(outputs.size());
   for (const Feeds& feeds : runs) {
     const std::vector<Value> a = before->Run(feeds), b = after.Run(feeds);
     for (size_t i = 0; i < a.size(); ++i) {
-      const ElementType type = a[i].is_tensor() ? a[i].tensor().type() : kUndefined;
-      if (IsFloat(type) || IsInteger(type)) meters[i].Add(a[i].tensor(), b[i].tensor());
+      meters[i].Add(a[i], b[i]);
+      if (!meters[i].broke()) continue;
+      Fail<RunError>(
+          "once quantised, output {} holds an infinity or a NaN on {}, where the original has "
+          "none. Exclude the layers that lead to it{}.",
+          Quoted(outputs[i].name),
+          options.data ? Format("run {} of the data", report.measured_runs + 1) : "a random input",
+          options.data ? "" : ", or give typical data");
     }
     job.Report("measuring", static_cast<double>(++report.measured_runs),
                static_cast<double>(runs.size()));
   }
-  for (const auto& [i, meter] : meters) {
-    report.outputs.push_back(meter.Result(after.program().outputs()[i].name));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    report.outputs.push_back(meters[i].Result(outputs[i].name));
   }
 }
 
@@ -275,22 +299,32 @@ QuantizeReport Quantize(Model& model, const QuantizeOptions& options) {
   Model result = original;
   passes::QuantizeJob job(result, options);
   const bool is_half = options.mode == QuantizeMode::kFloat16;
-  passes::IntegerPlan plan;
-  if (options.data && !is_half) plan = passes::PlanIntegers(result.graph, job);
   std::vector<Feeds> runs;
-  if (options.data) runs = Calibrate(original, job, plan, report.calibration_runs);
   if (is_half) {
-    passes::ConvertToFloat16(result.graph, job);
+    passes::HalfPlan plan;
+    if (options.data) {
+      plan = passes::PlanHalves(result.graph, job);
+      runs = Calibrate(result, job, plan, report.calibration_runs);
+    }
+    passes::ConvertToFloat16(result.graph, plan, job);
   } else {
+    passes::WidenLayers(result.graph, job);
+    passes::SplitGemms(result.graph, job);
+    passes::IntegerPlan plan;
+    if (options.data) {
+      plan = passes::PlanIntegers(result.graph, job);
+      runs = Calibrate(result, job, plan, report.calibration_runs);
+    }
     passes::ConvertToIntegers(result.graph, plan, job);
   }
   if (job.quantized.empty()) {
     Fail<UnsupportedError>(
-        "there is nothing to quantise: no {} has constant float32 weights and is not excluded. If "
-        "the model is quantised already, start from its float32 original.",
-        is_half                               ? "node"
-        : options.mode == QuantizeMode::kInt4 ? "MatMul, Gemm or embedding table"
-                                              : "Conv, MatMul, Gemm or embedding table");
+        "there is nothing to quantise: no {} weights and is not excluded. If the model is "
+        "quantised already, start from its original.",
+        is_half ? "node has constant float32"
+        : options.mode == QuantizeMode::kInt4
+            ? "MatMul, Gemm, recurrent layer or embedding table has constant float"
+            : "Conv, MatMul, Gemm, recurrent layer or embedding table has constant float");
   }
   ir::RemoveUnused(result.graph);
   const int64_t ir_version = result.ir_version;

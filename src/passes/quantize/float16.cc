@@ -1,8 +1,10 @@
 // Mixed precision. Layers run in float16, and the operators that are safe in it follow their
-// inputs. All others stay float: normalisations, Softmax, sums, powers, and whatever reads one of
-// their results, such as an attention mask. Each value keeps its name and type, and may get a
-// float16 twin, so the graph's interface, its value_info and its subgraphs stay right.
+// inputs, but only where the data has shown that the values fit. All others stay float:
+// normalisations, Softmax, sums, powers, and whatever reads one of their results, such as an
+// attention mask. Each value keeps its name and type, and may get a float16 twin, so the graph's
+// interface, its value_info and its subgraphs stay right.
 #include <algorithm>
+#include <cmath>
 
 #include "passes/quantize/passes.h"
 
@@ -13,20 +15,29 @@ namespace {
 constexpr std::string_view kProducts[] = {"Conv", "ConvTranspose", "Gemm", "MatMul"};
 constexpr std::string_view kArithmetic[] = {"Add", "Sub", "Mul", "Concat", "Clip", "PRelu"};
 // In these, the first is.
-constexpr std::string_view kUnary[] = {
-    "Relu",  "LeakyRelu", "Sigmoid",     "Tanh",      "HardSigmoid",  "HardSwish", "Gelu",
-    "Neg",   "MaxPool",   "AveragePool", "Reshape",   "Flatten",      "Transpose", "Squeeze",
-    "Slice", "Split",     "Gather",      "Unsqueeze", "DepthToSpace", "Expand",    "Resize"};
+constexpr std::string_view kUnary[] = {"Relu",        "LeakyRelu", "Sigmoid", "Tanh",
+                                       "HardSigmoid", "HardSwish", "Gelu",    "Neg",
+                                       "AveragePool", "Resize"};
+// These only pick from their first input, so no data is needed to know that the result fits.
+constexpr std::string_view kMoves[] = {"MaxPool",   "Reshape",      "Flatten", "Transpose",
+                                       "Squeeze",   "Slice",        "Split",   "Gather",
+                                       "Unsqueeze", "DepthToSpace", "Expand"};
+
+// Whether a tensor's largest element is a normal float16, and would be if `margin` times larger or
+// smaller. An epsilon is not, nor is a mask's -3e38.
+bool IsInRange(float largest, float margin) {
+  return largest == 0 || (largest >= 0x1p-14F * margin && largest <= 65504 / margin);
+}
 
 bool IsAmong(const Node& node, std::span<const std::string_view> op_types) {
   return std::any_of(op_types.begin(), op_types.end(),
                      [&](std::string_view op_type) { return IsStandard(node, op_type); });
 }
 
-// Whether its largest element is a normal float16. An epsilon is not, nor is a mask's -3e38.
 bool FitsHalf(const StoredTensor& constant) {
-  const float largest = LargestMagnitude(FloatsOf(constant.ToTensor()));
-  return largest == 0 || (largest >= 0x1p-14F && largest <= 65504);
+  constexpr float kLargestExactCount = 2048;
+  return IsInRange(LargestMagnitude(FloatsOf(constant.ToTensor())), 1) &&
+         !HasCountsBeyond(constant, kLargestExactCount);
 }
 
 // Vectors and small tables take little room, and their errors do not average out.
@@ -34,17 +45,58 @@ bool IsLarge(const StoredTensor& constant) {
   return constant.dims.size() > 1 && constant.data.size() >= 4096;
 }
 
-Node CastNode(const std::string& input, const std::string& output, ElementType type) {
-  return {"Cast", {input}, {output}, {Attribute("to", static_cast<int>(type))}};
+// Those that have the type of its first input.
+std::span<std::string> ResultsOf(Node& node) {
+  return std::span(node.outputs).first(node.op_type == "Split" ? node.outputs.size() : 1);
+}
+
+// The inputs that the node would read in float16, if its values fit. None if it stays float.
+std::span<std::string> HalfInputs(const GraphEditor& editor, Node& node,
+                                  FunctionRef<bool(const std::string&)> is_half) {
+  const bool is_product = IsAmong(node, kProducts);
+  const bool is_unary = IsAmong(node, kUnary) || IsAmong(node, kMoves);
+  if (!is_product && !is_unary && !IsAmong(node, kArithmetic)) return {};
+  if (node.op_type == "Mul" && node.inputs[0] == node.inputs[1]) return {};  // Squares overflow.
+  const std::span<std::string> inputs =
+      std::span(node.inputs).first(is_unary ? 1 : node.inputs.size());
+  bool is_worthwhile = is_product && editor.Constant(node.inputs[1]);
+  for (const std::string& input : inputs) {
+    if (const StoredTensor* constant = editor.Constant(input)) {
+      if (!FitsHalf(*constant)) return {};
+      is_worthwhile = is_worthwhile || IsLarge(*constant);
+    } else if (is_half(input)) {
+      is_worthwhile = true;
+    } else if (!is_product && !input.empty()) {
+      return {};
+    }
+  }
+  return is_worthwhile ? inputs : std::span<std::string>();
+}
+
+// What has to fit, for the node to read these inputs in float16.
+std::vector<std::string> ValuesAtRisk(const GraphEditor& editor, const Node& node,
+                                      std::span<const std::string> inputs) {
+  if (IsAmong(node, kMoves)) return {};
+  std::vector<std::string> values = {node.outputs[0]};
+  for (const std::string& input : inputs) {
+    if (!input.empty() && !editor.Constant(input)) values.push_back(input);
+  }
+  return values;
 }
 
 class HalfWriter {
  public:
-  HalfWriter(GraphEditor& editor, QuantizeJob& job) : editor_(editor), job_(job) {}
+  HalfWriter(GraphEditor& editor, const HalfPlan& plan, QuantizeJob& job)
+      : editor_(editor), plan_(plan), job_(job) {}
 
+  // Calibration cannot see into a subgraph.
   void Run() {
-    editor_.Rewrite([&](Node& node) { Write(node); },
-                    [&](GraphEditor& inner) { HalfWriter(inner, job_).Run(); });
+    editor_.Rewrite(
+        [&](Node& node) {
+          Write(node);
+          job_.FinishNode();
+        },
+        [&](GraphEditor& inner) { HalfWriter(inner, {}, job_).Run(); });
   }
 
  private:
@@ -52,28 +104,6 @@ class HalfWriter {
   bool IsHalf(const std::string& value) const {
     const std::vector<std::string>* note = editor_.Recall(value);
     return note && note->size() > 1;
-  }
-
-  // The inputs that the node will read in float16. None if it stays float.
-  std::span<std::string> HalfInputs(Node& node) const {
-    const bool is_product = IsAmong(node, kProducts);
-    const bool is_unary = IsAmong(node, kUnary);
-    if (!is_product && !is_unary && !IsAmong(node, kArithmetic)) return {};
-    if (node.op_type == "Mul" && node.inputs[0] == node.inputs[1]) return {};  // Squares overflow.
-    const std::span<std::string> inputs =
-        std::span(node.inputs).first(is_unary ? 1 : node.inputs.size());
-    bool is_worthwhile = is_product && editor_.Constant(node.inputs[1]);
-    for (const std::string& input : inputs) {
-      if (const StoredTensor* constant = editor_.Constant(input)) {
-        if (!FitsHalf(*constant)) return {};
-        is_worthwhile = is_worthwhile || IsLarge(*constant);
-      } else if (IsHalf(input)) {
-        is_worthwhile = true;
-      } else if (!is_product && !input.empty()) {
-        return {};
-      }
-    }
-    return is_worthwhile ? inputs : std::span<std::string>();
   }
 
   Tensor Rounded(const StoredTensor& constant, const Node& reader) const {
@@ -99,8 +129,7 @@ class HalfWriter {
       owner.Remember(value, {twin});
       return twin;
     }
-    std::string twin = job_.names.Make(value + "_half");
-    editor_.Add(CastNode(value, twin, kFloat16));
+    std::string twin = editor_.AddCast(value, kFloat16, value + "_half");
     editor_.Remember(value, {twin});
     return twin;
   }
@@ -112,16 +141,15 @@ class HalfWriter {
     });
   }
 
-  // The node stays float, but its large weights are stored in float16.
+  // The node stays float, but a layer's weights and large constants are stored in float16.
   void WriteFloat(Node& node) {
     const Node original = ReadsWeights(node) ? node : Node();
     bool shrank = false;
     for (std::string& input : node.inputs) {
       const StoredTensor* constant = editor_.Constant(input);
-      if (!constant || !IsLarge(*constant) || !FitsHalf(*constant)) continue;
-      const std::string twin = TwinOf(input, original);
-      input = job_.names.Make(input + "_float");
-      editor_.Add(CastNode(twin, input, kFloat32));
+      const bool is_weights = IsAmong(node, kProducts) && &input == &node.inputs[1];
+      if (!constant || !(is_weights || IsLarge(*constant)) || !FitsHalf(*constant)) continue;
+      input = editor_.AddCast(TwinOf(input, original), kFloat32, input + "_float");
       shrank = true;
     }
     if (shrank) ++job_.quantized[node.op_type];
@@ -136,16 +164,19 @@ class HalfWriter {
     if (IsStandard(node, "Shape") && IsHalf(node.inputs[0])) {
       node.inputs[0] = TwinOf(node.inputs[0], node);
     }
-    const std::span<std::string> inputs = HalfInputs(node);
-    if (inputs.empty()) return WriteFloat(node);
+    const std::span<std::string> inputs =
+        HalfInputs(editor_, node, [&](const std::string& value) { return IsHalf(value); });
+    const auto fits = [&](const std::string& value) { return plan_.Fits(value); };
+    if (inputs.empty() || !std::ranges::all_of(ValuesAtRisk(editor_, node, inputs), fits)) {
+      return WriteFloat(node);
+    }
     if (ReadsWeights(node)) ++job_.quantized[node.op_type];
     const Node original = node;
     for (std::string& input : inputs) {
       if (!input.empty()) input = TwinOf(input, original);
     }
-    const size_t num_results = node.op_type == "Split" ? node.outputs.size() : 1;
     std::vector<Node> casts;
-    for (std::string& output : std::span(node.outputs).first(num_results)) {
+    for (std::string& output : ResultsOf(node)) {
       if (output.empty()) continue;
       const std::string twin = job_.names.Make(output + "_half");
       editor_.Remember(output, {twin, output});
@@ -157,14 +188,46 @@ class HalfWriter {
   }
 
   GraphEditor& editor_;
+  const HalfPlan& plan_;
   QuantizeJob& job_;
 };
 
 }  // namespace
 
-void ConvertToFloat16(Graph& graph, QuantizeJob& job) {
+void HalfPlan::Observe(const std::string& name, const Tensor& value) {
+  const float seen = LargestMagnitude(FloatsOf(value));
+  largest[name] = std::isnan(seen) ? INFINITY : std::max(largest[name], seen);
+}
+
+std::vector<std::string> HalfPlan::ObservedValues() const {
+  std::vector<std::string> names;
+  for (const auto& entry : largest) names.push_back(entry.first);
+  return names;
+}
+
+bool HalfPlan::Fits(const std::string& name) const {
+  constexpr float kMargin = 8;  // For inputs that go beyond the data.
+  return largest.contains(name) && IsInRange(largest.at(name), kMargin);
+}
+
+HalfPlan PlanHalves(Graph& graph, QuantizeJob& job) {
+  const GraphEditor editor(graph, job);
+  HalfPlan plan;
+  StringSet halves;
+  for (Node& node : graph.nodes) {
+    const std::span<std::string> inputs =
+        HalfInputs(editor, node, [&](const std::string& value) { return halves.contains(value); });
+    if (inputs.empty() || job.Excludes(node)) continue;
+    for (const std::string& result : ResultsOf(node)) halves.insert(result);
+    for (const std::string& value : ValuesAtRisk(editor, node, inputs)) plan.largest[value];
+  }
+  return plan;
+}
+
+void ConvertToFloat16(Graph& graph, const HalfPlan& plan, QuantizeJob& job) {
+  job.CountNodes(graph);
   GraphEditor editor(graph, job);
-  HalfWriter(editor, job).Run();
+  HalfWriter(editor, plan, job).Run();
 }
 
 }  // namespace sard::passes

@@ -31,6 +31,14 @@ ActivationGrid GridOf(Interval range) {
   return {scale, static_cast<uint8_t>(std::min(std::round(-range.low / scale), 255.F))};
 }
 
+// The scale at which products with bytes add up to a quarter of int32's range at most. The rest is
+// left to rounding and the bias. Only rows of over 16,000 weights can need it.
+float LeastScaleOfSum(std::span<const float> weights) {
+  double total = 0;
+  for (const float weight : weights) total += std::abs(weight);
+  return static_cast<float>(total * 255 * 0x1p-29);
+}
+
 // What a layer's weights are rounded with, and what comes of it.
 class LayerRounding {
  public:
@@ -55,9 +63,10 @@ class LayerRounding {
     zero_points = Tensor::Of({channels}, std::vector<int32_t>(channels, zero), type);
     const int64_t stride = is_product ? channels : 1;
     layer_.ForEachChannel(pool_, [&](int64_t channel, std::span<float> row) {
-      const float least = sum_scale > 0 ? LeastScale(channel, sum_scale) : 0;
       const double mean = MeanOutput(channel, row);
       for (size_t i = 0; i < factors.size(); ++i) row[i] *= factors[i];
+      const float least = std::max(sum_scale > 0 ? LeastScale(channel, sum_scale) : 0,
+                                   layer_.kind == Kind::kTable ? 0 : LeastScaleOfSum(row));
       const float scale = RoundToBytes(row, layer_.kind == Kind::kTable ? 0 : layer_.taps(), least);
       scales.data<float>()[channel] = scale;
       std::byte* code = codes.bytes() + channel * (is_product ? 1 : length_);
@@ -146,8 +155,12 @@ class IntegerWriter {
       : editor_(editor), plan_(plan), job_(job), options_(job.options) {}
 
   void Run() {
-    editor_.Rewrite([&](Node& node) { Write(node); },
-                    [&](GraphEditor& inner) { IntegerWriter(inner, {}, job_).Run(); });
+    editor_.Rewrite(
+        [&](Node& node) {
+          Write(node);
+          job_.FinishNode();
+        },
+        [&](GraphEditor& inner) { IntegerWriter(inner, {}, job_).Run(); });
   }
 
  private:
@@ -170,6 +183,7 @@ class IntegerWriter {
   void Write(Node& node) {
     const std::string result = node.HasOutput(0) ? node.outputs[0] : "";
     if (plan_.clamps.contains(result)) return AddPair(node.inputs[0], result, result);
+    QuantizeRecurrentWeights(editor_, job_, node);
     const std::optional<WeightedLayer> layer = editor_.LayerOf(node);
     const bool is_int4 = options_.mode == QuantizeMode::kInt4;
     if (layer && !(is_int4 && layer->kind == Kind::kConv)) {
@@ -212,6 +226,7 @@ class IntegerWriter {
     const bool is_static = options_.mode == QuantizeMode::kStatic;
     if (layer.kind != Kind::kProduct || !plan_.product_inputs.contains(input) ||
         plan_.integer_results.contains(input) || !editor_.OnlyReader(layer.weights->name) ||
+        !editor_.OnlyReader(node.inputs[1]) ||
         (is_static && options_.calibration == Calibration::kPercentile)) {
       return {input};
     }
@@ -310,7 +325,7 @@ class IntegerWriter {
   void UpdateAdder(const WeightedLayer& layer, const Floats& bias) {
     if (!layer.bias_adder || bias == layer.bias->ToTensor().ToVector<float>()) return;
     Names& inputs = layer.bias_adder->inputs;
-    inputs[inputs[0] == layer.bias->name ? 0 : 1] =
+    inputs[editor_.Constant(inputs[0]) ? 0 : 1] =
         editor_.AddConstant(Tensor::Of(layer.bias->dims, bias), layer.bias->name + "_corrected");
   }
 
@@ -370,8 +385,7 @@ class IntegerWriter {
     product.name = node.name;
     if (is_conv) product.attributes = node.attributes;
     editor_.Add(std::move(product));
-    const std::string floats = editor_.Add("Cast", {sums}, result + "_steps",
-                                           {Attribute("to", static_cast<int>(kFloat32))});
+    const std::string floats = editor_.AddCast(sums, kFloat32, result + "_steps");
     const std::string scales =
         editor_.Add("Mul", {quantized[1], weights.scales}, result + "_scale");
     Finish(Node("Mul", {floats, scales}, {}), node, layer, weights.bias);
@@ -417,6 +431,7 @@ class IntegerWriter {
 }  // namespace
 
 void ConvertToIntegers(Graph& graph, const IntegerPlan& plan, QuantizeJob& job) {
+  job.CountNodes(graph);
   GraphEditor editor(graph, job);
   IntegerWriter(editor, plan, job).Run();
 }

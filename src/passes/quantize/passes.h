@@ -1,6 +1,7 @@
 // The passes behind Quantize. They leave unused weights and nodes for the caller to remove.
 #pragma once
 
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,10 +27,30 @@ struct IntegerPlan {
   StringMap<Moments> product_inputs;
 };
 
+// These two bring layers into the form that the integer modes take, and keep the answers.
+void WidenLayers(Graph& graph, QuantizeJob& job);
+void SplitGemms(Graph& graph, QuantizeJob& job);
+
+// The first inputs, which the node would read in 8 bits. None if engines have no such form of it.
+std::span<const std::string> CarriedInputs(const Node& node);
 IntegerPlan PlanIntegers(Graph& graph, QuantizeJob& job);
 // The dynamic, static and 4-bit modes.
 void ConvertToIntegers(Graph& graph, const IntegerPlan& plan, QuantizeJob& job);
+bool IsRecurrent(const Node& node);
+// If the node is a recurrent layer, this adds what it is to read in place of its weights.
+void QuantizeRecurrentWeights(GraphEditor& editor, QuantizeJob& job, Node& node);
 
-void ConvertToFloat16(Graph& graph, QuantizeJob& job);
+// The values of the main graph that could be held in float16, and how large the data makes them.
+struct HalfPlan {
+  void Observe(const std::string& name, const Tensor& value);
+  std::vector<std::string> ObservedValues() const;
+  // False for a value that was not observed.
+  bool Fits(const std::string& name) const;
+
+  StringMap<float> largest;
+};
+
+HalfPlan PlanHalves(Graph& graph, QuantizeJob& job);
+void ConvertToFloat16(Graph& graph, const HalfPlan& plan, QuantizeJob& job);
 
 }  // namespace sard::passes

@@ -28,16 +28,6 @@ bool OnlyMoves(const Node& node) {
          IsOneOf(node, {"MaxPool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze"});
 }
 
-// The inputs that the node would read in 8 bits. None if engines have no such form of it.
-std::span<const std::string> CarriedInputs(const Node& node) {
-  if (OnlyMoves(node)) return std::span(node.inputs).first(1);
-  if (!IsOneOf(node, {"Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid",
-                      "LeakyRelu"})) {
-    return {};
-  }
-  return node.inputs;
-}
-
 // Whether quantising to a range within its results does all that the node does.
 bool IsClamp(const GraphEditor& editor, const Node& node) {
   if (!IsStandard(node, "Clip")) return IsStandard(node, "Relu");
@@ -97,6 +87,15 @@ void PlanActivations(const GraphEditor& editor, const QuantizeJob& job, IntegerP
 }
 
 }  // namespace
+
+std::span<const std::string> CarriedInputs(const Node& node) {
+  if (OnlyMoves(node)) return std::span(node.inputs).first(1);
+  if (!IsOneOf(node, {"Add", "Mul", "Concat", "AveragePool", "GlobalAveragePool", "Sigmoid",
+                      "LeakyRelu"})) {
+    return {};
+  }
+  return node.inputs;
+}
 
 void IntegerPlan::Observe(const std::string& name, const Tensor& value) {
   const auto histogram = histograms.find(name);
