@@ -116,6 +116,7 @@ void BindPasses(nb::module_& module) {
       .def("extract", Rewriting<Extract>())
       .def("add_outputs", Rewriting<AddOutputs>())
       .def("drop_outputs", Rewriting<DropOutputs>())
+      .def("freeze_weights", Rewriting<FreezeWeights>())
       .def("rename", Rewriting<Rename>())
       .def("fix_dims", Rewriting<FixDims>())
       .def("set_input_shapes", Rewriting<SetInputShapes>())

@@ -17,6 +17,8 @@ const Options kEdits = {
     {"--connect", "OUTPUT=INPUT", "For --join: feeds this input from this output instead",
      Option::kRepeated},
     {"--prefix", "TEXT", "For --join: goes before the other model's inputs and outputs"},
+    {"--freeze-weights", "",
+     "Makes constants of the inputs that have a default, so that they fold"},
     {"--from", "NAME", "Makes this value an input, and cuts off what computed it",
      Option::kRepeated},
     {"--to", "NAME", "Makes these the only outputs, and cuts off the rest", Option::kRepeated},
@@ -87,6 +89,7 @@ void CheckUsage(const Arguments& arguments) {
 }
 
 void EditGraph(Model& model, const Arguments& arguments) {
+  if (arguments.Has("--freeze-weights")) FreezeWeights(model);
   if (arguments.Has("--from") || arguments.Has("--to")) {
     Extract(model, arguments.Texts("--from"), arguments.Texts("--to"));
   }

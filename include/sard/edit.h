@@ -21,6 +21,10 @@ SARD_API void AddOutputs(Model& model, const std::vector<std::string>& names);
 // Removes these outputs, and the nodes and weights that only they needed.
 SARD_API void DropOutputs(Model& model, const std::vector<std::string>& names);
 
+// Takes the inputs that have a default value off the list of inputs. They are then constants, which
+// Optimize can fold.
+SARD_API void FreezeWeights(Model& model);
+
 // Renames values, from old name to new, all at once. So two names can be swapped.
 SARD_API void Rename(Model& model, const std::map<std::string, std::string>& names);
 
@@ -45,7 +49,8 @@ struct JoinOptions {
 };
 
 // One model that runs both. Its inputs and outputs are those that are not connected; inputs of the
-// same name become one. Inner names that clash are changed. The opsets must be the same.
+// same name become one. Inner names that clash are changed. A model of an older opset is converted
+// to the other's.
 SARD_API Model JoinModels(Model first, Model second, const JoinOptions& options = {});
 
 }  // namespace sard

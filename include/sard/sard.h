@@ -423,6 +423,8 @@ SARD_API sard_status sard_model_add_outputs(sard_model* model, const char* const
                                             size_t num_names);
 SARD_API sard_status sard_model_drop_outputs(sard_model* model, const char* const* names,
                                              size_t num_names);
+// Makes constants of the inputs that have a default value, so that they can be folded.
+SARD_API sard_status sard_model_freeze_weights(sard_model* model);
 
 typedef struct sard_name_pair {
   const char* from;

@@ -140,6 +140,10 @@ sard_status sard_model_drop_outputs(sard_model* model, const char* const* names,
   return Guard(__func__, [&] { DropOutputs(Open(model), ReadNames(names, num_names, "names")); });
 }
 
+sard_status sard_model_freeze_weights(sard_model* model) {
+  return Guard(__func__, [&] { FreezeWeights(Open(model)); });
+}
+
 sard_status sard_model_rename(sard_model* model, const sard_name_pair* names, size_t num_names) {
   return Guard(__func__, [&] {
     std::map<std::string, std::string> renames;

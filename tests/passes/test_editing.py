@@ -14,8 +14,8 @@ CHAIN = (
 X = np.array([[1, -2]], np.float32)
 
 
-def parse(graph):
-    text = f'<ir_version: 8, opset_import: ["": 17]> g {graph}'
+def parse(graph, opsets='"": 17', ir_version=8):
+    text = f"<ir_version: {ir_version}, opset_import: [{opsets}]> g {graph}"
     return sard.load(onnx.parser.parse_model(text).SerializeToString())
 
 
@@ -73,6 +73,46 @@ def test_joining_separates_inner_names():
     assert run(sard.join(parse(CHAIN), parse(CHAIN), {"y": "x"}), x=X) == [[[1, 8]]]
     with pytest.raises(sard.InputError, match="prefix"):
         sard.join(parse(CHAIN), parse(CHAIN))
+
+
+@pytest.mark.parametrize("old_first", [True, False])
+def test_joined_models_keep_the_meaning_of_their_own_opsets(old_first):
+    # Before opset 13, Softmax takes all axes from its own onward.
+    graph = "(float[1,2,2] x) => (float[1,2,2] y) { y = Softmax<axis = 1>(x) }"
+    parts = [parse(graph, '"": 7', 3), parse(graph, '"": 21', 10)][:: 1 if old_first else -1]
+    x = np.float32([[[1, 5], [-2, 0]]])
+    want = run(parts[1], x=np.float32(run(parts[0], x=x)[0]))
+    joined = sard.join(*parts, {"y": "x"})
+    onnx.checker.check_model(joined.to_bytes(), full_check=True)
+    assert (joined.opsets[0].version, joined.ir_version) == (21, 10)
+    np.testing.assert_allclose(run(joined, x=x), want, rtol=1e-6)
+
+
+def test_joining_converts_the_ml_domain_but_no_other():
+    graph = "(float[n,2] x) => (float[n,2] y) { y = ai.onnx.ml.Binarizer(x) }"
+    old, new = (parse(graph, f'"": 17, "ai.onnx.ml": {version}') for version in (1, 3))
+    assert run(sard.join(new, old, {"y": "x"}), x=X) == [[[1, 0]]]
+    old, new = (parse(CHAIN, f'"": 17, "mine": {version}') for version in (1, 2))
+    with pytest.raises(sard.ModelError, match='opset 1 of domain "mine"'):
+        sard.join(old, new, {"y": "x"})
+
+
+@pytest.mark.parametrize("ir_version", [3, 8])
+def test_frozen_weights_fold(ir_version, tmp_path):
+    model = parse(
+        "(float[n,2] x, float[2] w = {1, 2}) => (float[n,2] y) { v = Neg(w) y = Mul(x, v) }",
+        '"": 8',
+        ir_version,
+    )
+    model.save(tmp_path / "m")
+    model.freeze_weights()
+    onnx.checker.check_model(model.to_bytes())
+    assert [input.name for input in model.graph.inputs] == ["x"]
+    command = ["sard", "edit", "m", "--freeze-weights", "--verify", "-o", "f"]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert sard.diff(model, sard.load(tmp_path / "f")) == []
+    assert model.optimize().after.nodes == 1
+    assert run(model, x=X) == [[[-1, 4]]]
 
 
 def test_diff_ignores_inner_names_and_finds_a_weight():

@@ -332,9 +332,10 @@ class Model(_Packable):
     ) -> QuantizeReport:
         """Stores and computes the model in fewer bits, and measures how far its outputs move.
 
-        `data` has typical feeds, or stacks of them, and is read once. "static" needs it. Giving a
-        `percentile` selects that calibration. `exclude` names nodes, outputs or operators that stay
-        float. The progress bar shows only on a terminal.
+        `data` has typical feeds, or stacks of them, and is read once. "static" needs it, and
+        without it "float16" shrinks only the weights. Giving a `percentile` selects that
+        calibration. `exclude` names nodes, outputs or operators that stay float. The progress bar
+        shows only on a terminal.
         """
         if isinstance(data, Mapping):
             data = [data]
@@ -371,6 +372,10 @@ class Model(_Packable):
     def drop_outputs(self, names: Iterable[str]) -> None:
         """Removes these outputs, and the nodes and weights that only they needed."""
         self._adopt(_core.drop_outputs(self, names))
+
+    def freeze_weights(self) -> None:
+        """Makes constants of the inputs that have a default, so that `optimize` can fold them."""
+        self._adopt(_core.freeze_weights(self))
 
     def rename(self, names: Mapping[str, str]) -> None:
         """Renames values, from old name to new, all at once."""

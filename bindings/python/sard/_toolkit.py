@@ -144,6 +144,7 @@ def join(
     """One model that runs both. `connections` pairs outputs of the first with inputs of the second.
 
     By default, equal names connect. `prefix` goes before the second's other inputs and outputs.
+    A model of an older opset is converted to the other's.
     """
     return _core.join(first, second, {"connections": connections, "prefix": prefix})
 

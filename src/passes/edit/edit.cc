@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "passes/convert/ir_version.h"
 #include "passes/edit/editing.h"
 
 namespace sard {
@@ -146,6 +147,17 @@ void DropOutputs(Model& model, const std::vector<std::string>& names) {
   }
   // Before IR version 4, each weight is listed as an input.
   Prune(graph, result.ir_version < 4 ? passes::InitializerNames(graph) : StringSet());
+  model = std::move(result);
+}
+
+void FreezeWeights(Model& model) {
+  Model result = passes::CopyForEditing(model);
+  // Before IR version 4, every graph has to list its weights.
+  if (result.ir_version < 4) passes::FitIrVersion(result);
+  result.ir_version = std::max<int64_t>(result.ir_version, 4);
+  const StringSet weights = passes::InitializerNames(result.graph);
+  std::erase_if(result.graph.inputs,
+                [&](const ValueInfo& input) { return weights.contains(input.name); });
   model = std::move(result);
 }
 

@@ -4,6 +4,7 @@
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
 #include "passes/edit/editing.h"
+#include "sard/convert.h"
 #include "sard/edit.h"
 #include "sard/io.h"
 
@@ -15,6 +16,23 @@ void Append(std::vector<T>& to, std::vector<T>& from) {
   to.insert(to.end(), std::make_move_iterator(from.begin()), std::make_move_iterator(from.end()));
 }
 
+// Conversion goes upward, since a newer opset can say all that an older one does.
+void ConvertIfOlder(Model& model, const Model& other, std::string_view which) {
+  for (const char* domain : {"", "ai.onnx.ml"}) {
+    const std::optional<int64_t> own = FindOpset(model.opsets, domain);
+    const std::optional<int64_t> wanted = FindOpset(other.opsets, domain);
+    if (!own || !wanted || *own >= *wanted) continue;
+    try {
+      const int64_t ir_version = model.ir_version;
+      Convert(model, *wanted, {.domain = domain});
+      model.ir_version = std::max(model.ir_version, ir_version);
+    } catch (Error& error) {
+      error.AddPlace(Format("converting the {} model from opset {} to {}", which, *own, *wanted));
+      throw;
+    }
+  }
+}
+
 void JoinOpsets(Model& first, const Model& second) {
   for (const Opset& opset : second.opsets) {
     const std::optional<int64_t> version = FindOpset(first.opsets, opset.domain);
@@ -23,8 +41,8 @@ void JoinOpsets(Model& first, const Model& second) {
       first.opsets.push_back({opset.domain, other});
     } else if (*version != other) {
       Fail<ModelError>(
-          "the first model uses opset {} of domain {}, and the second opset {}. Bring both to one "
-          "opset with `sard convert`.",
+          "the first model uses opset {} of domain {}, and the second opset {}. Only ONNX's own "
+          "domains can be converted, so export both with one version of it.",
           *version, Quoted(opset.domain), other);
     }
   }
@@ -54,12 +72,8 @@ void JoinFunctions(Model& first, Model& second) {
 
 // From IR version 4, a weight that is listed as an input could be overridden.
 void RaiseIrVersion(Model& model, int64_t version) {
-  if (model.ir_version < 4 && version >= 4) {
-    const StringSet weights = passes::InitializerNames(model.graph);
-    std::erase_if(model.graph.inputs,
-                  [&](const ValueInfo& input) { return weights.contains(input.name); });
-  }
-  model.ir_version = version;
+  if (model.ir_version < 4 && version >= 4) FreezeWeights(model);
+  model.ir_version = std::max(model.ir_version, version);
 }
 
 // The inputs and outputs, apart from the weights that IR version 3 lists as inputs.
@@ -186,6 +200,8 @@ void JoinGraphs(Graph& first, Graph& second) {
 Model JoinModels(Model first, Model second, const JoinOptions& options) {
   first = passes::CopyForEditing(first);
   second = passes::CopyForEditing(second);
+  ConvertIfOlder(first, second, "first");
+  ConvertIfOlder(second, first, "second");
   const int64_t ir_version = std::max(first.ir_version, second.ir_version);
   RaiseIrVersion(first, ir_version);
   RaiseIrVersion(second, ir_version);

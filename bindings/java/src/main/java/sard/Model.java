@@ -91,7 +91,7 @@ public final class Model extends Part {
   /**
    * One model that runs both.
    *
-   * @param second a model of the same opsets
+   * @param second another model. The one of the older opset is converted.
    * @param connections pairs of an output of this model and the input of the second that it feeds.
    *     With none, outputs feed the inputs of the same name.
    * @param prefix goes before the names of the second model's remaining inputs and outputs
