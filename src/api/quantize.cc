@@ -303,8 +303,9 @@ QuantizeReport Quantize(Model& model, const QuantizeOptions& options) {
   if (is_half) {
     passes::HalfPlan plan;
     if (options.data) {
-      plan = passes::PlanHalves(result.graph, job);
-      runs = Calibrate(result, job, plan, report.calibration_runs);
+      Model probed = original;
+      plan = passes::PlanHalves(probed.graph, job);
+      runs = Calibrate(probed, job, plan, report.calibration_runs);
     }
     passes::ConvertToFloat16(result.graph, plan, job);
   } else {

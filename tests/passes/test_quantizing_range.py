@@ -53,7 +53,7 @@ def test_only_layers_whose_values_fit_compute_in_float16(inputs, first, second, 
 
 
 def test_an_overflow_late_in_the_data_counts():
-    data = [{"x": draw(1, 64)}] * 20 + [{"x": draw(1, 64) * 1000}]
+    data = [{"x": draw(0, 64)}, *[{"x": draw(1, 64)}] * 20, {"x": draw(1, 64) * 1000}]
     result = quantized(two_layers(1, 1), "float16", data)
     assert np.isfinite(exactly(result, data[-1])).all()
 

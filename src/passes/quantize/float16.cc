@@ -194,14 +194,15 @@ class HalfWriter {
 
 }  // namespace
 
-void HalfPlan::Observe(const std::string& name, const Tensor& value) {
-  const float seen = LargestMagnitude(FloatsOf(value));
-  largest[name] = std::isnan(seen) ? INFINITY : std::max(largest[name], seen);
+void HalfPlan::Observe(const std::string& probe, const Tensor& magnitude) {
+  const auto seen = magnitude.At<float>(0);
+  float& most = largest[probed.at(probe)];
+  most = std::isnan(seen) ? INFINITY : std::max(most, seen);
 }
 
 std::vector<std::string> HalfPlan::ObservedValues() const {
   std::vector<std::string> names;
-  for (const auto& entry : largest) names.push_back(entry.first);
+  for (const auto& entry : probed) names.push_back(entry.first);
   return names;
 }
 
@@ -211,16 +212,22 @@ bool HalfPlan::Fits(const std::string& name) const {
 }
 
 HalfPlan PlanHalves(Graph& graph, QuantizeJob& job) {
-  const GraphEditor editor(graph, job);
+  GraphEditor editor(graph, job);
   HalfPlan plan;
-  StringSet halves;
-  for (Node& node : graph.nodes) {
+  StringSet halves, seen;
+  const auto visit = [&](Node& node) {
+    editor.Add(node);
     const std::span<std::string> inputs =
         HalfInputs(editor, node, [&](const std::string& value) { return halves.contains(value); });
-    if (inputs.empty() || job.Excludes(node)) continue;
+    if (inputs.empty() || job.Excludes(node)) return;
     for (const std::string& result : ResultsOf(node)) halves.insert(result);
-    for (const std::string& value : ValuesAtRisk(editor, node, inputs)) plan.largest[value];
-  }
+    for (const std::string& value : ValuesAtRisk(editor, node, inputs)) {
+      if (!seen.insert(value).second) continue;
+      const std::string magnitudes = editor.Add("Abs", {value}, value + "_magnitudes");
+      plan.probed[editor.Add("ReduceMax", {magnitudes}, value + "_largest")] = value;
+    }
+  };
+  editor.Rewrite(visit, [](GraphEditor&) {});
   return plan;
 }
 

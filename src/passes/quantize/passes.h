@@ -42,14 +42,16 @@ void QuantizeRecurrentWeights(GraphEditor& editor, QuantizeJob& job, Node& node)
 
 // The values of the main graph that could be held in float16, and how large the data makes them.
 struct HalfPlan {
-  void Observe(const std::string& name, const Tensor& value);
+  void Observe(const std::string& probe, const Tensor& magnitude);
   std::vector<std::string> ObservedValues() const;
   // False for a value that was not observed.
   bool Fits(const std::string& name) const;
 
+  StringMap<std::string> probed;  // By the value that gives its largest magnitude.
   StringMap<float> largest;
 };
 
+// Adds the probes to the graph. A run then need not keep every value until its end.
 HalfPlan PlanHalves(Graph& graph, QuantizeJob& job);
 void ConvertToFloat16(Graph& graph, const HalfPlan& plan, QuantizeJob& job);
 
