@@ -78,7 +78,8 @@ void Pool::Infer(ShapeContext& ctx) const {
   const int rank = window.SpatialRank(ctx, {0}).value_or(0);
   Dims dims = ctx.InputDims(0, rank + 2);
   for (int axis = 0; axis < rank; ++axis) {
-    dims[axis + 2] = window.OutputSize(axis, dims[axis + 2], window.kernel_shape[axis]);
+    dims[axis + 2] =
+        window.OutputSize(axis, dims[axis + 2], window.kernel_shape[axis], /*least=*/0);
   }
   ctx.SetDims(1, dims);
   ctx.SetDims(0, std::move(dims));

@@ -95,10 +95,10 @@ Dim Window::Span(int axis, const Dim& kernel) const {
   return (kernel - 1) * dilation(axis) + 1;
 }
 
-Dim Window::OutputSize(int axis, const Dim& input, const Dim& kernel) const {
+Dim Window::OutputSize(int axis, const Dim& input, const Dim& kernel, int least) const {
   const Dim span = Span(axis, kernel);
   Dim count = CountWindows(*this, axis, input, kernel);
-  if (count.is_number() && count.number() < (input.Is(0) ? 0 : 1)) {
+  if (count.is_number() && count.number() < (input.Is(0) ? 0 : least)) {
     Fail<ShapeError>(
         "the window spans {} on spatial axis {}, but the input has only {} there, padding "
         "included. Use a larger input or more padding.",

@@ -50,8 +50,8 @@ struct Window {
 
   // The distance from the window's first element to just past its last.
   Dim Span(int axis, const Dim& kernel) const;
-  // How many windows fit along one spatial axis. Throws if none does.
-  Dim OutputSize(int axis, const Dim& input, const Dim& kernel) const;
+  // How many windows fit along one spatial axis. Throws if the formula gives less than `least`.
+  Dim OutputSize(int axis, const Dim& input, const Dim& kernel, int least = 1) const;
   // The size of the image that `count` windows cover, padding included.
   Dim Coverage(int axis, const Dim& count, const Dim& kernel) const;
   // For spatial sizes that the shape rule has accepted. It allocates nothing at ordinary ranks.

@@ -57,11 +57,24 @@ def test_unpooling_puts_maxima_back(size):
     assert_agrees("MaxUnpool", 22, [peaks, indices, np.array(x.shape)], attrs, oracle=[want])
 
 
+@pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
+@pytest.mark.parametrize(
+    "attrs",
+    [
+        {"kernel_shape": [2, 2], "strides": [2, 2]},
+        {"kernel_shape": [2, 3], "auto_pad": "VALID"},
+        {"kernel_shape": [2, 2], "strides": [2, 2], "dilations": [2, 1], "ceil_mode": 1},
+    ],
+)
+def test_a_window_just_past_the_input_gives_no_output(op, attrs):
+    assert_agrees(op, 22, [ones(2, 3, 1, 4)], attrs, oracle=[ones(2, 3, 0, 2)])
+
+
 @pytest.mark.parametrize(
     ("op", "inputs", "attrs", "message"),
     [
         ("MaxPool", [LINE], {"kernel_shape": []}, "kernel_shape is missing or empty"),
-        ("MaxPool", [LINE], {"kernel_shape": [5]}, "spans 5"),
+        ("MaxPool", [LINE], {"kernel_shape": [6]}, "spans 6"),
         ("MaxPool", [ones(1, 4)], {"kernel_shape": [1]}, "no spatial axis"),
         ("LpPool", [LINE], {"kernel_shape": [1], "p": 0}, "p is 0"),
         ("GlobalMaxPool", [ones(4)], {}, "too few axes"),
