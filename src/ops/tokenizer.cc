@@ -3,33 +3,45 @@
 #include <re2/re2.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "base/working_memory.h"
+#include "sard/cancel.h"
 
 namespace sard::ops {
 namespace {
 
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
-// Adds the matches of `pattern`, or the pieces between them. An empty match does not count.
-void Cut(std::string_view text, const RE2& pattern, bool between,
+// Adds the matches of `pattern`, or the pieces between them, if they have enough characters. As in
+// ONNX Runtime, the search goes on one character after the start of a match that is of no use, so
+// an empty separator swallows a character.
+void Cut(std::string_view text, const RE2& pattern, bool between, int64_t least,
          std::vector<std::string_view>& pieces) {
+  const auto add = [&](std::string_view piece) {
+    const bool is_long = std::count_if(piece.begin(), piece.end(), StartsCharacter) >= least;
+    if (is_long) pieces.push_back(piece);
+    return is_long;
+  };
   const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match;
-  size_t last_end = 0;
   const auto find = [&](size_t from) {
+    CheckCancelled();
     const WorkingMemory uncounted(nullptr);  // RE2 has its own budget, and expects no exception.
     return pattern.Match(whole, from, text.size(), RE2::UNANCHORED, &match, 1);
   };
-  for (size_t from = 0; from < text.size() && find(from);) {
+  size_t from = 0;
+  while (std::cmp_greater_equal(text.size() - from, least) && find(from)) {
     const size_t start = match.data() - text.data();
-    from = start + std::max<size_t>(match.size(), 1);
-    if (match.empty()) continue;
-    pieces.push_back(between ? text.substr(last_end, start - last_end)
-                             : text.substr(start, match.size()));
-    last_end = from;
+    if (between) add(text.substr(from, start - from));
+    if (between ? !match.empty() : add(text.substr(start, match.size()))) {
+      from = start + match.size();
+      continue;
+    }
+    from = std::min(start + 1, text.size());
+    while (from < text.size() && !StartsCharacter(text[from])) ++from;
   }
-  if (between) pieces.push_back(text.substr(last_end));
+  if (between) add(text.substr(from));
 }
 
 }  // namespace
@@ -56,7 +68,8 @@ Tokenizer Tokenizer::Parse(const OpNode& node) {
   if (op.splits == node.Has("tokenexp"))
     Fail<ModelError>("it needs one way to find tokens. Set either separators or tokenexp.");
   if (!op.splits) texts = {node.String("tokenexp")};
-  if (op.splits && texts.size() == 1 && texts[0].empty()) {  // Each character is a token.
+  // With either of these, each character is a token, even a line break.
+  if (texts.size() == 1 && texts[0] == (op.splits ? "" : ".")) {
     op.splits = false;
     texts = {"(?s)."};
   }
@@ -83,12 +96,10 @@ std::vector<std::string_view> Tokenizer::Tokens(std::string_view text) const {
   std::vector<std::string_view> tokens = {text};
   for (const auto& pattern : patterns) {
     std::vector<std::string_view> pieces;
-    for (const std::string_view token : tokens) Cut(token, *pattern, splits, pieces);
+    for (const std::string_view token : tokens)
+      Cut(token, *pattern, splits, min_characters, pieces);
     tokens = std::move(pieces);
   }
-  std::erase_if(tokens, [&](std::string_view token) {
-    return std::count_if(token.begin(), token.end(), StartsCharacter) < min_characters;
-  });
   if (marks) {
     tokens.insert(tokens.begin(), "\x02");
     tokens.emplace_back("\x03");

@@ -17,6 +17,11 @@ void Run(const ops::Tokenizer& op, KernelContext& ctx) {
     CheckCancelled();
     width = std::max(width, rows.emplace_back(op.Tokens(text)).size());
   }
+  // Marks stand around nothing only if some other text has a token.
+  if (op.marks && width == 2) {
+    width = 0;
+    rows.clear();
+  }
   Shape shape = texts.shape();
   shape.push_back(static_cast<int64_t>(width));
   ctx.CheckMemory(CheckedMul(shape.NumElements(), std::ssize(op.padding)));

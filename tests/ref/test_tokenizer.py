@@ -16,6 +16,13 @@ def test_rows_are_marked_and_padded():
     assert tokens.tolist() == [["\x02", "ab", "cd", "\x03"], ["\x02", "\x03", "#", "#"]]
 
 
+def test_a_lone_dot_takes_line_breaks_too():
+    (tokens,) = assert_agrees(
+        "Tokenizer", 1, [np.array(["a\né"])], DEFAULTS | {"tokenexp": "."}, 1, DOMAIN
+    )
+    assert tokens.tolist() == [["a", "\n", "é"]]
+
+
 @pytest.mark.parametrize(("attrs", "message"), [({}, "either"), ({"tokenexp": "("}, "RE2")])
 def test_refusal(attrs, message):
     with pytest.raises(sard.ModelError, match=message):
@@ -28,7 +35,10 @@ def test_refusal(attrs, message):
         {"tokenexp": "a|ab+"},
         {"tokenexp": r"\b\w+", "mincharnum": 2},
         {"tokenexp": "b*"},
+        {"tokenexp": "ab|b. ", "mincharnum": 3},
+        {"tokenexp": "z", "mark": 1},
         {"separators": [""]},
+        {"separators": [r"\b", "é"], "mincharnum": 2},
         {"separators": [" ", "[.,]+"], "mark": 1},
     ],
 )
