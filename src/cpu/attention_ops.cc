@@ -74,10 +74,12 @@ bool IsTuned(const ops::Attention&, const Node& node, std::span<const ValueType>
           (node.HasOutput(kPresentKey) && node.HasOutput(kPresentValue)));
 }
 
-bool IsTuned(const ops::GroupQueryAttention&, const Node& node, std::span<const ValueType> inputs) {
-  using enum ops::GroupQueryAttention::Outputs;
-  return inputs[0].element_type() == kFloat32 && node.HasOutput(kY) &&
-         node.HasOutput(kPresentKey) && node.HasOutput(kPresentValue);
+bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
+             std::span<const ValueType> inputs) {
+  using Op = ops::GroupQueryAttention;
+  // The columns of a bias do not slide with the cache.
+  return inputs[0].element_type() == kFloat32 && node.HasOutput(Op::kY) &&
+         !(op.slides && node.HasInput(Op::kBias));
 }
 
 int CacheAxis(const ops::Operator& op, bool first_output) {

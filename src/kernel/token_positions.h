@@ -11,7 +11,8 @@ namespace sard::kernel {
 int64_t RotaryRow(const KernelContext& ctx, int64_t sample, int64_t token);
 
 // For GroupQueryAttention: a sample's tokens, and the row of kCosines and kSines for a new one.
-ops::GroupQueryAttention::Tokens TokensOf(const KernelContext& ctx, int64_t sample);
+ops::GroupQueryAttention::Tokens TokensOf(const ops::GroupQueryAttention& op,
+                                          const KernelContext& ctx, int64_t sample);
 int64_t PositionOf(const KernelContext& ctx, int64_t sample,
                    const ops::GroupQueryAttention::Tokens& tokens, int64_t token);
 

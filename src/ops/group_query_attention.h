@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "base/arithmetic.h"
 #include "ops/operator.h"
 
 namespace sard::ops {
@@ -13,6 +14,7 @@ namespace sard::ops {
 // key_heads * size]. If those two are left out, they follow the query along its last axis. The
 // caches are [batch, key_heads, capacity, size]. A present one holds a sample's past, then its new
 // vectors, then zeros, and its capacity is the larger of the past one's and of kTotalLength.
+// A key and a value of length 0 mean that the past, which another layer wrote, has all the tokens.
 struct GroupQueryAttention {
   enum Inputs {
     kQuery,
@@ -27,13 +29,24 @@ struct GroupQueryAttention {
     kPositions,  // [batch, length]
     kBias,       // [batch or 1, query_heads or 1, length, keys], added after the cap.
     kSinks,      // For each query head, the score of one more key, whose value is zero.
+    kKeyScale,   // For a cache of codes: one scale, or one for each head and element.
+    kValueScale,
+    kQueryNorm,  // [size]. With these weights, each head is normalised before it is turned.
+    kKeyNorm,
+    kQueryLengths,  // For each sample, how many of the new tokens are not padding.
   };
   enum Outputs { kY, kPresentKey, kPresentValue };
 
-  // The tokens of one sample. New token i is key `past + i`.
+  // The tokens of one sample, by their places in its whole sequence.
   struct Tokens {
-    int64_t past;
-    int64_t total;  // Below past + length only if a first prompt is padded at its end.
+    int64_t past;     // The place of the first new key.
+    int64_t fresh;    // How many new keys join the cache.
+    int64_t start;    // The place of the first query.
+    int64_t queries;  // Those after this many are padding, and give zeros.
+    int64_t total;    // Below past + fresh only if a first prompt is padded at its end.
+    // The places of row 0 of the past and of the present cache. They are 0 unless it slides.
+    int64_t past_origin;
+    int64_t present_origin;
   };
 
   int64_t query_heads;
@@ -45,19 +58,35 @@ struct GroupQueryAttention {
   bool rotary;  // The query and the new keys are turned before anything else.
   bool interleaved;
   bool smooth;  // Without kSinks, each head has a sink of 0.
+  bool slides;  // The caches keep their capacity, and drop the tokens that have left the window.
+  // 8 for caches of int8 codes, 4 for uint8 ones that hold two codes raised by 8, or 0 for floats.
+  int cache_bits;
+  bool per_channel[2];  // For the scales of the keys and of the values.
+  float query_epsilon;
+  float key_epsilon;
 
   static Schema Describe();
   static GroupQueryAttention Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
 
-  // A new token sees the keys from FirstKey up to EndKey. Only padding may see none.
+  // Whether a present cache is other than the floats of the past one and of the new vectors.
+  bool RecodesCaches() const { return slides || cache_bits != 0; }
+  // The first token that a cache keeps of `count`. When it is full, it drops all that it may.
+  int64_t Origin(int64_t count, int64_t capacity) const {
+    return slides && count > capacity ? RoundUp(count - capacity, capacity - window + 1) : 0;
+  }
+  // A query sees the keys from FirstKey up to EndKey, counted from the past cache's row 0. Only
+  // padding may see none.
   int64_t EndKey(const Tokens& tokens, int64_t token) const {
-    return causal ? std::min(tokens.past + token + 1, tokens.total) : tokens.total;
+    const int64_t end = causal ? std::min(tokens.start + token + 1, tokens.total) : tokens.total;
+    return end - tokens.past_origin;
   }
   int64_t FirstKey(const Tokens& tokens, int64_t token) const {
+    if (token >= tokens.queries) return EndKey(tokens, token);
     if (window == 0) return 0;
-    return std::clamp<int64_t>(tokens.past + token + 1 - window, 0, tokens.total);
+    return std::clamp<int64_t>(tokens.start + token + 1 - window, 0, tokens.total) -
+           tokens.past_origin;
   }
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "base/thread_pool.h"
+#include "kernel/cache_rows.h"
 #include "kernel/token_positions.h"
 #include "ops/group_query_attention.h"
 #include "ref/dense.h"
@@ -222,7 +223,7 @@ void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(RotaryEmbedding);
 
-// The query, key or value of a GroupQueryAttention, unpacked and turned.
+// The query, key or value of a GroupQueryAttention, unpacked, normalised and turned.
 class NewVectors {
  public:
   using Op = ops::GroupQueryAttention;
@@ -230,7 +231,7 @@ class NewVectors {
   NewVectors(const Op& op, const KernelContext& ctx, Op::Inputs input)
       : op_(op),
         ctx_(ctx),
-        turns_(op.rotary && input != Op::kValue),
+        input_(input),
         source_(ctx.Input(ctx.HasInput(input) ? input : Op::kQuery)) {
     const int64_t all_heads = op.query_heads + (ctx.HasInput(Op::kKey) ? 0 : 2 * op.key_heads);
     size_ = ctx.Input(Op::kQuery).shape()[2] / all_heads;
@@ -241,36 +242,45 @@ class NewVectors {
     const Shape& shape = source_.shape();
     Doubles vector =
         Read(source_, (sample * shape[1] + token) * shape[2] + (first_head_ + head) * size_, size_);
-    if (!turns_) return vector;
+    if (input_ == Op::kValue) return vector;
+    if (ctx_.HasInput(Op::kQueryNorm)) Normalize(vector);
+    if (!op_.rotary) return vector;
     const int64_t pairs = ctx_.Input(Op::kCosines).shape()[1];
     const int64_t first =
-        pairs * kernel::PositionOf(ctx_, sample, kernel::TokensOf(ctx_, sample), token);
+        pairs * kernel::PositionOf(ctx_, sample, kernel::TokensOf(op_, ctx_, sample), token);
     Turn(vector.data(), Read(ctx_.Input(Op::kCosines), first, pairs).data(),
          Read(ctx_.Input(Op::kSines), first, pairs).data(), pairs, op_.interleaved);
     return vector;
   }
 
-  // A sample's past, its new vectors and zeros, as [batch, heads, capacity, size].
-  Tensor AppendedTo(const Tensor* past, int64_t capacity) const {
-    const Shape shape = {source_.shape()[0], op_.key_heads, capacity, size_};
-    CheckRoom(ctx_, {shape[0], shape[1], capacity, size_});
-    Tensor cache(source_.type(), shape);
-    for (int64_t plane = 0; plane * capacity * size_ < cache.size(); ++plane) {
+  // Writes the present cache, and gives the vectors that queries see, at rank 4.
+  Tensor Append(kernel::CacheRows cache) const {
+    const Shape shape = cache.shape();
+    CheckRoom(ctx_, {shape[0], shape[1], shape[2], shape[3]});
+    Tensor all(kFloat32, shape);
+    for (int64_t plane = 0; plane < shape[0] * shape[1]; ++plane) {
       const int64_t sample = plane / op_.key_heads;
-      const int64_t before = kernel::TokensOf(ctx_, sample).past;
-      const int64_t first = plane * capacity * size_;
-      if (before > 0)
-        CopyElements(*past, plane * past->shape()[2] * size_, cache, first, before * size_);
-      for (int64_t token = 0; token < source_.shape()[1]; ++token) {
+      const Op::Tokens tokens = kernel::TokensOf(op_, ctx_, sample);
+      const int64_t first = plane * shape[2], before = tokens.past - tokens.past_origin;
+      for (int64_t token = 0; token < tokens.fresh; ++token) {
         const Tensor vector =
-            Tensor::Of({size_}, At(sample, plane % op_.key_heads, token), cache.type());
-        CopyElements(vector, 0, cache, first + (before + token) * size_, size_);
+            Tensor::Of({size_}, At(sample, plane % op_.key_heads, token), source_.type());
+        CopyElements(vector.Cast(kFloat32), 0, all, (first + before + token) * size_, size_);
       }
+      cache.Update(plane, tokens, all.data<float>() + first * size_);
     }
-    return cache;
+    return all;
   }
 
  private:
+  void Normalize(Doubles& vector) const {
+    const bool is_query = input_ == Op::kQuery;
+    const Doubles weights = ctx_.Input(is_query ? Op::kQueryNorm : Op::kKeyNorm).ToVector<double>();
+    const double mean = Dot(vector.data(), vector.data(), size_) / static_cast<double>(size_);
+    const double root = std::sqrt(mean + (is_query ? op_.query_epsilon : op_.key_epsilon));
+    for (int64_t i = 0; i < size_; ++i) vector[i] = vector[i] / root * weights[i];
+  }
+
   // The tables may be far larger than what a run reads of them.
   static Doubles Read(const Tensor& tensor, int64_t first, int64_t count) {
     Tensor part(tensor.type(), {count});
@@ -280,7 +290,7 @@ class NewVectors {
 
   const Op& op_;
   const KernelContext& ctx_;
-  bool turns_;
+  Op::Inputs input_;
   const Tensor& source_;
   int64_t size_ = 0;
   int64_t first_head_ = 0;
@@ -288,13 +298,9 @@ class NewVectors {
 
 void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
   using Op = ops::GroupQueryAttention;
-  const Tensor* past_key = ctx.OptionalInput(Op::kPastKey);
-  const int64_t capacity = std::max<int64_t>(ctx.Input(Op::kTotalLength).data<int32_t>()[0],
-                                             past_key != nullptr ? past_key->shape()[2] : 0);
   const NewVectors query(op, ctx, Op::kQuery);
-  const Heads key(NewVectors(op, ctx, Op::kKey).AppendedTo(past_key, capacity), 0);
-  const Heads value(
-      NewVectors(op, ctx, Op::kValue).AppendedTo(ctx.OptionalInput(Op::kPastValue), capacity), 0);
+  const Heads key(NewVectors(op, ctx, Op::kKey).Append({op, ctx, Op::kPresentKey}), 0);
+  const Heads value(NewVectors(op, ctx, Op::kValue).Append({op, ctx, Op::kPresentValue}), 0);
   const HeadLayout output(ctx.Output(Op::kY).shape(), op.query_heads);
   const Doubles bias = ValuesOr(ctx, Op::kBias, 1);
   const Shape strides =
@@ -304,16 +310,18 @@ void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
   const double scale = ops::ScoreScale(op.scale, output.size);
   Doubles y(CheckRoom(ctx, {ctx.Output(Op::kY).size()}));
   const auto attend = [&](const Row& row) {
-    const Op::Tokens tokens = kernel::TokensOf(ctx, row.sample);
+    const Op::Tokens tokens = kernel::TokensOf(op, ctx, row.sample);
     const int64_t first = op.FirstKey(tokens, row.position);
     const int64_t end = op.EndKey(tokens, row.position);
+    if (first == end) return;
     const int64_t head = row.head / (op.query_heads / op.key_heads);
     const Doubles vector = query.At(row.sample, row.head, row.position);
     Doubles scores;
     for (int64_t j = first; j < end; ++j) {
       double score = scale * Dot(vector.data(), key.At(row.sample, head, j), output.size);
       if (op.softcap > 0) score = op.softcap * std::tanh(score / op.softcap);
-      scores.push_back(score + bias[Offset({row.sample, row.head, row.position, j}, strides)]);
+      const int64_t place = tokens.past_origin + j;
+      scores.push_back(score + bias[Offset({row.sample, row.head, row.position, place}, strides)]);
     }
     scores.push_back(sinks[row.head % sinks.size()]);
     Softmax(scores.data(), std::ssize(scores));
@@ -321,10 +329,8 @@ void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
                 &y[output.At(row.sample, row.head, row.position)], 1, end - first, output.size,
                 output.size);
   };
-  if (!y.empty()) ForEachRow(ctx, output, capacity * output.size, attend);
+  if (!y.empty()) ForEachRow(ctx, output, key.layout.length * output.size, attend);
   ctx.Output(Op::kY).Assign(y);
-  AssignIfWanted(ctx, Op::kPresentKey, key.values);
-  AssignIfWanted(ctx, Op::kPresentValue, value.values);
 }
 SARD_REFERENCE_KERNEL(GroupQueryAttention);
 

@@ -31,6 +31,37 @@ def test_attention_masks(mask):
     assert_contrib("Attention", [Q, WEIGHTS, BIAS, masks(3)[mask]], HEADS)
 
 
+@pytest.mark.parametrize("unidirectional", [0, 1])
+@pytest.mark.parametrize("mask", [[[1], [1]], [[1], [0]], [[0]]])
+def test_a_mask_of_one_column_hides_nothing(mask, unidirectional):
+    attrs = HEADS | {"unidirectional": unidirectional}
+    got = assert_contrib("Attention", [Q, WEIGHTS, BIAS, np.int32(mask)], attrs)
+    assert_close(got, run_onnxruntime("Attention", [Q, WEIGHTS, BIAS], attrs))
+
+
+@pytest.mark.parametrize("symbolic", [False, True])
+@pytest.mark.parametrize(
+    ("op_type", "inputs", "attrs"),
+    [
+        ("Attention", [Q, WEIGHTS, BIAS, np.ones((2, 2), "i4")], {}),
+        ("Attention", [Q, WEIGHTS, BIAS, np.ones((2, 3, 2), "i4")], {}),
+        ("Attention", [Q, WEIGHTS, BIAS, None, None, floats(2, 2, 3, 2)], {}),
+        ("MultiHeadAttention", [Q, *floats(2, 2, 5, 8)], {"unidirectional": 1}),
+        ("MultiHeadAttention", [Q, K, V, None, None, None, *PAST], {}),
+        ("RotaryEmbedding", [Q, np.int64([[1], [2]]), *floats(2, 7, 2)], {}),
+    ],
+)
+def test_what_would_be_padded_or_misread_is_refused(op_type, inputs, attrs, symbolic):
+    model = contrib_model(op_type, inputs, HEADS | attrs, symbolic=symbolic)
+    with pytest.raises(sard.Error, match=op_type):
+        sard.Session(model.SerializeToString()).run(None, make_feeds(model, inputs))
+
+
+def test_only_the_value_1_sets_a_flag():
+    assert_contrib("Attention", [Q, WEIGHTS, BIAS], HEADS | {"unidirectional": 2})
+    assert_contrib("RotaryEmbedding", [Q, np.int64([1]), *floats(2, 7, 2)], {"interleaved": 2})
+
+
 @pytest.mark.parametrize("mask", ["none", "keys"])
 def test_attention_with_a_past(mask):
     inputs = [Q, WEIGHTS, BIAS, masks(5)[mask], PAST]
@@ -108,6 +139,25 @@ def test_rotary_embedding(positions, x, pairs, attrs):
     assert_contrib("RotaryEmbedding", [x, positions, np.cos(angles), np.sin(angles)], attrs)
 
 
+@pytest.mark.parametrize("layout", [0, 1])
+@pytest.mark.parametrize(
+    ("x", "attrs"),
+    [
+        (floats(2, 3, 32), {"num_heads": 2, "mrope_section": [3, 3, 2]}),
+        (floats(2, 3, 32), {"num_heads": 2, "mrope_section": [1, 2, 5], "scale": 0.5}),
+        (floats(2, 2, 3, 16), {"mrope_section": [8, 0, 0], "interleaved": 1}),
+        (
+            floats(2, 3, 48),
+            {"num_heads": 2, "mrope_section": [5, 2, 1], "rotary_embedding_dim": 16},
+        ),
+    ],
+)
+def test_rotary_embedding_with_three_positions(x, attrs, layout):
+    positions, angles = np.random.default_rng(0).integers(0, 7, (3, 2, 3)), floats(7, 8)
+    inputs = [x, positions, np.cos(angles), np.sin(angles)]
+    assert_contrib("MRotaryEmbedding", inputs, attrs | {"mrope_layout": layout})
+
+
 @pytest.mark.parametrize(
     ("op_type", "inputs", "attrs", "message"),
     [
@@ -120,6 +170,12 @@ def test_rotary_embedding(positions, x, pairs, attrs):
         ("MultiHeadAttention", [Q, *PAST], {"unidirectional": 1}, "3 queries and 2 new keys"),
         ("RotaryEmbedding", [Q, np.int64([0]), *floats(2, 7, 2)], {"scale": 2.0}, "scale is 2"),
         ("RotaryEmbedding", [Q, np.int64([5]), *floats(2, 7, 2)], {}, "position_ids holds 7"),
+        (
+            "MRotaryEmbedding",
+            [Q, np.zeros((3, 2, 3), "i8"), *floats(2, 7, 2)],
+            {"mrope_section": [1, 1, 1]},
+            "the size 3",
+        ),
     ],
 )
 def test_refusals(op_type, inputs, attrs, message):

@@ -26,6 +26,7 @@ def static_cases(dtype):
     row = [codes(dtype, 5), *second]
     unit = quantization(dtype, 1 / 256, np.iinfo(dtype).min)
     window = {"kernel_shape": [3, 2], "pads": [1, 0, 1, 1], "strides": [2, 1]}
+    overhanging = {"kernel_shape": [3, 2], "strides": [2, 2], "ceil_mode": 1}
     return [
         ("QLinearAdd", x + row + out, {}),
         ("QLinearMul", x + row + out, {}),
@@ -39,12 +40,40 @@ def static_cases(dtype):
         ("QLinearGlobalAveragePool", image + out, {"channels_last": 1}),
         ("QLinearAveragePool", image + out, window),
         ("QLinearAveragePool", image + out, window | {"channels_last": 1, "count_include_pad": 1}),
+        ("QLinearAveragePool", image + out, overhanging | {"auto_pad": "VALID"}),
+        ("QLinearAveragePool", image + out, overhanging | {"count_include_pad": 1}),
+        (
+            "QLinearAveragePool",
+            image + out,
+            overhanging | {"count_include_pad": 1, "pads": [0, 1, 2, 1]},
+        ),
+        ("NhwcMaxPool", image[:1], overhanging | {"auto_pad": "VALID"}),
+        ("NhwcMaxPool", image[:1], window),
+        ("NhwcMaxPool", image[:1], window | {"ceil_mode": 1, "dilations": [1, 2]}),
+        ("NhwcMaxPool", x[:1], {"kernel_shape": [2], "auto_pad": "SAME_LOWER"}),
     ]
 
 
 @pytest.mark.parametrize(("op_type", "inputs", "attrs"), static_cases("u1") + static_cases("i1"))
 def test_static(op_type, inputs, attrs):
     assert_contrib(op_type, inputs, attrs)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+@pytest.mark.parametrize("channels_last", [0, 1])
+@pytest.mark.parametrize(
+    ("shape", "attrs"),
+    [
+        ((6, 4, 3, 3), {"pads": [1, 0, 1, 1], "strides": [2, 1]}),
+        ((6, 2, 2, 1), {"group": 2, "dilations": [2, 1]}),
+        ((6, 4, 3), {"auto_pad": "SAME_UPPER"}),
+    ],
+)
+def test_convolution(shape, attrs, channels_last, dtype):
+    image = [codes(dtype, 2, *[4] * (len(shape) - 1)), *quantization(dtype, 0.0213, 17)]
+    weights = [codes("i1", *shape, bits=7), np.abs(floats(6)) / 300, np.zeros(6, "i1")]
+    inputs = [*image, *weights, *quantization(dtype, 0.0597, 40), (floats(6) * 999).astype("i4")]
+    assert_contrib("QLinearConv", inputs, attrs | {"channels_last": channels_last})
 
 
 def test_zero_points_may_be_left_out():

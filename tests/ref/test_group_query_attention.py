@@ -4,10 +4,17 @@ import numpy as np
 import pytest
 
 import sard
-from support.contrib_case import assert_rewrites, contrib_model
-from support.op_case import assert_agrees, make_feeds, run_op
+from support.contrib_case import (
+    assert_contrib,
+    assert_rewrites,
+    contrib_model,
+    floats,
+    run_onnxruntime,
+)
+from support.op_case import assert_agrees, assert_close, make_feeds, run_op
 
 HEADS, KEY_HEADS, SIZE = 4, 2, 32
+SLIDING = {"sliding_window_cache": 1, "local_window_size": 3}
 
 
 def make_case(length, totals, capacity, *, packed=False, pairs=0, extras=(), dtype="f4", **attrs):
@@ -70,6 +77,117 @@ def test_agrees(step, feature):
         assert_rewrites(model, make_feeds(model, inputs), want, [17 if "token" in step else 23])
 
 
+def with_inputs(inputs, first, *more):
+    return [*inputs, *[None] * (first - len(inputs)), *more]
+
+
+def assert_step(inputs, attrs, num_outputs=3, **options):
+    return assert_contrib("GroupQueryAttention", inputs, attrs, num_outputs, opsets=[23], **options)
+
+
+@pytest.mark.parametrize("num_outputs", [1, 3])
+@pytest.mark.parametrize("feature", ["plain", "rotary", "window"])
+@pytest.mark.parametrize("step", [(1, [6, 4], 6), (3, [6], 9), (6, [6], 6)])
+def test_reads_the_cache_of_another_layer(step, feature, num_outputs):
+    _, _, inputs, attrs, *_ = make_case(*step, **FEATURES[feature])
+    inputs[1:3] = [x[:, :0] for x in inputs[1:3]]
+    assert_step(inputs, attrs, num_outputs)
+
+
+def quantize_caches(inputs, attrs, bits, mode):
+    rng = np.random.default_rng(bits)
+    shape = (*inputs[3].shape[:3], SIZE * bits // 8)
+    inputs[3:5] = rng.integers(0, 256, (2, *shape), "u1").view("i1" if bits == 8 else "u1")
+    count = KEY_HEADS * SIZE if mode == "PER_CHANNEL" else 1
+    scales = rng.uniform(3, 6, (2, count)).astype("f4") / 2**bits
+    attrs |= {"k_quant_type": mode, "v_quant_type": mode, "kv_cache_bit_width": bits}
+    return with_inputs(inputs, 12, *scales)
+
+
+@pytest.mark.parametrize("mode", ["PER_TENSOR", "PER_CHANNEL"])
+@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("step", [(5, [5], 0), (1, [4, 7], 6), (3, [7], 9)])
+def test_quantized_caches(step, bits, mode):
+    _, _, inputs, attrs, *_ = make_case(*step, pairs=16)
+    assert_step(quantize_caches(inputs, attrs, bits, mode), attrs)
+
+
+def resident(total, capacity):
+    """How many rows of a sliding cache are in use. ONNX Runtime leaves the rest unspecified."""
+    step = capacity - SLIDING["local_window_size"] + 1
+    return total if total <= capacity else total + (capacity - total) // step * step
+
+
+def sliding_oracle(inputs, attrs):
+    y, *caches = run_onnxruntime("GroupQueryAttention", inputs, attrs, 3)
+    for cache in caches:
+        for sample, last in enumerate(inputs[5]):
+            cache[sample, :, resident(last + 1, cache.shape[2]) :] = 0
+    return [y, *caches]
+
+
+@pytest.mark.parametrize("feature", ["plain", "packed, partly rotary", "cap and bias", "int4"])
+@pytest.mark.parametrize(
+    "step", [(2, [2], 5), (7, [7], 5), (1, [6, 3, 11], 5), (4, [9], 5), (6, [11], 5), (1, [7], 3)]
+)
+def test_sliding_cache(step, feature):
+    _, _, inputs, attrs, *_ = make_case(*step, **FEATURES.get(feature, {}), **SLIDING)
+    if feature == "int4":
+        inputs = quantize_caches(inputs, attrs, 4, "PER_CHANNEL")
+    assert_step(inputs, attrs, oracle=sliding_oracle(inputs, attrs))
+
+
+def test_a_sliding_cache_as_state_decodes_as_one_long_prompt():
+    _, _, inputs, attrs, *_ = make_case(12, [12], 5, pairs=16, **SLIDING)
+    want = run_onnxruntime("GroupQueryAttention", inputs, attrs, 3)[0]
+    model = contrib_model("GroupQueryAttention", inputs, attrs, 3, constants=(7, 8))
+    for value in model.graph.input[:3]:
+        value.type.tensor_type.shape.dim[1].dim_param = "length"
+    session = sard.Session(model.SerializeToString(), state={"x3": "y1", "x4": "y2"})
+    for start, end in [(0, 4), (4, 5), (5, 6), (6, 7), (7, 11), (11, 12)]:
+        feeds = {f"x{i}": inputs[i][:, start:end] for i in range(3)}
+        feeds |= {"x5": np.int32([end - 1]), "x6": np.array(end, "i4")}
+        assert_close(session.run(["y0"], feeds), [want[:, start:end]])
+
+
+@pytest.mark.parametrize("slides", [False, True])
+def test_padded_chunks(slides):
+    _, _, inputs, attrs, *_ = make_case(
+        4, [7, 2, 9], 5 if slides else 12, pairs=16, **(SLIDING if slides else {})
+    )
+    inputs = with_inputs(inputs, 16, np.int32([3, 2, 4]))
+    want = (
+        sliding_oracle(inputs, attrs)
+        if slides
+        else run_onnxruntime("GroupQueryAttention", inputs, attrs, 3)
+    )
+    want[0][np.arange(4) >= inputs[16][:, None]] = 0
+    assert_step(inputs, attrs, oracle=want)
+
+
+@pytest.mark.parametrize("pairs", [0, 8])
+def test_queries_and_keys_are_normalized_before_they_turn(pairs):
+    """ONNX Runtime has this only on GPUs, so it gets heads that are normalised already."""
+    _, _, inputs, attrs, *_ = make_case(3, [7], 4, pairs=pairs)
+    weights, normalized = floats(2, SIZE), list(inputs)
+    for i, epsilon in enumerate([0.5, 0.25]):
+        heads = inputs[i].reshape(1, 3, -1, SIZE)
+        heads = heads / np.sqrt((heads**2).mean(3, keepdims=True) + epsilon) * weights[i]
+        normalized[i] = heads.reshape(inputs[i].shape)
+    want = run_onnxruntime("GroupQueryAttention", normalized, attrs, 3)
+    attrs |= {"qk_norm_epsilon": 0.5, "k_norm_epsilon": 0.25}
+    assert_step(with_inputs(inputs, 14, *weights), attrs, oracle=want)
+
+
+@pytest.mark.parametrize("bits", [0, 8])
+def test_sliding_and_quantized_caches_have_the_tuned_kernel(bits):
+    _, _, inputs, attrs, *_ = make_case(1, [9], 5, **SLIDING)
+    inputs = quantize_caches(inputs, attrs, bits, "PER_TENSOR") if bits else inputs
+    model = contrib_model("GroupQueryAttention", inputs, attrs, 3)
+    steps = sard.Session(model.SerializeToString()).profile(make_feeds(model, inputs))
+    assert [step.tuned for step in steps] == [True]
+
+
 def test_padding_does_not_reach_a_short_prompt():
     case = make_case(5, [3, 5], None, pairs=16)
     padded = run_op(*case)[0]
@@ -87,7 +205,16 @@ def test_padding_does_not_reach_a_short_prompt():
         ((3, [7], 4), {6: np.int32([2])}, {}, "total_sequence_length is 2"),
         ((1, [30], 29), {}, {}, "position 29, but cos_cache has 24 rows"),
         ((1, [7], 6), {2: None}, {}, "only one of key and value"),
-        ((1, [7], 6), {}, {"sliding_window_cache": 1}, "uses sliding_window_cache"),
+        ((1, [7], 6), {}, {"sliding_window_cache": 1}, "Give local_window_size"),
+        ((1, [7], 2), {}, SLIDING, "cannot hold the window"),
+        ((1, [7], 6), {1: np.zeros((1, 2, 64), "f4")}, {}, r"the shape \[1, 1, 64\]"),
+        (
+            (1, [7], 6),
+            {3: np.zeros((1, 2, 6, 32), "i1"), 4: np.zeros((1, 2, 6, 32), "i1")},
+            {},
+            "a cache of float",
+        ),
+        ((1, [7], 6), {}, {"qk_output": 1}, "uses qk_output"),
         ((1, [7], 6), {}, {"k_quant_type": "PER_TENSOR"}, "k_quant_type"),
     ],
 )

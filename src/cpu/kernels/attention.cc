@@ -1,9 +1,11 @@
 // The operators of attention: each says where its vectors lie and which keys a query sees.
 #include "ops/attention.h"
 
+#include <cmath>
 #include <cstring>
 
 #include "cpu/kernels/attend.h"
+#include "kernel/cache_rows.h"
 #include "kernel/token_positions.h"
 #include "ops/group_query_attention.h"
 
@@ -67,16 +69,16 @@ struct Cache {
     if (kept) all = Heads(ctx.Output(present_output), layout);
   }
 
-  // Gives one head `old` positions of the past, then the new ones, then zeros.
-  void Fill(int64_t number, int64_t old) const {
+  // Gives one head `old` positions of the past, then `count` new ones, then zeros.
+  void Fill(int64_t number, int64_t old, int64_t count) const {
     if (!kept) return;
-    const int64_t size = all.sizes[kFeature], count = fresh.sizes[kPosition];
+    const int64_t size = all.sizes[kFeature];
     const auto copy = [&](const Heads& from, int64_t rows, int64_t to) {
       simd::Activate({}, {from.At(number, 0), from.strides[kPosition]},
                      {all.At(number, to), all.strides[kPosition], rows, size});
     };
-    if (old > 0 && past.data != all.data) copy(past, old, 0);
-    copy(fresh, count, old);
+    if (old > 0 && past.data && past.data != all.data) copy(past, old, 0);
+    if (count > 0) copy(fresh, count, old);
     for (int64_t position = old + count; position < all.sizes[kPosition]; ++position)
       std::fill_n(all.At(number, position), size, 0.0F);
   }
@@ -111,8 +113,8 @@ void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
                      kPresentValue, in_place);
   const int64_t past = ctx.HasInput(kPastKey) ? keys.past.sizes[kPosition] : 0;
   ForEachCachedHead(ctx, keys, [&](int64_t number) {
-    keys.Fill(number, past);
-    values.Fill(number, past);
+    for (const Cache* cache : {&keys, &values})
+      cache->Fill(number, past, cache->fresh.sizes[kPosition]);
   });
   AttentionTask task =
       TaskOf(HeadsOf(ctx.Input(kQuery), op.query_heads, op.query_heads), keys, values,
@@ -135,6 +137,24 @@ void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
   });
 }
 
+// Normalises and turns a head of a GroupQueryAttention's query or key, as far as the node asks.
+void Prepare(const ops::GroupQueryAttention& op, const KernelContext& ctx, bool is_query,
+             int64_t position, int64_t size, const float* x, float* y) {
+  using enum ops::GroupQueryAttention::Inputs;
+  if (const float* weights = FloatsOrNull(ctx, is_query ? kQueryNorm : kKeyNorm)) {
+    double sum = 0;
+    for (int64_t i = 0; i < size; ++i) sum += double{x[i]} * x[i];
+    const double epsilon = is_query ? op.query_epsilon : op.key_epsilon;
+    const double factor = 1 / std::sqrt(sum / static_cast<double>(size) + epsilon);
+    for (int64_t i = 0; i < size; ++i) y[i] = static_cast<float>(x[i] * factor * weights[i]);
+    x = y;
+  }
+  if (!op.rotary) return;
+  const int64_t pairs = ctx.Input(kCosines).shape()[1], at = position * pairs;
+  const Rotation rotation = {pairs, x == y ? 2 * pairs : size, op.interleaved};
+  rotation.Apply(x, FloatsOrNull(ctx, kCosines) + at, FloatsOrNull(ctx, kSines) + at, y);
+}
+
 void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_place) {
   using Op = ops::GroupQueryAttention;
   using enum Op::Inputs;
@@ -146,9 +166,14 @@ void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_plac
                : HeadsOf(ctx.Input(kQuery), heads, op.query_heads + 2 * op.key_heads, first);
   };
   const Heads q = part(kQuery, op.query_heads, 0);
-  const Cache keys(ctx, part(kKey, op.key_heads, op.query_heads), kPastKey, kPresentKey, in_place);
-  const Cache values(ctx, part(kValue, op.key_heads, op.query_heads + op.key_heads), kPastValue,
-                     kPresentValue, in_place);
+  Cache caches[] = {
+      {ctx, part(kKey, op.key_heads, op.query_heads), kPastKey, kPresentKey, in_place},
+      {ctx, part(kValue, op.key_heads, op.query_heads + op.key_heads), kPastValue, kPresentValue,
+       in_place}};
+  auto& [keys, values] = caches;
+  const kernel::CacheRows rows[] = {{op, ctx, kPresentKey}, {op, ctx, kPresentValue}};
+  const bool is_staged = op.RecodesCaches() || !keys.kept || !values.kept;
+  if (is_staged) keys.all = values.all = Heads(Tensor::View(kFloat32, rows[0].shape(), nullptr));
   AttentionTask task =
       TaskOf(q, keys, values, HeadsOf(ctx.Output(kY), op.query_heads, op.query_heads), op.scale,
              op.softcap);
@@ -161,29 +186,47 @@ void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_plac
   ScratchLayout scratch;
   Attender attender(task, scratch, ctx.pool());
   const auto token_part = scratch.Reserve<Op::Tokens>(q.sizes[kBatch]);
+  const auto stage = scratch.Reserve(is_staged ? rows[0].shape().NumElements() : 0, 2);
   scratch.Allocate(ctx);
-  Op::Tokens* tokens = scratch.Get(token_part);
+  Op::Tokens* samples = scratch.Get(token_part);
   for (int64_t batch = 0; batch < q.sizes[kBatch]; ++batch)
-    tokens[batch] = kernel::TokensOf(ctx, batch);
-  // The turned queries wait in the output, where each block of them is read before it is written.
-  if (op.rotary) task.q = task.y;
-  ForEachCachedHead(ctx, keys, [&](int64_t number) {
-    const int64_t batch = number / op.key_heads, past = tokens[batch].past;
-    keys.Fill(number, past);
-    values.Fill(number, past);
-    for (int64_t token = 0; op.rotary && token < q.sizes[kPosition]; ++token) {
-      const Rotation rotation = {ctx.Input(kCosines).shape()[1], q.sizes[kFeature], op.interleaved};
-      const int64_t at = kernel::PositionOf(ctx, batch, tokens[batch], token) * rotation.pairs;
-      const float *cosines = FloatsOrNull(ctx, kCosines) + at,
-                  *sines = FloatsOrNull(ctx, kSines) + at;
-      rotation.Apply(keys.fresh.At(number, token), cosines, sines,
-                     keys.all.At(number, past + token));
-      for (int64_t head = number * task.k.repeats; head < (number + 1) * task.k.repeats; ++head)
-        rotation.Apply(q.At(head, token), cosines, sines, task.y.At(head, token));
+    samples[batch] = kernel::TokensOf(op, ctx, batch);
+  for (int i = 0; is_staged && i < 2; ++i) {
+    caches[i].past = {};  // CacheRows reads it.
+    caches[i].kept = true;
+    (i == 0 ? task.k : task.v).data = caches[i].all.data = scratch.Get(stage, i);
+  }
+  // The prepared queries wait in the output, where each block of them is read before it is written.
+  const bool prepares = op.rotary || ctx.HasInput(kQueryNorm);
+  if (prepares) task.q = task.y;
+  const auto prepare = [&](int64_t number, const Op::Tokens& tokens, int64_t token) {
+    const int64_t size = q.sizes[kFeature], row = tokens.past - tokens.past_origin + token;
+    const int64_t position = op.rotary && token < tokens.queries
+                                 ? kernel::PositionOf(ctx, number / op.key_heads, tokens, token)
+                                 : 0;
+    if (token < tokens.fresh) {
+      Prepare(op, ctx, false, position, size, caches[0].fresh.At(number, token),
+              caches[0].all.At(number, row));
     }
+    for (int64_t head = number * task.k.repeats; head < (number + 1) * task.k.repeats; ++head) {
+      if (token < tokens.queries) {
+        Prepare(op, ctx, true, position, size, q.At(head, token), task.y.At(head, token));
+      } else {
+        std::fill_n(task.y.At(head, token), size, 0.0F);
+      }
+    }
+  };
+  ForEachCachedHead(ctx, keys, [&](int64_t number) {
+    const Op::Tokens& tokens = samples[number / op.key_heads];
+    for (const Cache& cache : caches)
+      cache.Fill(number, tokens.past - tokens.past_origin, tokens.fresh);
+    for (int64_t token = 0; prepares && token < q.sizes[kPosition]; ++token)
+      prepare(number, tokens, token);
+    for (int i = 0; is_staged && i < 2; ++i)
+      rows[i].Update(number, tokens, caches[i].all.At(number, 0));
   });
   attender.Run([&](int64_t batch, int64_t query) {
-    return KeyRange{op.FirstKey(tokens[batch], query), op.EndKey(tokens[batch], query)};
+    return KeyRange{op.FirstKey(samples[batch], query), op.EndKey(samples[batch], query)};
   });
 }
 

@@ -133,6 +133,9 @@ std::optional<Patch> CacheInPlace(const GraphView& graph, const Node& root,
   for (const std::string& input : root.inputs)
     types.push_back(input.empty() ? ValueType() : graph.Type(input));
   if (!IsTuned(*attention.op, root, types)) return std::nullopt;
+  if constexpr (std::is_same_v<Op, ops::GroupQueryAttention>) {
+    if (attention->RecodesCaches() || root.outputs.size() <= Op::kPresentValue) return std::nullopt;
+  }
   for (int i = 0; i < 2; ++i) {
     const std::string& present = root.outputs[Op::kPresentKey + i];
     if (!IsCache(graph, carried, root.inputs[Op::kPastKey + i], present, root) ||

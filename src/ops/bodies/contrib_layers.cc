@@ -198,11 +198,6 @@ Term FusedMatMul(Emitter& e) {
   return e.node().Float("alpha") == 1 ? product : product * e.node().Float("alpha");
 }
 
-Schema FloatSchema(std::string_view name, std::string_view doc, std::string_view input,
-                   std::string_view output) {
-  return ContribSchema(name, doc).Input(input, "T").Output(output, "T").Allow("T", kAllFloats);
-}
-
 void DefineActivations(Registry& registry) {
   Define(registry, FloatSchema("Gelu", "Gelu, by the error function.", "X", "Y"), Gelu);
   Define(registry, FloatSchema("BiasGelu", "Gelu of a sum.", "A", "C").Input("B", "T"), Gelu);

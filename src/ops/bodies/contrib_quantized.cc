@@ -1,8 +1,10 @@
 // ONNX Runtime's quantised operators, in the forms that standard quantised graphs have.
+#include <algorithm>
 #include <array>
 
 #include "base/arithmetic.h"
 #include "ops/bodies/contrib_body.h"
+#include "ops/window.h"
 
 namespace sard::ops {
 namespace {
@@ -53,20 +55,57 @@ Term QLinearReduceMean(Emitter& e) {
                    3);
 }
 
-Term QLinearPool(Emitter& e) {
-  const Term x = Dequantized(e, 0);
-  IntList there, back;
-  if (e.node().Int("channels_last") != 0 && x.rank() > 2) {
-    there = Sequence(0, x.rank() - 1);
-    there.insert(there.begin() + 1, x.rank() - 1);
-    back = Sequence(1, x.rank());
-    back[0] = 0;
-    back.push_back(1);
+// Applies `step`, which wants the channels first, to an image that may have them last.
+Term OnImage(Emitter& e, const Term& x, bool channels_last, FunctionRef<Term(const Term&)> step) {
+  if (!channels_last || x.rank() <= 2) return step(x);
+  IntList there = Sequence(0, x.rank() - 1), back = Sequence(1, x.rank());
+  there.insert(there.begin() + 1, x.rank() - 1);
+  back[0] = 0;
+  back.push_back(1);
+  return e.Transpose(step(e.Transpose(x, there)), back);
+}
+
+// ONNX Runtime's own pools differ from the standard ones in ceil mode: it holds under VALID too,
+// and an average that counts the padding also counts what the last window overhangs.
+std::vector<Attribute> WindowAttributes(const Emitter& e) {
+  std::vector<Attribute> attributes =
+      Forward(e, {"count_include_pad", "dilations", "group", "kernel_shape", "strides"});
+  const Window window = Window::Parse(e.node());
+  const int rank = window.rank().value_or(0);
+  if (e.node().Int("ceil_mode", 0) == 0 || window.pads_to_same() || window.kernel_shape.empty()) {
+    for (Attribute& given : Forward(e, {"auto_pad", "pads"}))
+      attributes.push_back(std::move(given));
+    return attributes;
   }
-  const Term y = e.Op(FloatName(e), {e.Transpose(x, there)},
-                      Forward(e, {"auto_pad", "ceil_mode", "count_include_pad", "kernel_shape",
-                                  "pads", "strides"}));
-  return Quantized(e, e.Transpose(y, back), 3);
+  IntList pads = window.pads.empty() ? IntList(2 * window.kernel_shape.size()) : window.pads;
+  if (e.node().Int("count_include_pad", 0) == 0) {
+    attributes.emplace_back("ceil_mode", 1);
+  } else {
+    for (int axis = 0; axis < rank; ++axis) {
+      int64_t& end = pads[rank + axis];
+      end = std::min(end + window.stride(axis), window.kernel_shape[axis]) - 1;
+    }
+  }
+  attributes.emplace_back("pads", std::move(pads));
+  return attributes;
+}
+
+Term QLinearPool(Emitter& e) {
+  const auto pool = [&](const Term& x) { return e.Op(FloatName(e), {x}, WindowAttributes(e)); };
+  return Quantized(e, OnImage(e, Dequantized(e, 0), e.node().Int("channels_last") != 0, pool), 3);
+}
+
+Term NhwcMaxPool(Emitter& e) {
+  return OnImage(e, e.Input(0), /*channels_last=*/true,
+                 [&](const Term& x) { return e.Op("MaxPool", {x}, WindowAttributes(e)); });
+}
+
+Term QLinearConv(Emitter& e) {
+  return OnImage(e, e.Input(0), e.node().Int("channels_last") != 0, [&](const Term& x) {
+    Terms inputs = e.Inputs();
+    inputs[0] = x;
+    return e.Add(Node("QLinearConv", {}, {}, WindowAttributes(e)), inputs, 1)[0];
+  });
 }
 
 Term QLinearConcat(Emitter& e) {
@@ -212,17 +251,6 @@ void DefineStatic(Registry& registry) {
              .RequiredAttr("axes", AttrType::kInts)
              .RequiredAttr("keepdims", AttrType::kInt),
          QLinearReduceMean);
-  Define(registry, QLinear("GlobalAveragePool", {"X"}).Attr("channels_last", 0), QLinearPool);
-  Define(registry,
-         QLinear("AveragePool", {"X"})
-             .Attr("auto_pad", "NOTSET")
-             .Attr("ceil_mode", 0)
-             .Attr("channels_last", 0)
-             .Attr("count_include_pad", 0)
-             .RequiredAttr("kernel_shape", AttrType::kInts)
-             .Attr("pads", AttrType::kInts)
-             .Attr("strides", AttrType::kInts),
-         QLinearPool);
   Define(registry, QLinear("Where", {"X", "Y"}), QLinearWhere);
   Schema concat = ContribSchema("QLinearConcat", "Concat with quantized inputs and output.");
   Define(registry,
@@ -249,6 +277,46 @@ void DefineStatic(Registry& registry) {
              .Attr("transA", 0)
              .Attr("transB", 0),
          QGemm);
+}
+
+void DefineWindows(Registry& registry) {
+  const auto windowed = [](Schema schema) {
+    return schema.Attr("auto_pad", "NOTSET")
+        .Attr("pads", AttrType::kInts)
+        .Attr("strides", AttrType::kInts);
+  };
+  const auto pool = [&](Schema schema) {
+    return windowed(std::move(schema))
+        .Attr("ceil_mode", 0)
+        .RequiredAttr("kernel_shape", AttrType::kInts);
+  };
+  Define(registry, QLinear("GlobalAveragePool", {"X"}).Attr("channels_last", 0), QLinearPool);
+  Define(registry,
+         pool(QLinear("AveragePool", {"X"})).Attr("channels_last", 0).Attr("count_include_pad", 0),
+         QLinearPool);
+  Define(registry,
+         pool(ContribSchema("NhwcMaxPool", "MaxPool of bytes, with the channels last."))
+             .Input("x", "T")
+             .Output("y", "T")
+             .Allow("T", kByteTypes)
+             .Attr("dilations", AttrType::kInts),
+         NhwcMaxPool);
+  Schema conv =
+      windowed(ContribSchema("QLinearConv", "The standard operator, whose channels may be last."));
+  AddQuantization(conv.Input("x", "T1"), "x", kSingle, "T1");
+  AddQuantization(conv.Input("w", "T2"), "w", kSingle, "T2");
+  Define(registry,
+         AddQuantization(conv, "y", kSingle, "T3")
+             .Input("B", "tensor(int32)", kOptional)
+             .Output("y", "T3")
+             .Allow("T1", kByteTypes)
+             .Allow("T2", kByteTypes)
+             .Allow("T3", kByteTypes)
+             .Attr("channels_last", 0)
+             .Attr("dilations", AttrType::kInts)
+             .Attr("group", 1)
+             .Attr("kernel_shape", AttrType::kInts),
+         QLinearConv);
 }
 
 void DefineDynamic(Registry& registry) {
@@ -310,7 +378,8 @@ void DefineDynamic(Registry& registry) {
          MatMulBnb4);
 }
 
-[[maybe_unused]] const bool kAdded = AddBuiltInOps(DefineStatic) && AddBuiltInOps(DefineDynamic);
+[[maybe_unused]] const bool kAdded =
+    AddBuiltInOps(DefineStatic) && AddBuiltInOps(DefineWindows) && AddBuiltInOps(DefineDynamic);
 
 }  // namespace
 }  // namespace sard::ops
