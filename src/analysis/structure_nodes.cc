@@ -75,13 +75,16 @@ bool StructureChecker::CheckAttributes(const Node& node) {
   return sound;
 }
 
+static void CheckImported(const Node& node, const std::vector<Opset>& opsets, Findings& findings) {
+  if (FindOpset(opsets, node.domain)) return;
+  findings.AddOnce(Severity::kError, ErrorKind::kModel,
+                   Format("no opset is imported for its domain {}. Add one to opset_import.",
+                          Quoted(node.domain)));
+}
+
 void StructureChecker::CheckCall(const Node& node, const Function& callee) {
   const std::vector<Opset>& opsets = function_ ? function_->opsets : model_->opsets;
-  if (!FindOpset(opsets, node.domain)) {
-    findings_->AddOnce(Severity::kError, ErrorKind::kModel,
-                       Format("no opset is imported for its domain {}. Add one to opset_import.",
-                              Quoted(node.domain)));
-  }
+  CheckImported(node, opsets, *findings_);
   try {
     ir::CheckArity(callee, node);
   } catch (const Error& error) {
@@ -108,6 +111,7 @@ bool StructureChecker::CheckAgainstSchema(const Node& node, bool has_sound_attri
                        error.what());
     return true;
   }
+  CheckImported(node, opsets, *findings_);
   if (schema->domain() != CanonicalDomain(node.domain)) {
     findings_->AddOnce(
         Severity::kWarning, ErrorKind::kModel,

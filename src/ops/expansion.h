@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <string_view>
+#include <vector>
 
 #include "sard/registry.h"
 
@@ -13,8 +14,16 @@ namespace sard::ops {
 
 inline constexpr std::string_view kContribDomain = "com.microsoft";
 
-// The node's schema in `opset` of its own domain, or null. Files from ONNX Runtime's tools put two
-// of its normalisations in the default domain, and those get their com.microsoft schemas.
+// The version of `domain` that its nodes are read in. Some of ONNX Runtime's optimisers leave out
+// the import of com.microsoft, which has only one version.
+std::optional<int64_t> ImpliedOpset(const std::vector<Opset>& opsets, std::string_view domain);
+
+// Whether this is one of the experimental operators that early releases of ONNX had. ONNX Runtime
+// runs them before opset 10.
+bool IsWithdrawn(std::string_view op_type);
+
+// The node's schema in `opset` of its own domain, or null. The withdrawn operators, and two of ONNX
+// Runtime's normalisations, are in the default domain in files. They get com.microsoft schemas.
 std::shared_ptr<const Schema> FindSchema(const Node& node, int64_t opset, const Registry& registry);
 
 // The opset of the default domain in which to build the schema's body for a model of `opset`. It is

@@ -126,12 +126,22 @@ Dim Operator::OneFlopForEachOutput(const ShapeContext& ctx) {
   return ctx.HasOutput(0) && ctx.Output(0).has_rank() ? Product(ctx.Output(0).dims()) : Dim(0);
 }
 
+std::optional<int64_t> ImpliedOpset(const std::vector<Opset>& opsets, std::string_view domain) {
+  const std::optional<int64_t> opset = FindOpset(opsets, domain);
+  return !opset && domain == kContribDomain ? 1 : opset;
+}
+
+bool IsWithdrawn(std::string_view op_type) {
+  return op_type == "Affine" || op_type == "Crop" || op_type == "ImageScaler";
+}
+
 std::shared_ptr<const Schema> FindSchema(const Node& node, int64_t opset,
                                          const Registry& registry) {
   const std::string_view domain = CanonicalDomain(node.domain);
   if (auto schema = registry.Find(node.op_type, domain, opset)) return schema;
-  const bool strays = domain.empty() && (node.op_type == "LayerNormalization" ||
-                                         node.op_type == "SimplifiedLayerNormalization");
+  const bool strays =
+      domain.empty() && (IsWithdrawn(node.op_type) || node.op_type == "LayerNormalization" ||
+                         node.op_type == "SimplifiedLayerNormalization");
   return strays ? registry.Find(node.op_type, kContribDomain) : nullptr;
 }
 
@@ -153,7 +163,7 @@ std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<
   }
   const std::string_view domain = CanonicalDomain(node.domain);
   const std::string_view shown = domain.empty() ? "ai.onnx" : domain;
-  const std::optional<int64_t> opset = FindOpset(opsets, domain);
+  const std::optional<int64_t> opset = ImpliedOpset(opsets, domain);
   if (!opset) {
     Fail<ModelError>("no opset is imported for its domain {}. Add one to opset_import.",
                      Quoted(shown));

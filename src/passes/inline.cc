@@ -102,7 +102,7 @@ class Inliner {
   }
 
   std::shared_ptr<const Schema> SchemaOf(const Node& node, const std::vector<Opset>& opsets) const {
-    const std::optional<int64_t> opset = FindOpset(opsets, node.domain);
+    const std::optional<int64_t> opset = ops::ImpliedOpset(opsets, node.domain);
     return opset ? ops::FindSchema(node, *opset, registry_) : nullptr;
   }
 
@@ -274,24 +274,27 @@ class Inliner {
     const int64_t target = BodyOpset(site.opsets);
     if (choice_.newer == Choice::Newer::kNewestDomain) {
       // Rewrites know constants by the default domain, whose Constant takes integers from opset 9.
-      for (Node& node : body) {
+      ir::ForEachNode(body, [&](Node& node) {
         if (node.op_type != "Constant" || target < 9) node.domain = ops::kNewestDomain;
-      }
+      });
       return;
     }
     Facts facts(site.facts);
+    Graph graph;
     const std::vector<Refusal> refusals =
-        ConvertNodes(body, nullptr, {{"", opset}}, "", target, facts, *names_);
+        ConvertNodes(body, &graph.initializers, {{"", opset}}, "", target, facts, *names_);
     if (!refusals.empty()) {
       Fail<UnsupportedError>("its body cannot be expressed in opset {}: {} Use opset {} or later.",
                              target, refusals[0].message, refusals[0].last_opset);
     }
-    Graph graph;
     graph.nodes = std::move(body);
     for (const std::string& output : call.outputs) {
       if (!output.empty()) graph.outputs.emplace_back(output);
     }
     ir::RemoveUnused(graph);
+    if (!graph.initializers.empty()) {
+      Fail<UnsupportedError>("its body needs integer constants. Use opset 9 or later.");
+    }
     body = std::move(graph.nodes);
   }
 

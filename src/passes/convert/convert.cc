@@ -167,6 +167,16 @@ void ForEachContribNode(const Model& model, const Registry& registry,
   for (const Function& function : model.functions) search(function.nodes, function.opsets);
 }
 
+// No engine runs these in a later opset, so they are rewritten whatever the options say.
+void RewriteWithdrawnNodes(Model& model, const ConvertOptions& options) {
+  InlineOptions request = {.registry = options.registry, .limits = options.limits};
+  ForEachContribNode(model, options.registry, [&](const Node& node, const Schema* schema) {
+    if (!schema || !ops::IsWithdrawn(node.op_type)) return;
+    request.only.push_back(Format("{}.{}", ops::kContribDomain, node.op_type));
+  });
+  if (!request.only.empty()) Inline(model, request);
+}
+
 void RewriteContribNodes(Model& model, const ConvertOptions& options) {
   InlineOptions request = {.registry = options.registry, .limits = options.limits};
   // Only its calls give the types in a function.
@@ -212,6 +222,7 @@ void Convert(Model& model, int64_t opset, const ConvertOptions& options) {
       if (source.functions.empty() ||
           passes::CountFaults(result, options) <= passes::CountFaults(source, options)) {
         if (options.standard) passes::RewriteContribNodes(result, options);
+        if (FindOpset(result.opsets) >= 10) passes::RewriteWithdrawnNodes(result, options);
         model = std::move(result);
         return;
       }
