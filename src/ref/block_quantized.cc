@@ -1,16 +1,10 @@
 #include "ops/block_quantized.h"
 
+#include "ref/codes.h"
 #include "ref/dense.h"
 
 namespace sard::ref {
 namespace {
-
-// The number at this place, where each element of a uint8 tensor holds several of `bits` bits.
-double CodeAt(const Tensor& tensor, int bits, int64_t place) {
-  if (tensor.type() != kUInt8) return tensor.At<double>(place);
-  const int per_byte = 8 / bits;
-  return tensor.data<uint8_t>()[place / per_byte] >> (place % per_byte * bits) & ((1 << bits) - 1);
-}
 
 // The block whose scale each step of the depth takes.
 std::vector<int64_t> GroupsOf(const ops::MatMulNBits& op, const Tensor* given) {
