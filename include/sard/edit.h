@@ -31,10 +31,11 @@ SARD_API void Rename(Model& model, const std::map<std::string, std::string>& nam
 // Replaces named dimensions by numbers.
 SARD_API void FixDims(Model& model, const std::map<std::string, int64_t>& dims);
 // Gives inputs other sizes: a number fixes one, and a Dim::Symbol frees it. Where a fixed size
-// changes, the Reshape constants that have it baked in are repaired, and the types of the outputs
-// follow. Throws if the graph depends on the old size in some other way.
+// changes, the constants that have it baked in are repaired, and the types of the outputs follow.
+// Throws if the graph depends on the old size in some other way.
 SARD_API void SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes);
-// The same for the first axis of every input that has one and has no default value.
+// The same for the batch axis of the inputs with no default: the first, except in a recurrent state.
+// Throws unless each sample surely keeps the answer that it had.
 SARD_API void SetBatchSize(Model& model, const Dim& size);
 
 // Sets one of the model's metadata entries. An empty value removes it.

@@ -12,9 +12,9 @@
 namespace sard {
 
 struct VerifyOptions {
-  // The inputs that are not given here are drawn at random.
+  // The inputs that are not given here are drawn at random, and then varied to provoke faults.
   std::map<std::string, Value> inputs = {};
-  // Sizes of named dimensions, for the random inputs. Those left open are 2.
+  // Sizes of named dimensions, for the random inputs. Those left open start at 2, and are varied.
   std::map<std::string, int64_t> dims = {};
   uint64_t seed = 0;
   // The error that a float may have, as a share of the largest magnitude in its tensor. Float16 and
@@ -47,7 +47,8 @@ struct Verification {
 
 // Runs both models on the same inputs, and compares each output of the second with the value of
 // that name in the first. Throws if there is none. An input of the second may be an inner value of
-// the first, so an extracted part can be checked against the whole.
+// the first, so an extracted part can be checked against the whole. If the second has another batch
+// size, it is compared with the first on the samples in turn.
 SARD_API Verification Verify(const Model& first, const Model& second,
                              const VerifyOptions& options = {});
 // Compares the reference back end, as the first run, with the cpu back end.

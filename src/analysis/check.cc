@@ -12,16 +12,8 @@ namespace {
 
 using analysis::Fact;
 using analysis::Findings;
+using analysis::FrozenAxis;
 using analysis::Scope;
-
-// The first axis that is declared as a number, although it follows the inputs.
-std::optional<int> FrozenAxis(const ValueType& declared, const ValueType& found) {
-  for (int axis = 0; declared.rank() == found.rank() && axis < found.rank(); ++axis) {
-    const Dim& size = found.dim(axis);
-    if (declared.dim(axis).is_number() && !size.is_number() && !size.has_unknown()) return axis;
-  }
-  return std::nullopt;
-}
 
 void CompareDeclared(std::string_view what, const std::vector<ValueInfo>& values, Severity severity,
                      const Scope& scope, Findings& findings) {
@@ -107,13 +99,13 @@ class Checker {
  private:
   void Infer(FunctionRef<void(Scope&)> visit) {
     if (!options_->shapes || findings_.passed_a_limit()) return;
-    const analysis::Environment environment{
-        .model = model_,
-        .registry = options_->registry,
-        .limits = options_->limits,
-        .lenient = true,
-        .keeps_subgraphs = true,
-        .skips = [&](const Node& node) { return structure_.IsFaulty(node); }};
+    const analysis::Environment environment = analysis::Describing(
+        {.model = model_,
+         .registry = options_->registry,
+         .limits = options_->limits,
+         .lenient = true,
+         .keeps_subgraphs = true,
+         .skips = [&](const Node& node) { return structure_.IsFaulty(node); }});
     Scope scope(environment);
     for (const ValueInfo& value : outer_values_) {
       scope.Declare(value.name, {.type = scope.Interpret(value.type)});
@@ -129,7 +121,12 @@ class Checker {
   void ReportFaults(const Scope& scope) {
     for (const analysis::Fault& fault : scope.faults()) {
       if (fault.is_unknown_operator) continue;  // The first pass has judged those.
-      findings_.Add(Severity::kError, fault.kind, fault.message, fault.path);
+      if (fault.is_avoidable) {
+        findings_.Add(Severity::kWarning, fault.kind,
+                      fault.message + " A run that takes this branch fails.", fault.path);
+      } else {
+        findings_.Add(Severity::kError, fault.kind, fault.message, fault.path);
+      }
     }
   }
 

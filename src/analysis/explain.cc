@@ -100,6 +100,30 @@ std::optional<Site> SourceOfLoss(const Site& site) {
   });
 }
 
+// For a small tensor, such as a list of sizes.
+bool LacksElements(const Fact& fact) {
+  const auto is_unknown = [](const Dim& value) { return value.has_unknown(); };
+  if (fact.values) return std::any_of(fact.values->begin(), fact.values->end(), is_unknown);
+  return !fact.constant && !fact.reals;
+}
+
+// The way from a node that could not read its sizes back to the step of arithmetic that lost them.
+// Empty if they come from data instead.
+std::vector<Site> TrailOfLostElements(const Site& site) {
+  std::vector<Site> trail;
+  std::unordered_set<const Fact*> seen;
+  std::optional<Site> next = FirstWhere(InputsOf(site), [](const Fact& fact) {
+    return (fact.values || fact.type.element_type() == kInt64) && LacksElements(fact);
+  });
+  while (next) {
+    if (!next->producer() || !next->fact().type.shape() || !seen.insert(&next->fact()).second)
+      return {};
+    next = FirstWhere(InputsOf(trail.emplace_back(*next)),
+                      [](const Fact& fact) { return LacksElements(fact); });
+  }
+  return trail;
+}
+
 std::string ReasonForLoss(const Site& site) {
   const Node* node = site.producer();
   if (!node && site.frame->owner) return "its shape may differ from one iteration to the next.";
@@ -115,7 +139,7 @@ std::string ReasonForLoss(const Site& site) {
   std::vector<std::string> unread;
   for (const Site& input : InputsOf(site)) {
     const Fact& fact = input.fact();
-    if (!fact.constant && !fact.values) unread.push_back(Quoted(input.name));
+    if (LacksElements(fact)) unread.push_back(Quoted(input.name));
   }
   if (unread.empty()) return "the operator's shape rule cannot express it.";
   return Format("it depends on elements that only a run knows, those of {}.", Join(unread, " or "));
@@ -210,7 +234,13 @@ Explanation Inference::Explain(std::string_view value) const {
     if (!source) break;
     site = *std::move(source);
   }
-  if (!exact) explanation.loss = ReasonForLoss(site);
+  if (!exact) {
+    const std::vector<Site> trail = FaultOf(site) ? std::vector<Site>() : TrailOfLostElements(site);
+    for (const Site& step : trail) explanation.steps.push_back(StepAt(step));
+    explanation.loss = trail.empty() || FaultOf(trail.back())
+                           ? ReasonForLoss(trail.empty() ? site : trail.back())
+                           : "its elements serve as sizes, but no expression gives them exactly.";
+  }
   std::reverse(explanation.steps.begin(), explanation.steps.end());
   return explanation;
 }

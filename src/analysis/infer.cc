@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "analysis/constants.h"
+#include "analysis/input_sizes.h"
 #include "analysis/model_inference.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
@@ -43,10 +44,6 @@ void CheckFixedDims(const Environment& environment, const Graph& graph,
   }
 }
 
-struct DimHash {
-  size_t operator()(const Dim& dim) const { return dim.Hash(); }
-};
-
 // ONNX cannot write down a tensor of unknown element type.
 bool IsWritable(const ValueType& type) {
   if (type.is_tensor() || type.kind() == ValueKind::kSparseTensor) {
@@ -69,7 +66,7 @@ class Annotator {
         UpdateInput(input, found, scope);
       }
     }
-    ReplaceValueInfo(graph, scope);
+    ReplaceValueInfo(graph, scope, is_main && IsUpToDate(graph, scope));
     for (ValueInfo& output : graph.outputs) {
       if (const Fact* fact = scope.Find(output.name)) Refine(output, fact->type, scope, is_main);
     }
@@ -108,8 +105,8 @@ class Annotator {
 
   // An input keeps its spelling, unless a size in it was fixed or had no name.
   void UpdateInput(ValueInfo& input, const ValueType& found, const Scope& scope) {
-    bool nameless = false;
-    ForEachDim(found, [&](const Dim& dim) { nameless |= dim.has_unknown(); });
+    const auto is_nameless = [](const Dim& dim) { return dim.has_unknown(); };
+    const bool nameless = std::any_of(found.dims().begin(), found.dims().end(), is_nameless);
     if (nameless || !scope.environment().fixed_dims.empty()) Write(input, found);
   }
 
@@ -134,7 +131,17 @@ class Annotator {
     if (IsWritable(type)) Write(value, type);
   }
 
-  void ReplaceValueInfo(Graph& graph, const Scope& scope) {
+  // One declaration that contradicts inference, or freezes a size, discredits them all.
+  static bool IsUpToDate(const Graph& graph, const Scope& scope) {
+    return std::all_of(
+        graph.value_info.begin(), graph.value_info.end(), [&](const ValueInfo& value) {
+          const Fact* fact = scope.Find(value.name);
+          const ValueType declared = scope.Interpret(value.type);
+          return !fact || (Merge(declared, fact->type) && !FrozenAxis(declared, fact->type));
+        });
+  }
+
+  void ReplaceValueInfo(Graph& graph, const Scope& scope, bool keeps_sizes) {
     StringMap<ValueInfo> old;
     for (ValueInfo& value : graph.value_info) old.emplace(value.name, value);
     StringSet outputs;
@@ -142,9 +149,13 @@ class Annotator {
     std::vector<ValueInfo> fresh;
     fresh.reserve(graph.nodes.size());
     const auto add = [&](const std::string& name, const ValueType& type) {
-      if (!IsWritable(type) || outputs.contains(name)) return;
+      if (outputs.contains(name)) return;
       const auto before = old.find(name);
-      Write(fresh.emplace_back(before == old.end() ? ValueInfo(name) : before->second), type);
+      if (keeps_sizes && before != old.end()) {
+        Refine(fresh.emplace_back(before->second), type, scope, keeps_sizes);
+      } else if (IsWritable(type)) {
+        Write(fresh.emplace_back(before == old.end() ? ValueInfo(name) : before->second), type);
+      }
     };
     for (const StoredTensor& tensor : graph.initializers) {
       if (old.contains(tensor.name)) add(tensor.name, scope.Find(tensor.name)->type);
@@ -207,6 +218,17 @@ std::vector<InferredValue> InferAlone(const Model& model, const Node& node,
   return outputs;
 }
 
+bool DividesSizes(const Graph& graph, const Scope& scope) {
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    const Fact* fact =
+        node.op_type == "Div" && node.HasInput(0) ? scope.Find(node.inputs[0]) : nullptr;
+    return fact && fact->values &&
+           std::any_of(fact->values->begin(), fact->values->end(), [](const Dim& value) {
+             return !value.is_number() && value.LowerBound() < 0;
+           });
+  });
+}
+
 // What stands in for the model of a graph, a node or a call that has none.
 Model Surroundings(std::vector<Opset> opsets) {
   Model model;
@@ -218,11 +240,11 @@ Model Surroundings(std::vector<Opset> opsets) {
 }  // namespace
 
 Environment EnvironmentFor(const Model& model, const Graph& graph, const InferOptions& options) {
-  Environment environment{.model = &model,
-                          .registry = options.registry,
-                          .limits = options.limits,
-                          .lenient = !options.strict,
-                          .keeps_subgraphs = true};
+  Environment environment = Describing({.model = &model,
+                                        .registry = options.registry,
+                                        .limits = options.limits,
+                                        .lenient = !options.strict,
+                                        .keeps_subgraphs = true});
   CheckFixedDims(environment, graph, options);
   environment.fixed_dims = {options.dims.begin(), options.dims.end()};
   ir::FunctionTable(model.functions, options.limits).CheckExpansion(graph.nodes);
@@ -231,6 +253,15 @@ Environment EnvironmentFor(const Model& model, const Graph& graph, const InferOp
 
 InferredGraph::InferredGraph(const Model& model, const Graph& graph, const InferOptions& options)
     : graph(&graph), environment(EnvironmentFor(model, graph, options)), scope(environment) {
+  scope.DeclareSources(graph);
+  scope.VisitAll(graph.nodes);
+  // Integer division rounds (h - 1)/32 towards 0, so it is plain (h - 1)//32 only if h is not 0.
+  if (!DividesSizes(graph, scope)) return;
+  auto types = std::make_shared<StringMap<ValueType>>();
+  for (const ValueInfo& input : graph.inputs) (*types)[input.name] = scope.Find(input.name)->type;
+  if (!ExcludeEmptyAxes(environment, graph, *types)) return;
+  environment.input_types = std::move(types);
+  scope = Scope(environment);
   scope.DeclareSources(graph);
   scope.VisitAll(graph.nodes);
 }

@@ -5,9 +5,11 @@
 
 #include "analysis/constants.h"
 #include "analysis/node_context.h"
+#include "analysis/real_sizes.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
 #include "ops/expansion.h"
+#include "ops/reshape.h"
 #include "sard/cancel.h"
 
 namespace sard::analysis {
@@ -30,7 +32,32 @@ const StoredTensor* TensorOfConstantNode(const Node& node, const Schema& schema)
   return value && value->tensors.size() == 1 ? value->tensors.data() : nullptr;
 }
 
+// A name in the type of a sequence's items speaks of each item by itself.
+ValueType WithRaggedItems(const ValueType& type) {
+  if (type.kind() == ValueKind::kOptional) return ValueType::Optional(WithRaggedItems(type.item()));
+  if (!type.item().is_known()) return type;
+  return type.MapDims([](const Dim& dim) { return dim.is_number() ? dim : Dim::Unknown(); });
+}
+
 }  // namespace
+
+Environment Describing(Environment environment) {
+  environment.trusts_names = true;
+  environment.assumes = IsUsual;
+  return environment;
+}
+
+bool IsUsual(const ops::Bound& bound) {
+  // An image of this side outlasts any stack of strides, and three such sizes multiply within
+  // int32.
+  constexpr int64_t kEverydaySize = 256;
+  const Dim value = bound.value.Substitute([&](const Dim& symbol) {
+    const bool is_size = symbol.LowerBound() >= 0 && symbol.UpperBound() >= kEverydaySize &&
+                         symbol.UpperBound() < INT64_MAX;
+    return is_size ? std::optional<Dim>(kEverydaySize) : std::nullopt;
+  });
+  return value.is_number() && value.number() >= bound.low && value.number() <= bound.high;
+}
 
 const std::vector<Opset>& OpsetsOf(const Model& model) {
   static const std::vector<Opset> kImplied = {{"", 1}};
@@ -56,6 +83,14 @@ bool IsExact(const ValueType& type) {
 
 ValueType WithoutSizes(const ValueType& type) { return Union(type, {}).value_or(ValueType()); }
 
+std::optional<int> FrozenAxis(const ValueType& declared, const ValueType& found) {
+  for (int axis = 0; declared.rank() == found.rank() && axis < found.rank(); ++axis) {
+    const Dim& size = found.dim(axis);
+    if (declared.dim(axis).is_number() && !size.is_number() && !size.has_unknown()) return axis;
+  }
+  return std::nullopt;
+}
+
 Scope::Scope(const Environment& environment, const Scope* outer)
     : environment_(&environment),
       outer_(outer),
@@ -69,7 +104,10 @@ Scope Scope::Nested() const {
         "max_depth.",
         environment_->limits.max_depth);
   }
-  return Scope(*environment_, this);
+  Scope nested(*environment_, this);
+  nested.in_subgraph_ = in_subgraph_;
+  nested.is_avoidable_ = is_avoidable_;
+  return nested;
 }
 
 ir::FunctionTable& Scope::Functions() const {
@@ -120,17 +158,17 @@ ValueType Scope::Interpret(const ValueType& declared) const {
     const auto found = fixed.find(ToString(symbol));
     return found == fixed.end() ? std::nullopt : std::optional<Dim>(found->second);
   };
-  return declared.MapDims([&](const Dim& dim) -> Dim {
+  const ValueType read = declared.MapDims([&](const Dim& dim) -> Dim {
     if (dim.is_number()) return dim.number() < 0 ? Dim::Unknown() : dim;
     // Copies of one nameless size, as in a type that is declared twice, promise nothing.
     if (dim.has_unknown()) return Dim::Unknown();
-    if (!dim.is_symbol()) return dim.Substitute(fix);
+    if (!dim.is_symbol()) return environment_->trusts_names ? dim.Substitute(fix) : Dim::Unknown();
     if (std::optional<Dim> size = fix(dim)) return *size;
     const std::string name = ToString(dim);
-    if (IsPlaceholder(name)) return Dim::Unknown();
-    const bool parses = environment_->parses_dim_names && LooksLikeExpression(name);
-    return parses ? Dim::Parse(name).Substitute(fix) : dim;
+    if (IsPlaceholder(name) || !environment_->trusts_names) return Dim::Unknown();
+    return LooksLikeExpression(name) ? Dim::Parse(name).Substitute(fix) : dim;
   });
+  return WithRaggedItems(read);
 }
 
 void Scope::CheckRank(const std::string& name, const ValueType& type) const {
@@ -142,7 +180,15 @@ void Scope::CheckRank(const std::string& name, const ValueType& type) const {
 
 void Scope::DeclareInput(const ValueInfo& input, const ValueType* given) {
   CheckRank(input.name, input.type);
-  if (!given) return Declare(input.name, {.type = Interpret(input.type)});
+  if (const auto& types = environment_->input_types; types && depth_ == 0) {
+    const auto found = types->find(input.name);
+    if (found != types->end()) return Declare(input.name, {.type = found->second});
+  }
+  if (!given) {
+    // A run does not hold the items of a container to their declared shape.
+    const bool binds = environment_->trusts_names || !input.type.item().is_known();
+    return Declare(input.name, {.type = binds ? Interpret(input.type) : WithoutSizes(input.type)});
+  }
   // The sizes that a subgraph declares are often those of one iteration or one trace.
   std::optional<ValueType> type = Merge(*given, WithoutSizes(input.type));
   if (!type) {
@@ -174,7 +220,12 @@ void Scope::DeclareSources(const Graph& graph, const std::vector<ValueType>* inp
     } else if (environment_->model->ir_version >= 4) {
       // A caller may pass any value of the declared type in place of the default.
       const ValueType element(fallback->second.type.element_type());
-      DeclareInput({input.name, Merge(input.type, element).value_or(input.type)}, nullptr);
+      ValueType type = Merge(input.type, element).value_or(input.type);
+      // The default itself need not have the declared shape.
+      if (!environment_->trusts_names && !Merge(Interpret(type), fallback->second.type)) {
+        type = WithoutSizes(type);
+      }
+      DeclareInput({input.name, std::move(type)}, nullptr);
     }
   }
 }
@@ -191,7 +242,10 @@ void Scope::DeclareUnknown(const Node& node, bool trusts_declared) {
   for (const std::string& name : node.outputs) {
     if (name.empty()) continue;
     const bool declared = trusts_declared && declared_types_ && declared_types_->contains(name);
-    Declare(name, {.type = declared ? Interpret(*declared_types_->at(name)) : ValueType()});
+    ValueType type = declared ? Interpret(*declared_types_->at(name)) : ValueType();
+    // The numbers in a declaration are often those of one trace.
+    if (!environment_->trusts_names) type = type.MapDims([](const Dim&) { return Dim::Unknown(); });
+    Declare(name, {.type = std::move(type)});
   }
 }
 
@@ -201,6 +255,26 @@ Fact Scope::OutputFact(const std::string& name) const {
   if (environment_->skips) return {};
   Fail<ModelError>("nothing defines the output {}. Add a node that makes it, or correct the name.",
                    Quoted(name));
+}
+
+// A branch may be right only for the inputs with which it is taken. If the node works for some
+// shapes, its outputs get what holds for all of those.
+std::vector<Fact> Scope::InferAvoidable(NodeContext& ctx, const ops::Operator& op,
+                                        std::vector<Fault>& faults) {
+  try {
+    return InferOperator(ctx, op);
+  } catch (const ShapeError& error) {
+    if (ir::HasSubgraphs(ctx.node())) throw;
+    std::vector<Fact> shapeless;
+    for (const Fact* input : ctx.inputs()) {
+      shapeless.push_back({.type = input ? WithoutSizes(input->type) : ValueType()});
+    }
+    NodeContext loose(*this, ctx.node(), faults);
+    loose.ReplaceInputs(shapeless);
+    std::vector<Fact> facts = InferOperator(loose, op);
+    faults.push_back({error.kind(), {}, error.what(), nullptr, false, /*is_avoidable=*/true});
+    return facts;
+  }
 }
 
 std::vector<Fact> Scope::InferOperator(NodeContext& ctx, const ops::Operator& op) {
@@ -220,11 +294,18 @@ std::vector<Fact> Scope::InferOperator(NodeContext& ctx, const ops::Operator& op
     return facts;
   }
   op.Propagate(ctx);
+  const std::shared_ptr<const RealSizes> reals = PropagateReals(op, ctx, ctx.inputs());
+  if (op.As<ops::ShapeOf>()) {
+    for (const Dim& size : ctx.Input(0).dims()) {
+      if (!size.is_number() && size.LowerBound() < 0) axis_sizes_.insert(size);
+    }
+  }
   bool settled = true;
   for (int i = 0; i < ctx.num_outputs(); ++i) {
     facts.push_back(PropagatedFact(ctx.Output(i), ctx.OutputValues(i)));
     settled &= facts.back().constant || !ctx.HasOutput(i);
   }
+  if (reals) facts[0].reals = reals;
   if (settled) return facts;
   std::optional<std::vector<Fact>> folded = Fold(op, ctx, ctx.inputs());
   return folded ? *std::move(folded) : std::move(facts);
@@ -319,7 +400,9 @@ std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
     if (!function) schema = ops::ResolveSchema(node, *opsets_, environment_->registry);
     if (schema) op = ops::Operator::Parse(node, schema);
     NodeContext ctx(*this, node, inner_faults);
-    std::vector<Fact> facts = op ? InferOperator(ctx, *op) : InferCall(ctx, *function);
+    std::vector<Fact> facts = !op             ? InferCall(ctx, *function)
+                              : is_avoidable_ ? InferAvoidable(ctx, *op, inner_faults)
+                                              : InferOperator(ctx, *op);
     for (size_t i = 0; i < facts.size(); ++i) {
       if (!node.HasOutput(i)) continue;
       CheckRank(node.outputs[i], facts[i].type);

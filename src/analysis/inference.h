@@ -8,10 +8,12 @@
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "base/string_map.h"
 #include "ops/operator.h"
+#include "ops/size_reasoning.h"
 #include "sard/limits.h"
 
 namespace sard::ir {
@@ -22,6 +24,12 @@ namespace sard::analysis {
 
 inline constexpr int64_t kNewestIrVersion = 13;
 
+struct RealSizes;
+
+struct DimHash {
+  size_t operator()(const Dim& dim) const { return dim.Hash(); }
+};
+
 // What is known of a value before a run.
 struct Fact {
   ValueType type;
@@ -29,15 +37,24 @@ struct Fact {
   std::optional<Dims> values = {};
   // Set for initializers, outputs of Constant, and small tensors computed from constants alone.
   std::shared_ptr<const StoredTensor> constant = {};
+  // The elements of a small float tensor that is computed from sizes.
+  std::shared_ptr<const RealSizes> reals = {};
 };
 
-// What all scopes of one inference share.
+// What all scopes of one inference share. By default it assumes nothing, so the facts hold for
+// every input that the model accepts.
 struct Environment {
   const Model* model;  // For its IR version, opsets and local functions.
   Registry registry = Registry::Global();
   Limits limits = {};
-  // Whether a dim_param such as "past + seq" on an input is an expression, or just a name.
-  bool parses_dim_names = true;
+  // Whether a declared name stands for one size, and "past + seq" for a sum.
+  bool trusts_names = false;
+  // Types that stand in for the declared ones of the outermost scope's inputs.
+  std::shared_ptr<const StringMap<ValueType>> input_types = {};
+  // Asked when a rule would rely on a bound that is not sure. Whoever agrees answers for it.
+  std::function<bool(const ops::Bound&)> assumes = {};
+  // Told of two sizes that are equal in every run that succeeds.
+  std::function<void(const Dim&, const Dim&)> on_equal = {};
   StringMap<int64_t> fixed_dims = {};
   // Whether faults are collected in Scope::faults, rather than thrown. A LimitError is always
   // thrown. The outputs of an unknown operator then get the types that the graph declares.
@@ -59,6 +76,11 @@ struct Environment {
 // For a pass that enters each subgraph in turn, and so would infer a deep one again at every level
 // above it. The main graph's own inference still reaches all the way.
 Environment InsideSubgraph(Environment environment);
+// For shapes that are shown or declared, as opposed to those that decide an answer. It takes the
+// model's names at their word, and assumes what is usual.
+Environment Describing(Environment environment);
+// Whether the bound is about sizes alone, and holds when they are of an everyday magnitude.
+bool IsUsual(const ops::Bound& bound);
 
 // The model's opsets. Before IR version 3 there were none, which stands for opset 1.
 const std::vector<Opset>& OpsetsOf(const Model& model);
@@ -68,6 +90,8 @@ bool IsStandardDomain(std::string_view domain);
 bool IsExact(const ValueType& type);
 // The kind and the element type alone.
 ValueType WithoutSizes(const ValueType& type);
+// The first axis that is declared as a number, although it follows the inputs.
+std::optional<int> FrozenAxis(const ValueType& declared, const ValueType& found);
 
 // Why a node could not be inferred.
 struct Fault {
@@ -76,6 +100,8 @@ struct Fault {
   std::string message;
   const Node* node;  // The node of this scope at which the path starts, if any.
   bool is_unknown_operator = false;
+  // It is about sizes alone, in a branch that a run need not take. Such a fault is never thrown.
+  bool is_avoidable = false;
 };
 
 // The facts about the values of one graph. It sees those of the scopes around it.
@@ -120,6 +146,8 @@ class Scope {
   void DeclareInput(const ValueInfo& input, const ValueType* given);
   void DeclareUnknown(const Node& node, bool trusts_declared);
   void CheckRank(const std::string& name, const ValueType& type) const;
+  std::vector<Fact> InferAvoidable(NodeContext& ctx, const ops::Operator& op,
+                                   std::vector<Fault>& faults);
   std::vector<Fact> InferOperator(NodeContext& ctx, const ops::Operator& op);
   std::vector<Fact> InferCall(NodeContext& ctx, const Function& function);
   std::vector<Fact> InferSchemaBody(NodeContext& ctx, const Schema& schema);
@@ -130,8 +158,11 @@ class Scope {
   const std::vector<Opset>* opsets_;
   const Graph* graph_ = nullptr;
   int depth_ = 0;
-  Work* work_ = nullptr;  // Set while a node of an outer scope is being inferred.
+  bool in_subgraph_ = false;
+  bool is_avoidable_ = false;  // In a branch of an If that may take the other one.
+  Work* work_ = nullptr;       // Set while a node of an outer scope is being inferred.
   StringMap<Fact> facts_;
+  std::unordered_set<Dim, DimHash> axis_sizes_;  // Those whose expressions could be negative.
   std::optional<StringMap<const ValueType*>> declared_types_;
   std::unordered_map<const Graph*, std::shared_ptr<Scope>> inner_;
   std::vector<Fault> faults_;

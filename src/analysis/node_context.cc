@@ -28,6 +28,28 @@ Scope::NodeContext::NodeContext(Scope& scope, const Node& node, std::vector<Faul
   }
 }
 
+void Scope::NodeContext::ReplaceInputs(const std::vector<Fact>& facts) {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i]) inputs_[i] = &facts[i];
+  }
+}
+
+bool Scope::NodeContext::IsSizeOfAxis(const Dim& value) const {
+  for (const Scope* scope = scope_; scope; scope = scope->outer_) {
+    if (scope->axis_sizes_.contains(value)) return true;
+  }
+  return false;
+}
+
+bool Scope::NodeContext::Assume(const ops::Bound& bound) const {
+  return scope_->environment().assumes && scope_->environment().assumes(bound);
+}
+
+void Scope::NodeContext::NoteEqual(const Dim& a, const Dim& b) const {
+  // A subgraph need not run.
+  if (scope_->environment().on_equal && !scope_->in_subgraph_) scope_->environment().on_equal(a, b);
+}
+
 Scope::Work& Scope::NodeContext::work() { return scope_->work_ ? *scope_->work_ : own_work_; }
 
 const Tensor* Scope::NodeContext::ConstantOfInput(int index) {
@@ -58,14 +80,25 @@ void Scope::NodeContext::RunInside(Scope& inner, const std::string& place,
     throw;
   }
   inner.work_ = nullptr;
-  const bool reported =
-      std::find(faulty_places_.begin(), faulty_places_.end(), place) != faulty_places_.end();
-  if (inner.faults_.empty() || reported) return;
-  faulty_places_.push_back(place);
+  ReportFaults(inner, place);
+}
+
+// A loop's last pass is the one that holds in every iteration, so it overrules the earlier ones.
+void Scope::NodeContext::ReportFaults(const Scope& inner, const std::string& place) {
+  std::vector<Fault>& faults = *inner_faults_;
+  const auto is_here = [&](const Fault& fault) { return fault.path[0] == place; };
+  std::erase_if(faults, [&](const Fault& fault) { return fault.is_avoidable && is_here(fault); });
+  if (std::any_of(faults.begin(), faults.end(), is_here)) return;
   for (Fault fault : inner.faults_) {
     fault.path.insert(fault.path.begin(), place);
-    inner_faults_->push_back(std::move(fault));
+    faults.push_back(std::move(fault));
   }
+}
+
+bool Scope::NodeContext::MayTakeEitherBranch() {
+  if (node().op_type != "If" || !CanonicalDomain(node().domain).empty()) return false;
+  const std::optional<Dims> condition = Values(0);
+  return !condition || condition->size() != 1 || !condition->front().is_number();
 }
 
 std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attribute,
@@ -79,6 +112,18 @@ std::vector<ValueType> Scope::NodeContext::InferSubgraph(std::string_view attrib
       std::erase_if(subgraph_flops_, [&](const auto& entry) { return entry.first == &graph; }) > 0;
   const std::shared_ptr<Scope> inner =
       Pass(*holder, repeats, [&](Scope& scope) { scope.DeclareSources(graph, &inputs); });
+  // If neither branch fits, no run can avoid the fault.
+  const auto misfits = [](const Fault& fault) {
+    return fault.is_avoidable && fault.path.size() == 1;
+  };
+  if (inner && !scope_->is_avoidable_ && MayTakeEitherBranch()) {
+    const auto fault = std::find_if(inner->faults_.begin(), inner->faults_.end(), misfits);
+    if (fault != inner->faults_.end() && ++misfit_branches_ == 2) {
+      inner_faults_->clear();
+      Fail<ShapeError>("neither branch fits. Attribute {}: {}: {}", Quoted(attribute),
+                       fault->path[0], fault->message);
+    }
+  }
   subgraph_flops_.emplace_back(&graph, inner ? inner->TakeFlops() : Dim::Unknown());
   if (scope_->environment().keeps_subgraphs) scope_->inner_[&graph] = inner;
 
@@ -103,6 +148,8 @@ std::shared_ptr<Scope> Scope::NodeContext::Pass(const Attribute& holder, bool re
     return nullptr;
   const Graph& graph = holder.graphs[0];
   auto inner = std::make_shared<Scope>(scope_->Nested());
+  inner->in_subgraph_ = true;
+  inner->is_avoidable_ |= MayTakeEitherBranch();
   const auto find_outputs = [&] {
     for (const ValueInfo& output : graph.outputs) inner->OutputFact(output.name);
   };

@@ -18,7 +18,7 @@ struct Scope::Work {
   bool is_cut = false;  // Whether a subgraph was too deep to infer. Repeats would then gain little.
 };
 
-class Scope::NodeContext final : public ShapeContext {
+class Scope::NodeContext final : public ShapeContext, public ops::SizeReasoning {
  public:
   // Throws if an input is not defined.
   NodeContext(Scope& scope, const Node& node, std::vector<Fault>& inner_faults);
@@ -32,6 +32,12 @@ class Scope::NodeContext final : public ShapeContext {
                  FunctionRef<void()> declare_sources, FunctionRef<void()> read_outputs);
   // The floating-point operations of the subgraphs, as often as they run.
   Dim SubgraphFlops();
+  // Shows the rule other facts in place of the inputs' own. They must outlive the context's use.
+  void ReplaceInputs(const std::vector<Fact>& facts);
+
+  bool IsSizeOfAxis(const Dim& value) const override;
+  bool Assume(const ops::Bound& bound) const override;
+  void NoteEqual(const Dim& a, const Dim& b) const override;
 
  private:
   const ValueType& TypeOfInput(int index) const override { return inputs_[index]->type; }
@@ -42,6 +48,8 @@ class Scope::NodeContext final : public ShapeContext {
                               FunctionRef<void(Scope&)> declare_sources);
   void SizeScanOutputs(const Attribute& holder, std::vector<ValueType> inputs,
                        std::vector<ValueType>& outputs);
+  bool MayTakeEitherBranch();
+  void ReportFaults(const Scope& inner, const std::string& place);
   Dim TripCount();
   Work& work();
 
@@ -49,8 +57,8 @@ class Scope::NodeContext final : public ShapeContext {
   std::vector<const Fact*> inputs_;
   std::vector<std::optional<Tensor>> constants_;
   std::vector<Fault>* inner_faults_;
-  std::vector<std::string> faulty_places_;
   std::vector<std::pair<const Graph*, Dim>> subgraph_flops_;
+  int misfit_branches_ = 0;
   Work own_work_;
 };
 

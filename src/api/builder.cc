@@ -18,7 +18,7 @@ using analysis::Scope;
 // What a graph and its subgraphs share.
 struct Root {
   Model model;  // All but the graph.
-  analysis::Environment environment{.model = &model};
+  analysis::Environment environment = analysis::Describing({.model = &model});
   StringSet names;
   StringMap<int64_t> names_made;
 };

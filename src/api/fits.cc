@@ -24,4 +24,10 @@ bool Fits(const Value& value, const ValueType& type, bool check_shape) {
                     [](const Dim& dim, int64_t size) { return !dim.is_number() || dim.Is(size); });
 }
 
+bool ItemsFit(const Value& value, const ValueType& type) {
+  return std::all_of(value.items().begin(), value.items().end(), [&](const Value& item) {
+    return item.is_tensor() ? Fits(item, type.item(), true) : ItemsFit(item, type.item());
+  });
+}
+
 }  // namespace sard

@@ -27,7 +27,17 @@ Program::State::State(Model source, ProgramOptions given)
         "{}, without it. Use the precision fp32.",
         InstructionSet());
   }
-  usual = runtime::Compile(model, written, options, runtime::Trust::kAsDeclared, pool);
+  try {
+    usual = runtime::Compile(model, written, options, most_trust, pool);
+  } catch (const ShapeError& first) {
+    // The graph may work only where two sizes of one name differ.
+    try {
+      most_trust = runtime::Trust::kNumbersOnly;
+      usual = runtime::Compile(model, written, options, most_trust, pool);
+    } catch (const ShapeError&) {
+      throw first;
+    }
+  }
 
   const Graph& graph = model.graph;
   defaults.resize(graph.inputs.size());
@@ -50,12 +60,13 @@ Program::State::State(Model source, ProgramOptions given)
   }
 }
 
-const runtime::Compiled& Program::State::General() {
+const runtime::Compiled& Program::State::PlanFor(runtime::Trust trust) {
+  if (trust == most_trust) return usual;
   mutex.LockUnlessCancelled();
   const std::lock_guard lock(mutex, std::adopt_lock);
-  if (!general.plan)
-    general = runtime::Compile(model, written, options, runtime::Trust::kNumbersOnly, pool);
-  return general;
+  runtime::Compiled& compiled = others[static_cast<int>(trust)];
+  if (!compiled.plan) compiled = runtime::Compile(model, written, options, trust, pool);
+  return compiled;
 }
 
 Program::Program(Model model, ProgramOptions options)

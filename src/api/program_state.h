@@ -13,7 +13,7 @@ struct [[gnu::visibility("hidden")]] Program::State {
   State(Model source, ProgramOptions given);
 
   // Compiled when a run first needs it.
-  const runtime::Compiled& General();
+  const runtime::Compiled& PlanFor(runtime::Trust trust);
   const ValueType& InferredOutput(size_t index) const {
     return usual.plan->slots[usual.plan->outputs[index]].type;
   }
@@ -22,14 +22,15 @@ struct [[gnu::visibility("hidden")]] Program::State {
   std::optional<Model> written;  // Before inlining, for errors.
   Model model;                   // Prepared.
   ThreadPool pool;
-  runtime::Compiled usual;
-  std::vector<ValueInfo> inputs;  // Those with no default.
+  runtime::Trust most_trust = runtime::Trust::kAsDeclared;  // Under which the model compiles.
+  runtime::Compiled usual;                                  // For that trust.
+  std::vector<ValueInfo> inputs;                            // Those with no default.
   std::vector<ValueInfo> outputs;
   StringMap<int> input_index;  // In the model's inputs, those with a default included.
   std::vector<const StoredTensor*> defaults;  // For each of those, or null.
 
   ForkSafeMutex mutex;  // For what is made on demand.
-  runtime::Compiled general;
+  runtime::Compiled others[runtime::kNumTrusts];
   StringMap<ValueType> types;
 };
 

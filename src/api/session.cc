@@ -8,6 +8,7 @@
 #include "api/program_state.h"
 #include "base/working_memory.h"
 #include "runtime/frame.h"
+#include "sym/polynomial.h"
 #include "tensor/convert.h"
 
 namespace sard {
@@ -109,9 +110,23 @@ struct Session::State {
     return overridden;
   }
 
-  runtime::Frame& FeedFrame(bool general) {
-    std::unique_ptr<runtime::Frame>& frame = frames[general];
-    compiled = general ? &shared.General() : &shared.usual;
+  // `as_declared` tells what is known so far: the names agree, and no default is overridden.
+  runtime::Trust ChooseTrust(bool as_declared) {
+    using enum runtime::Trust;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      as_declared &= inputs[i].is_tensor() || ItemsFit(inputs[i], declared[i].type);
+    }
+    const runtime::Trust trust =
+        std::max(as_declared ? kAsDeclared : kUsualSizes, shared.most_trust);
+    const bool holds =
+        shared.PlanFor(trust).assumptions.HoldFor(inputs, memos[static_cast<int>(trust)]);
+    return holds ? trust : kNumbersOnly;
+  }
+
+  runtime::Frame& FeedFrame(runtime::Trust trust) {
+    const bool general = trust != runtime::Trust::kAsDeclared;
+    std::unique_ptr<runtime::Frame>& frame = frames[static_cast<int>(trust)];
+    compiled = &shared.PlanFor(trust);
     if (!frame)
       frame = std::make_unique<runtime::Frame>(*compiled->plan, compiled->source, workspace);
     carried.LayOut(*compiled->plan);
@@ -180,7 +195,7 @@ struct Session::State {
     carried.FillEmpty();
     const SameName* disagreement = FindDisagreement();
     try {
-      const runtime::RunScope scope{FeedFrame(overridden || disagreement)};
+      const runtime::RunScope scope{FeedFrame(ChooseTrust(!overridden && !disagreement))};
       scope.frame.Run(timings);
       TakeResults(scope.frame);
       carried.Take(*compiled->plan, scope.frame);
@@ -218,7 +233,8 @@ struct Session::State {
   Program::State& shared;
   const std::vector<ValueInfo>& declared;
   runtime::Workspace workspace;
-  std::unique_ptr<runtime::Frame> frames[2];    // For the usual plan and the general one.
+  std::unique_ptr<runtime::Frame> frames[runtime::kNumTrusts];
+  runtime::Assumptions::Memo memos[runtime::kNumTrusts];
   const runtime::Compiled* compiled = nullptr;  // That of the last run.
   StringMap<size_t> output_index;
   std::vector<SameName> same_names;
@@ -249,6 +265,12 @@ void Session::SetInput(std::string_view name, const Value& value) {
     Fail<InputError>(
         "input {} is {}, but the model expects {}. {}", Quoted(name), ValueType::Of(value), type,
         Fits(value, type, false) ? "Reshape or resize it." : "Convert it to that type.");
+  }
+  // Only an empty tensor can have such an axis. Symbolic sizes rely on there being none.
+  for (int axis = 0; value.is_tensor() && axis < value.tensor().rank(); ++axis) {
+    if (value.tensor().shape()[axis] <= sym::kLargestSize) continue;
+    Fail<LimitError>("input {} is {}, but an axis may have 2^48 elements at most. Make it shorter.",
+                     Quoted(name), ValueType::Of(value));
   }
   if (state_->carried.Has(found->second)) return state_->carried.Set(found->second, value);
   state_->inputs[found->second] = value;

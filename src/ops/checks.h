@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/operator.h"
+#include "ops/size_reasoning.h"
 
 namespace sard::ops {
 
@@ -21,7 +22,7 @@ inline void CheckDims(const ShapeContext& ctx, int index, const Dims& wanted) {
   const Dims& dims = ctx.Input(index).dims();
   bool fits = dims.size() == wanted.size();
   for (size_t axis = 0; fits && axis < dims.size(); ++axis) {
-    fits = !SurelyDifferent(dims[axis], wanted[axis]);
+    fits = RequireEqual(ctx, dims[axis], wanted[axis]);
   }
   if (!fits) {
     Fail<ShapeError>("{} does not fit the other inputs and the attributes. Give it the shape {}.",

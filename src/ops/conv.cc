@@ -44,7 +44,8 @@ std::optional<Dims> InferConv(const Conv& conv, ShapeContext& ctx, int weights) 
   if (!rank) return std::nullopt;
   const Dims x = ctx.InputDims(0, *rank + 2);
   Dims w = WeightDims(conv.window, ctx, weights, *rank);
-  if (SurelyDifferent(DivideEvenly(x[1], conv.group, "input channels", "groups"), w[1])) {
+  DivideEvenly(x[1], conv.group, "input channels", "groups");
+  if (!RequireEqual(ctx, x[1], w[1] * conv.group)) {
     Fail<ShapeError>("{} has {} channels, but {} with group {} takes {}. Make the counts equal.",
                      ctx.DescribeInput(0), x[1], ctx.DescribeInput(weights), conv.group,
                      w[1] * conv.group);

@@ -3,7 +3,9 @@
 
 #include <algorithm>
 
+#include "ops/size_reasoning.h"
 #include "ops/symbolic_values.h"
+#include "sym/polynomial.h"
 
 namespace sard::ops {
 namespace {
@@ -16,32 +18,42 @@ Dim AtMost(const Dim& a, const Dim& b) {
   return Truth(SurelyLessEqual(a, b), SurelyLessEqual(b, a) && SurelyDifferent(a, b));
 }
 
-// Division that rounds towards 0 is floor division only where the signs are known.
-Dim TruncatedQuotient(const Dim& a, const Dim& b) {
-  const auto sign = [](const Dim& x) {
-    return x.LowerBound() >= 0 ? 1 : x.UpperBound() <= 0 ? -1 : 0;
+Dim Equal(const ShapeContext& ctx, const Dim& a, const Dim& b) {
+  const auto is_below = [&](const Dim& x, const Dim& y) {
+    return x.UpperBound() < 0 && IsNatural(ctx, y);
   };
-  if (b.Is(1) || b.Is(-1)) return a * b;
-  if (sign(a) == 0 || sign(b) == 0 || b.Is(0)) return Dim::UnknownValue();
-  return FloorDiv(a * sign(a), b * sign(b)) * (sign(a) * sign(b));
+  if (a == b) return 1;
+  if (SurelyDifferent(a, b) || is_below(a, b) || is_below(b, a)) return 0;
+  const Dim gap = a - b;
+  return gap.has_unknown() ? Truth(false, false) : 1 - Min(Max(Max(gap, 0), -gap), 1);
 }
 
-std::optional<Dim> Apply(Binary::Fn fn, const Dim& a, const Dim& b) {
+Dim Choose(const Dim& condition, const Dim& x, const Dim& y) {
+  if (condition.is_number() || x == y) return condition.Is(0) ? y : x;
+  if (!condition.has_unknown()) {
+    Dim chosen = condition * x + (1 - condition) * y;
+    if (!chosen.has_unknown()) return chosen;
+  }
+  return sym::Nameless(
+      {std::min(x.LowerBound(), y.LowerBound()), std::max(x.UpperBound(), y.UpperBound())});
+}
+
+std::optional<Dim> Apply(const ShapeContext& ctx, Binary::Fn fn, const Dim& a, const Dim& b) {
   using enum Binary::Fn;
   switch (fn) {
     case kAdd: return a + b;
     case kSub: return a - b;
     case kMul: return a * b;
-    case kDiv: return TruncatedQuotient(a, b);
+    case kDiv: return TruncatedQuotient(ctx, a, b);
     case kMod: return Mod(a, b);
     case kFmod:
       if (a.LowerBound() >= 0 && b.LowerBound() >= 0) return Mod(a, b);
-      return a - TruncatedQuotient(a, b) * b;
+      return a - TruncatedQuotient(ctx, a, b) * b;
     case kPow: return b.Is(1) ? a : b.Is(2) ? a * a : Dim::UnknownValue();
     case kAnd: return Min(a, b);
     case kOr: return Max(a, b);
     case kXor: return Truth(SurelyDifferent(a, b), a == b);
-    case kEqual: return Truth(a == b, SurelyDifferent(a, b));
+    case kEqual: return Equal(ctx, a, b);
     case kGreater: return 1 - AtMost(a, b);
     case kGreaterOrEqual: return AtMost(b, a);
     case kLess: return 1 - AtMost(b, a);
@@ -106,7 +118,7 @@ void Binary::Propagate(ShapeContext& ctx) const {
   Dims values = BroadcastValues(ctx, 0, *shape);
   const Dims others = BroadcastValues(ctx, 1, *shape);
   for (size_t i = 0; i < values.size(); ++i) {
-    const std::optional<Dim> value = Apply(fn, values[i], others[i]);
+    const std::optional<Dim> value = Apply(ctx, fn, values[i], others[i]);
     if (!value) return;
     values[i] = *value;
   }
@@ -153,15 +165,8 @@ void Where::Propagate(ShapeContext& ctx) const {
   if (!shape) return;
   Dims values = BroadcastValues(ctx, 0, *shape);
   const Dims x = BroadcastValues(ctx, 1, *shape), y = BroadcastValues(ctx, 2, *shape);
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i].is_number() || x[i] == y[i]) {
-      values[i] = values[i].Is(0) ? y[i] : x[i];
-    } else {
-      const bool is_size = x[i].LowerBound() >= 0 && y[i].LowerBound() >= 0;
-      values[i] = is_size ? Dim::Unknown() : Dim::UnknownValue();
-    }
-  }
-  SetFittingValues(ctx, std::move(values));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = Choose(values[i], x[i], y[i]);
+  ctx.SetValues(0, std::move(values));
 }
 
 SARD_REGISTER_OPS(ElementwiseOps);

@@ -12,7 +12,7 @@ constexpr int kFirstEllipsisLabel = 128;
 constexpr int kNumLabels = 256;
 
 void CheckInnerSizes(const ShapeContext& ctx, const Dim& columns, const Dim& rows, int right) {
-  if (!SurelyDifferent(columns, rows)) return;
+  if (RequireEqual(ctx, columns, rows)) return;
   Fail<ShapeError>(
       "{} gives rows of {} elements, but {} gives columns of {}. Make these inner sizes equal.",
       ctx.DescribeInput(0), columns, ctx.DescribeInput(right), rows);

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/arithmetic.h"
+#include "ops/size_reasoning.h"
 #include "ops/type_lists.h"
 
 namespace sard::ops {
@@ -132,12 +133,11 @@ void Concat::Infer(ShapeContext& ctx) const {
   for (int input = 0; input < ctx.num_inputs(); ++input) {
     const Dims part = ctx.InputDims(input, rank);
     for (int i = 0; i < rank; ++i) {
-      const std::optional<Dim> size = i == joined ? dims[i] + part[i] : UnifyDim(dims[i], part[i]);
-      if (!size) {
+      if (i != joined && !RequireEqual(ctx, dims[i], part[i])) {
         Fail<ShapeError>("{} and {} differ on axis {}. Make them equal on every axis but {}.",
                          ctx.DescribeInput(first), ctx.DescribeInput(input), i, joined);
       }
-      dims[i] = *size;
+      dims[i] = i == joined ? dims[i] + part[i] : UnifyDim(dims[i], part[i]).value_or(dims[i]);
     }
   }
   ctx.SetDims(0, std::move(dims));

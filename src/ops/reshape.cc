@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "ops/size_reasoning.h"
 #include "ops/type_lists.h"
+#include "sym/polynomial.h"
 
 namespace sard::ops {
 namespace {
@@ -34,22 +36,39 @@ Dim RemainingSize(const ShapeContext& ctx, const Dims& dims, int axis) {
   return divisor.Is(0) ? Dim::Unknown() : FloorDiv(Product(above), divisor);
 }
 
-// Replaces the symbolic entries that may turn out to be -1. One that is some size of the input is
-// not among them, whatever its bounds say.
-void ResolveDoubtful(const ShapeContext& ctx, Dims& dims, bool has_wildcard) {
+// Whether a computed entry, which ONNX reads as "keep the input's size" if it is 0, means itself.
+bool MeansItself(const ShapeContext& ctx, const Dim& entry, int axis) {
+  if (const ValueType& input = ctx.Input(0); input.has_rank()) {
+    if (axis >= input.rank() || input.dim(axis) == entry) return true;  // A 0 fails, or keeps a 0.
+    const auto content = static_cast<int64_t>(sym::Content(sym::TermsOf(entry)));
+    if (sym::DivideExactly(input.dim(axis) * content, entry)) return true;
+  }
+  return MayRelyOn(ctx, {entry, 1});
+}
+
+// Replaces the computed entries that may turn out to be -1, or a 0 that copies. If there is just
+// one, the count of elements tells its size. Returns whether all entries stand as they are.
+bool ResolveDoubtful(const ShapeContext& ctx, const Dims& wanted, bool allow_zero, Dims& dims) {
   const Dims& input = ctx.Input(0).dims();
-  if (!has_wildcard && ctx.HasRank(0) && Product(dims) == Product(input)) return;
+  const bool has_wildcard = std::find(wanted.begin(), wanted.end(), Dim(-1)) != wanted.end();
+  const bool fills = !has_wildcard && ctx.HasRank(0) && Product(dims) == Product(input);
   std::vector<int> doubtful;
   for (int axis = 0; axis < std::ssize(dims); ++axis) {
-    const Dim& size = dims[axis];
-    if (size.is_number() || size.LowerBound() >= 0) continue;
-    if (std::find(input.begin(), input.end(), size) != input.end()) continue;
-    if (!has_wildcard || size.has_unknown()) doubtful.push_back(axis);  // Only one can be -1.
+    const Dim& size = wanted[axis];
+    if (size.is_number()) continue;
+    const bool is_size = fills || (has_wildcard && !size.has_unknown()) ||  // Only one can be -1.
+                         std::find(input.begin(), input.end(), size) != input.end() ||
+                         IsNatural(ctx, size);
+    if (!is_size || !(allow_zero || MeansItself(ctx, size, axis))) doubtful.push_back(axis);
   }
   for (const int axis : doubtful) {
-    const bool alone = doubtful.size() == 1 && !has_wildcard;
-    dims[axis] = alone ? RemainingSize(ctx, dims, axis) : Dim::Unknown();
+    bool is_told = doubtful.size() == 1 && !has_wildcard;
+    for (int other = 0; is_told && other < std::ssize(dims); ++other) {
+      is_told = other == axis || MayRelyOn(ctx, {dims[other], 1});
+    }
+    dims[axis] = is_told ? RemainingSize(ctx, dims, axis) : Dim::Unknown();
   }
+  return doubtful.empty();
 }
 
 }  // namespace
@@ -170,7 +189,7 @@ void Reshape::Infer(ShapeContext& ctx) const {
       dims[axis] = input.has_rank() ? input.dim(axis) : Dim::Unknown();
     }
   }
-  ResolveDoubtful(ctx, dims, wildcard >= 0);
+  const bool is_spelled_out = ResolveDoubtful(ctx, *wanted, allow_zero, dims) && wildcard < 0;
   if (wildcard >= 0) {
     if (ProductWithout(dims, wildcard).Is(0)) {
       Fail<ShapeError>(
@@ -181,10 +200,12 @@ void Reshape::Infer(ShapeContext& ctx) const {
     dims[wildcard] = RemainingSize(ctx, dims, wildcard);
   }
   if (const std::optional<Shape> numbers = ToShape(dims)) numbers->NumElements();  // May overflow.
-  if (input.has_rank() && SurelyDifferent(Product(dims), Product(input.dims()))) {
+  const Dim count = Product(input.dims());
+  if (input.has_rank() && (is_spelled_out ? !RequireEqual(ctx, Product(dims), count)
+                                          : SurelyDifferent(Product(dims), count))) {
     Fail<ShapeError>(
         "{} has {} elements, which do not fill the new shape {}. Make the counts equal.",
-        ctx.DescribeInput(0), Product(input.dims()), *wanted);
+        ctx.DescribeInput(0), count, *wanted);
   }
   ctx.SetDims(0, std::move(dims));
 }

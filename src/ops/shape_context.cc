@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/format.h"
+#include "ops/size_reasoning.h"
 
 namespace sard {
 namespace {
@@ -136,7 +137,7 @@ std::vector<int> ShapeContext::Axes(std::string_view name, const std::vector<int
 }
 
 Dim ShapeContext::Unify(const Dim& a, const Dim& b, std::string_view what) const {
-  if (std::optional<Dim> unified = UnifyDim(a, b)) return *std::move(unified);
+  if (ops::RequireEqual(*this, a, b)) return UnifyDim(a, b).value_or(a);
   std::vector<std::string> inputs;
   for (int i = 0; i < std::min(num_inputs(), 6); ++i) {
     if (HasInput(i)) inputs.push_back(DescribeInput(i));

@@ -4,13 +4,14 @@
 
 #include "base/arithmetic.h"
 #include "ops/movement.h"
+#include "ops/size_reasoning.h"
 #include "ops/type_lists.h"
 
 namespace sard::ops {
 namespace {
 
-// ONNX has exporters write INT_MAX or INT_MIN for "as far as it goes". So a bound this far out is
-// taken to be past any symbolic size. Sizes that are numbers are clamped exactly.
+// ONNX has exporters write INT_MAX or INT_MIN for "as far as it goes". Only an axis of over 2^31
+// elements can tell the difference.
 constexpr int64_t kFarOut = INT32_MAX;
 
 int64_t FirstIndex(int64_t start, int64_t step, int64_t size) {
@@ -26,10 +27,13 @@ int64_t CountOfNumbers(int64_t start, int64_t end, int64_t step, int64_t size) {
 }
 
 // A bound counted from the front, and not yet clamped.
-Dim FromFront(const Dim& bound, const Dim& size) {
-  if (!size.is_number() && bound.LowerBound() >= kFarOut) return size;
-  if (!size.is_number() && bound.UpperBound() <= -kFarOut) return -1;
-  if (bound.LowerBound() >= 0 || bound == size) return bound;
+Dim FromFront(const ShapeContext& ctx, const Dim& bound, const Dim& size) {
+  const auto is_at_most = [&](int64_t most) {
+    return !size.is_number() && MayRelyOn(ctx, {.value = size, .high = most});
+  };
+  if (bound.LowerBound() >= kFarOut && is_at_most(bound.LowerBound())) return size;
+  if (bound.UpperBound() <= -kFarOut && is_at_most(-(bound.UpperBound() + 1))) return -1;
+  if (bound == size || IsNatural(ctx, bound)) return bound;
   if (bound.UpperBound() < 0) return bound + size;
   const Dim is_negative = Min(Max(-bound, 0), 1);
   return bound + size * is_negative;
@@ -37,9 +41,10 @@ Dim FromFront(const Dim& bound, const Dim& size) {
 
 // Only the clamps that can change the count are applied, which keeps the expressions short. A size
 // is never negative, even if its expression could be.
-Dim CountOfSymbols(const Dim& start, const Dim& end, int64_t step, const Dim& size) {
-  const Dim first = FromFront(start, size);
-  const Dim last = FromFront(end, size);
+Dim CountOfSymbols(const ShapeContext& ctx, const Dim& start, const Dim& end, int64_t step,
+                   const Dim& size) {
+  const Dim first = FromFront(ctx, start, size);
+  const Dim last = FromFront(ctx, end, size);
   Dim span;
   if (step > 0) {
     const Dim stop = Min(last, size);
@@ -51,7 +56,8 @@ Dim CountOfSymbols(const Dim& start, const Dim& end, int64_t step, const Dim& si
   return CeilDiv(span == size ? size : Max(span, 0), step > 0 ? step : -step);
 }
 
-Dim Count(const Dim& start, const Dim& end, const Dim& step, const Dim& size) {
+Dim Count(const ShapeContext& ctx, const Dim& start, const Dim& end, const Dim& step,
+          const Dim& size) {
   if (step.Is(0)) Fail<ShapeError>("a step is 0. Use a positive or a negative step.");
   if (size.Is(0)) return 0;
   const auto is_opaque = [](const Dim& bound) {
@@ -62,7 +68,7 @@ Dim Count(const Dim& start, const Dim& end, const Dim& step, const Dim& size) {
   if (start.is_number() && end.is_number() && size.is_number()) {
     return CountOfNumbers(start.number(), end.number(), stride, size.number());
   }
-  return CountOfSymbols(start, end, stride, size);
+  return CountOfSymbols(ctx, start, end, stride, size);
 }
 
 std::optional<Tensor> ListAsTensor(ShapeContext& ctx, int input) {
@@ -123,7 +129,7 @@ void Slice::Infer(ShapeContext& ctx) const {
   Dims dims = ctx.Input(0).dims();
   for (size_t i = 0; i < sliced.size(); ++i) {
     Dim& size = dims[sliced[i]];
-    size = firsts && lasts && steps ? Count((*firsts)[i], (*lasts)[i], (*steps)[i], size)
+    size = firsts && lasts && steps ? Count(ctx, (*firsts)[i], (*lasts)[i], (*steps)[i], size)
                                     : Dim::Unknown();
   }
   ctx.SetDims(0, std::move(dims));

@@ -1,5 +1,7 @@
 #include "ops/symbolic_values.h"
 
+#include "ops/size_reasoning.h"
+#include "sym/polynomial.h"
 #include "tensor/index.h"
 
 namespace sard::ops {
@@ -9,13 +11,20 @@ Dim UnknownOf(ElementType type) {
   return type == kBool ? Truth(false, false) : Dim::UnknownValue();
 }
 
-bool Fits(const Dim& value, ElementType type) {
-  if (type == kInt64) return true;
+bool Fits(const ShapeContext& ctx, const Dim& value, ElementType type) {
+  if (type == kInt64) {
+    // A minimum or a quotient is no larger than its operands, which did fit.
+    const sym::Atom* atom = sym::AsAtom(value);
+    if (value.is_number() || (atom && !atom->operands.empty())) return true;
+  }
   const bool is_signed = IsSignedInteger(type);
   const int bits = type == kBool ? 1 : BitWidth(type) - is_signed;
-  if (!value.is_number() && bits >= 31) return is_signed || value.LowerBound() >= 0;
-  const int64_t largest = bits >= 63 ? INT64_MAX : (int64_t{1} << bits) - 1;
-  return value.LowerBound() >= (is_signed ? -largest - 1 : 0) && value.UpperBound() <= largest;
+  // The extremes of int64 stand for no bound at all.
+  const int64_t largest = bits >= 63 ? INT64_MAX - 1 : (int64_t{1} << bits) - 1;
+  const int64_t least = is_signed ? -largest - 1 : 0;
+  // Everyday sizes overflow the narrow types, so for those nothing is assumed.
+  if (bits < 31) return value.LowerBound() >= least && value.UpperBound() <= largest;
+  return (is_signed || IsNatural(ctx, value)) && MayRelyOn(ctx, {value, least, largest});
 }
 
 }  // namespace
@@ -51,9 +60,22 @@ Dims BroadcastValues(ShapeContext& ctx, int input, const Shape& shape) {
 void SetFittingValues(ShapeContext& ctx, Dims values) {
   const ElementType type = ctx.Output(0).element_type();
   for (Dim& value : values) {
-    if (!Fits(value, type)) value = UnknownOf(type);
+    if (!Fits(ctx, value, type)) value = UnknownOf(type);
   }
   ctx.SetValues(0, std::move(values));
+}
+
+Dim TruncatedQuotient(const ShapeContext& ctx, const Dim& a, const Dim& b) {
+  const auto sign = [&](const Dim& x) {
+    return IsNatural(ctx, x) ? 1 : x.UpperBound() <= 0 ? -1 : 0;
+  };
+  if (b.Is(1) || b.Is(-1)) return a * b;
+  if (sign(b) == 0 || b.Is(0)) return Dim::UnknownValue();
+  const Dim divisor = b * sign(b);
+  if (sign(a) != 0) return FloorDiv(a * sign(a), divisor) * (sign(a) * sign(b));
+  if (a.has_unknown() && a.LowerBound() == INT64_MIN) return Dim::UnknownValue();
+  if (const std::optional<Dim> whole = sym::DivideExactly(a, b)) return *whole;
+  return (FloorDiv(Max(a, 0), divisor) - FloorDiv(Max(-a, 0), divisor)) * sign(b);
 }
 
 Dim Truth(bool surely_true, bool surely_false) {

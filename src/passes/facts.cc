@@ -59,7 +59,8 @@ std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
   const size_t old_faults = scope_.faults().size();
   scope_.Visit(node);
   for (size_t i = old_faults; i < scope_.faults().size(); ++i) {
-    if (!scope_.faults()[i].is_unknown_operator) return scope_.faults()[i].message;
+    const analysis::Fault& fault = scope_.faults()[i];
+    if (!fault.is_unknown_operator && !fault.is_avoidable) return fault.message;
   }
   return "";
 }

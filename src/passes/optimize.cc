@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "analysis/input_sizes.h"
 #include "ir/graph_walk.h"
 #include "passes/simplify.h"
 
@@ -55,8 +56,10 @@ OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
   }
   OptimizeReport report{.before = passes::SizeOf(model), .after = {}, .rewrites = {}};
   Model result = model;
-  passes::Rewrite(result,
-                  {.model = &result, .registry = options.registry, .limits = options.limits},
+  analysis::Environment environment{
+      .model = &result, .registry = options.registry, .limits = options.limits};
+  environment.input_types = analysis::ProveInputTypes(environment);
+  passes::Rewrite(result, environment,
                   passes::SimplifyStages(
                       {.max_growth = options.max_growth,
                        .folded = std::make_shared<MemoryAccount>(options.limits.max_memory)}),

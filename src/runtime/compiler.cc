@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "analysis/input_sizes.h"
 #include "base/arithmetic.h"
 #include "ir/graph_walk.h"
 #include "passes/inline.h"
@@ -90,11 +91,50 @@ void MakeDense(Graph& graph, int64_t& budget) {
 }
 
 analysis::Environment EnvironmentFor(const Model& model, const ProgramOptions& options) {
-  return {.model = &model,
-          .registry = options.registry,
-          .limits = options.limits,
-          .parses_dim_names = false,
-          .is_sorted = true};
+  return {
+      .model = &model, .registry = options.registry, .limits = options.limits, .is_sorted = true};
+}
+
+// A state starts with the sizes that the operators leave it no choice about.
+void FixStateSizes(Model& model, const ProgramOptions& options) {
+  if (options.state.empty()) return;
+  analysis::InputTypes types = analysis::SeparateAxes(model.graph);
+  analysis::SolveEqualSizes(EnvironmentFor(model, options), model.graph, types);
+  for (ValueInfo& input : model.graph.inputs) {
+    if (!options.state.contains(input.name) || !types.contains(input.name)) continue;
+    auto solved = types.at(input.name).dims().begin();
+    input.type = input.type.MapDims([&](const Dim& size) {
+      const Dim& found = *solved++;
+      return found.is_number() ? found : size;
+    });
+  }
+}
+
+// The types that a plan sees of the inputs with no default. A name is never read as an expression,
+// as no run checks that.
+std::shared_ptr<const analysis::InputTypes> TrustedTypes(const Model& model, Trust trust,
+                                                         Assumptions& assumptions) {
+  const analysis::Environment describing = analysis::Describing({.model = &model});
+  const analysis::Scope reader(describing);
+  StringSet defaulted;
+  for (const StoredTensor& tensor : model.graph.initializers) defaulted.insert(tensor.name);
+  auto types = std::make_shared<analysis::InputTypes>();
+  for (int i = 0; i < std::ssize(model.graph.inputs); ++i) {
+    const ValueInfo& input = model.graph.inputs[i];
+    const bool is_tensor = input.type.is_tensor();
+    if (defaulted.contains(input.name) || (!is_tensor && trust != Trust::kAsDeclared)) continue;
+    int axis = -1;
+    (*types)[input.name] = input.type.MapDims([&](const Dim& declared) {
+      ++axis;
+      if (declared.is_number()) return declared;
+      const bool keeps_name = is_tensor && trust == Trust::kAsDeclared &&
+                              !reader.Interpret({kUndefined, {declared}}).dim(0).has_unknown();
+      Dim size = keeps_name ? declared : Dim::Unknown();
+      if (is_tensor) assumptions.AddAxis(size, i, axis);
+      return size;
+    });
+  }
+  return types;
 }
 
 void ApplyTrust(Graph& graph, Trust trust) {
@@ -112,8 +152,6 @@ void ApplyTrust(Graph& graph, Trust trust) {
   for (ValueInfo& input : graph.inputs) {
     // A default need not have the declared shape.
     if (is_defaulted(input) && input.type.is_tensor()) input.type.clear_dims();
-    input.type =
-        input.type.MapDims([](const Dim& dim) { return dim.is_number() ? dim : Dim::Unknown(); });
   }
 }
 
@@ -127,8 +165,10 @@ Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& 
   model.ir_version = std::max<int64_t>(model.ir_version, 4);
   model.training_info.clear();
   for (ValueInfo& input : graph.inputs) {
-    input.type = input.type.MapDims(
-        [](const Dim& dim) { return dim.is_number() && dim.number() < 0 ? Dim::Unknown() : dim; });
+    input.type = input.type.MapDims([](const Dim& dim) {
+      if (dim.is_number()) return dim.number() < 0 ? Dim::Unknown() : dim;
+      return dim.has_unknown() ? dim : Dim::Symbol(ToString(dim));  // As a file would have it.
+    });
   }
   for (const auto& [name, size] : options.dims) FixDim(graph, name, size);
   for (const auto& [name, shape] : options.input_shapes) FixShape(graph, name, shape);
@@ -144,17 +184,24 @@ Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& 
                        Quoted(node.domain));
     }
   });
+  FixStateSizes(model, options);
   return model;
 }
 
 Compiled Compile(const Model& prepared, const std::optional<Model>& written,
                  const ProgramOptions& options, Trust trust, ThreadPool& pool) {
   Model model = prepared;
-  ApplyTrust(model.graph, trust);
   analysis::Environment environment = EnvironmentFor(model, options);
   const bool tuned = options.backend == Backend::kCpu;
   Compiled compiled = {
       .source = {EnvironmentFor(written ? *written : prepared, options), &prepared}};
+  environment.input_types = TrustedTypes(model, trust, compiled.assumptions);
+  if (trust != Trust::kNumbersOnly) {
+    environment.assumes = [&](const ops::Bound& bound) {
+      return compiled.assumptions.Assume(bound);
+    };
+  }
+  ApplyTrust(model.graph, trust);
   ir::RemoveUnused(model.graph);
   passes::ExpandNewerBodies(model, options.registry, options.limits);
   if (tuned)
@@ -170,8 +217,10 @@ Compiled Compile(const Model& prepared, const std::optional<Model>& written,
 }
 
 StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options) {
+  Assumptions unchecked;
+  analysis::Environment environment = analysis::Describing(EnvironmentFor(model, options));
+  environment.input_types = TrustedTypes(model, Trust::kAsDeclared, unchecked);
   ApplyTrust(model.graph, Trust::kAsDeclared);
-  const analysis::Environment environment = EnvironmentFor(model, options);
   analysis::Scope scope(environment);
   scope.DeclareSources(model.graph);
   for (const Node& node : model.graph.nodes) {

@@ -5,23 +5,28 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/assumptions.h"
 #include "runtime/plan.h"
 #include "runtime/source.h"
 #include "sard/session.h"
 
 namespace sard::runtime {
 
-// What a plan may take for granted about a run's inputs.
+// What a plan may take for granted about a run's inputs. A run gets the first that holds for it.
 enum class Trust {
-  // Dimensions of the same name have the same size, and no initializer is overridden.
+  // Dimensions of the same name have the same size, the items of containers have their declared
+  // shapes, no initializer is overridden, and the plan's assumptions hold.
   kAsDeclared,
-  // Neither. Exporters do reuse a name for sizes that differ, and other engines run such files.
+  // Only the assumptions. Exporters do reuse a name for sizes that differ.
+  kUsualSizes,
   kNumbersOnly,
 };
+inline constexpr int kNumTrusts = 3;
 
 struct Compiled {
   std::unique_ptr<const Plan> plan;
   Source source;
+  Assumptions assumptions;
 };
 
 // Applies the options that change what the model takes and gives: the chosen outputs and the fixed

@@ -152,6 +152,12 @@ Dim Nameless(Range range) {
                    .summary = {.range = range, .hash = Mix(1, serial), .has_unknown = true}});
 }
 
+Dim AtLeastOne(const Dim& symbol) {
+  Atom atom = *AsAtom(symbol);
+  atom.summary.range.low = 1;
+  return FromAtom(std::move(atom));
+}
+
 Dim MakeAtom(Atom::Kind kind, Dims operands, Range range) {
   if (range.low == range.high) return range.low;
   Summary summary{.range = range, .hash = static_cast<size_t>(kind)};

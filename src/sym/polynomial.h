@@ -71,6 +71,8 @@ const Atom* AsAtom(const Dim& dim);
 
 // A fresh symbol, of which only the range is known.
 Dim Nameless(Range range);
+// The same symbol, which is known not to be 0.
+Dim AtLeastOne(const Dim& symbol);
 // Makes the atom as it is, with no simplification. `range` is that of its value.
 Dim MakeAtom(Atom::Kind kind, Dims operands, Range range);
 Dim FromTerms(Terms terms);

@@ -55,10 +55,8 @@ def test_a_freed_batch_gives_each_sample_its_own_result(target):
     assert run(model, x=x) == [np.concatenate([row.reshape(target) for row in x]).tolist()]
 
 
-def test_a_batch_that_cannot_be_freed_is_refused():
-    model = parse(
-        "(float[1,1] x) => (float[1,2] y) <float[1,1] w = {1}> { y = Concat<axis=1>(x, w) }"
-    )
+def test_a_size_that_cannot_be_freed_is_refused():
+    model = parse("(float[2] x) => (float[2] y) <float[2] w = {1, 2}> { y = Add(x, w) }")
     with pytest.raises(sard.ShapeError, match="does not work at another size"):
         model.set_batch_size("n")
 
@@ -142,5 +140,7 @@ def test_the_commands_write_only_what_they_could_verify(tmp_path):
     assert status("edit m --join m --connect y=x --prefix p --verify -o both") == 0
     assert status("edit m --dim n=4 --metadata a=b --verify -o four") == 0
     assert (status("verify m four"), status("diff m four")) == (0, 1)
-    assert status("edit four --batch 5 --verify -o five") == 1
-    assert not (tmp_path / "five").exists()
+    assert status("edit four --batch 5 --verify -o five") == 0
+    parse("(float[1,2] x) => (float[1,2] y) { y = Neg(x) }").save(tmp_path / "narrow")
+    assert status("edit narrow --shape x=1,3 --verify -o wide") == 1
+    assert not (tmp_path / "wide").exists()

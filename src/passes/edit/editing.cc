@@ -18,7 +18,7 @@ Model CopyForEditing(const Model& model) {
 }
 
 MainTypes::MainTypes(const Model& model)
-    : environment_{.model = &model, .lenient = true}, scope_(environment_) {
+    : environment_(analysis::Describing({.model = &model, .lenient = true})), scope_(environment_) {
   scope_.DeclareSources(model.graph);
   scope_.VisitAll(model.graph.nodes);
 }

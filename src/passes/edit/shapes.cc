@@ -75,7 +75,7 @@ class ReshapeRepair {
   ReshapeRepair(Model& model, const std::vector<Change>& changes)
       : model_(model),
         changes_(changes),
-        environment_{.model = &model, .lenient = true},
+        environment_(analysis::Describing({.model = &model, .lenient = true})),
         scope_(environment_) {
     names_.ReserveValues(model.graph);
   }
@@ -249,8 +249,8 @@ void FixDims(Model& model, const std::map<std::string, int64_t>& dims) {
                      hint.empty() ? " `sard info` lists the inputs." : hint);
   }
   Model result = passes::CopyForEditing(model);
-  const analysis::Environment environment{.model = &model,
-                                          .fixed_dims = {dims.begin(), dims.end()}};
+  const analysis::Environment environment{
+      .model = &model, .trusts_names = true, .fixed_dims = {dims.begin(), dims.end()}};
   const analysis::Scope reader(environment);
   ForEachDeclaration(result.graph, [&](ValueInfo& value) {
     value.type = value.type.MapDims([&](const Dim& size) {
