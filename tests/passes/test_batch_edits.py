@@ -20,7 +20,7 @@ LISTS = """int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}, int64[1] i3 
 
 
 def load(nodes, inputs="float[1, 3, 4] x", constants=""):
-    proto = from_text(f"g ({inputs}) => (y) <{LISTS} {constants}> {{ {nodes} }}")
+    proto = from_text(f"g ({inputs}) => (float[] y) <{LISTS} {constants}> {{ {nodes} }}")
     rng = np.random.default_rng(0)
     for name, shape in WEIGHTS.items():
         weight = rng.standard_normal(shape, np.float32)
