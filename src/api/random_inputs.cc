@@ -4,11 +4,13 @@
 #include <cctype>
 #include <cmath>
 
+#include "analysis/input_sizes.h"
 #include "base/arithmetic.h"
 #include "base/split_mix.h"
 #include "base/string_map.h"
 #include "ir/graph_walk.h"
 #include "sard/cancel.h"
+#include "sym/polynomial.h"
 #include "tensor/convert.h"
 
 namespace sard {
@@ -79,9 +81,9 @@ StringMap<int64_t> FindIndexBounds(const Graph& graph) {
 
 class InputMaker {
  public:
-  InputMaker(const Graph& graph, const RandomInputOptions& options)
-      : options_(options), sizes_(options.dims), index_bounds_(FindIndexBounds(graph)) {
-    for (const ValueInfo& input : graph.inputs) {
+  InputMaker(const Model& model, const RandomInputOptions& options)
+      : options_(options), sizes_(options.dims), index_bounds_(FindIndexBounds(model.graph)) {
+    for (const ValueInfo& input : model.graph.inputs) {
       const auto given = options.given.find(input.name);
       if (given == options.given.end() || !given->second.is_tensor()) continue;
       const Shape& shape = given->second.tensor().shape();
@@ -90,8 +92,12 @@ class InputMaker {
           sizes_.emplace(ToString(input.type.dim(axis)), shape[axis]);
       }
     }
-    SizeDecoderMask(graph.inputs);
+    SolveSizes(model);
+    SizeDecoderMask(inputs_);
   }
+
+  // With the sizes that the options and the operators decide.
+  const std::vector<ValueInfo>& inputs() const { return inputs_; }
 
   Value Make(const std::string& name, const ValueType& type, Generator& generator) {
     switch (type.kind()) {
@@ -109,6 +115,24 @@ class InputMaker {
  private:
   [[noreturn]] static void FailType(const ValueType& type) {
     Fail<InputError>("its type {} says too little to make up a value. Give it one yourself.", type);
+  }
+
+  void SolveSizes(const Model& model) {
+    const analysis::Environment environment = analysis::Describing(
+        {.model = &model, .limits = options_.limits, .fixed_dims = {sizes_.begin(), sizes_.end()}});
+    const analysis::Scope reader(environment);
+    analysis::InputTypes types;
+    for (const ValueInfo& input : model.graph.inputs) {
+      const auto given = options_.given.find(input.name);
+      const bool is_given = given != options_.given.end() && given->second.is_tensor();
+      const ValueType type = is_given ? ValueType::Of(given->second) : reader.Interpret(input.type);
+      // A size that is not 0 cancels from an equation.
+      types[input.name] =
+          type.MapDims([](const Dim& size) { return size.Substitute(sym::AtLeastOne); });
+    }
+    analysis::SolveEqualSizes(environment, model.graph, types);
+    for (const ValueInfo& input : model.graph.inputs)
+      inputs_.emplace_back(input.name, types.at(input.name));
   }
 
   // A language model's mask spans the cached tokens and the new ones. Exporters give that sum a
@@ -132,14 +156,10 @@ class InputMaker {
   }
 
   int64_t SizeOf(const Dim& dim) const {
-    if (dim.is_number()) return dim.number() < 0 ? options_.default_size : dim.number();
-    if (const auto named = sizes_.find(ToString(dim)); named != sizes_.end()) return named->second;
-    if (dim.has_unknown()) return options_.default_size;
-    const Dim size =
-        Dim::Parse(ToString(dim)).Substitute([&](const Dim& symbol) -> std::optional<Dim> {
-          const auto named = sizes_.find(ToString(symbol));
-          return named == sizes_.end() ? options_.default_size : named->second;
-        });
+    const Dim size = dim.Substitute([&](const Dim& symbol) -> std::optional<Dim> {
+      const auto named = sizes_.find(ToString(symbol));
+      return named == sizes_.end() || symbol.has_unknown() ? options_.default_size : named->second;
+    });
     return size.is_number() && size.number() >= 0 ? size.number() : options_.default_size;
   }
 
@@ -215,6 +235,7 @@ class InputMaker {
   const RandomInputOptions& options_;
   std::map<std::string, int64_t> sizes_;
   StringMap<int64_t> index_bounds_;
+  std::vector<ValueInfo> inputs_;
   int64_t used_ = 0;
 };
 
@@ -225,9 +246,9 @@ std::map<std::string, Value> RandomInputs(const Model& model, const RandomInputO
   for (const StoredTensor& tensor : model.graph.initializers) initialized.insert(tensor.name);
   for (const SparseTensor& tensor : model.graph.sparse_initializers)
     initialized.insert(tensor.values.name);
-  InputMaker maker(model.graph, options);
+  InputMaker maker(model, options);
   std::map<std::string, Value> inputs = options.given;
-  for (const ValueInfo& input : model.graph.inputs) {
+  for (const ValueInfo& input : maker.inputs()) {
     if (initialized.contains(input.name) || inputs.contains(input.name)) continue;
     try {
       Generator generator(options.seed, input.name);

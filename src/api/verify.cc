@@ -3,109 +3,18 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/batch_comparison.h"
+#include "api/comparison.h"
+#include "api/trial_inputs.h"
 #include "base/format.h"
 #include "ir/graph_walk.h"
 #include "passes/edit/editing.h"
-#include "sard/random_inputs.h"
 
 namespace sard {
 namespace {
 
-using Values = std::map<std::string, Value>;
 using Names = std::vector<std::string>;
-
-// At size 1, broadcasting and reshaping hide many mistakes.
-constexpr int64_t kDefaultSize = 2;
-
-double ToleranceFor(ElementType type, double wanted) {
-  if (!IsFloat(type)) return 0;
-  if (type == kFloat16) return std::max(wanted, 0x4p-10);
-  return type == kBFloat16 ? std::max(wanted, 0x4p-7) : wanted;
-}
-
-// A complex number is seen as its two parts, on one more axis.
-Tensor RealParts(Tensor tensor) {
-  if (tensor.type() != kComplex64 && tensor.type() != kComplex128) return tensor;
-  Shape shape = tensor.shape();
-  shape.push_back(2);
-  return Tensor::View(tensor.type() == kComplex64 ? kFloat32 : kFloat64, shape, tensor.bytes(),
-                      tensor.owner());
-}
-
-std::string Position(const Shape& shape, int64_t flat) {
-  Shape index = shape;
-  for (int axis = shape.rank() - 1; axis >= 0; flat /= shape[axis--]) {
-    index[axis] = flat % shape[axis];
-  }
-  return ToString(index);
-}
-
-std::string ElementText(const Tensor& tensor, int64_t index) {
-  if (tensor.type() == kString) return Quoted(tensor.At<std::string>(index));
-  if (tensor.type() == kUInt64) return Format("{}", tensor.At<uint64_t>(index));
-  if (!IsFloat(tensor.type())) return Format("{}", tensor.At<int64_t>(index));
-  return Format("{:.9g}", tensor.At<double>(index));
-}
-
-Comparison Unlike(const std::string& first, const std::string& second) {
-  return {.name = {},
-          .node = {},
-          .agrees = false,
-          .error = INFINITY,
-          .scale = 0,
-          .detail = Format("{} against {}", first, second)};
-}
-
-double Gap(const Tensor& a, const Tensor& b, int64_t i) {
-  if (a.type() == kString) return a.At<std::string>(i) == b.At<std::string>(i) ? 0 : INFINITY;
-  const double x = a.At<double>(i), y = b.At<double>(i);
-  if (!IsFloat(a.type())) {  // Doubles cannot tell all large integers apart.
-    return a.At<int64_t>(i) == b.At<int64_t>(i) ? 0 : std::max(std::abs(x - y), 1.0);
-  }
-  if (x == y || (std::isnan(x) && std::isnan(y))) return 0;
-  return std::isnan(x - y) ? INFINITY : std::abs(x - y);
-}
-
-Comparison CompareTensors(const Tensor& first, const Tensor& second, double tolerance) {
-  if (first.type() != second.type() || first.shape() != second.shape()) {
-    return Unlike(ToString(ValueType::Of(first)), ToString(ValueType::Of(second)));
-  }
-  const Tensor a = RealParts(first), b = RealParts(second);
-  Comparison result;
-  int64_t worst = 0;
-  for (int64_t i = 0; i < a.size(); ++i) {
-    const double size = a.type() == kString ? 0 : std::abs(a.At<double>(i));
-    if (std::isfinite(size)) result.scale = std::max(result.scale, size);
-    if (const double gap = Gap(a, b, i); gap > result.error) {
-      result.error = gap;
-      worst = i;
-    }
-  }
-  result.agrees = result.error <= ToleranceFor(a.type(), tolerance) * result.scale;
-  if (result.error > 0) {
-    result.detail = Format("at {}, {} against {}", Position(a.shape(), worst),
-                           ElementText(a, worst), ElementText(b, worst));
-  }
-  return result;
-}
-
-Comparison CompareValues(const Value& a, const Value& b, double tolerance) {
-  if (a.kind() != b.kind()) return Unlike("a " + ToString(a.kind()), "a " + ToString(b.kind()));
-  if (a.is_tensor()) return CompareTensors(a.tensor(), b.tensor(), tolerance);
-  if (a.items().size() != b.items().size()) {
-    return Unlike(Format("{} items", a.items().size()), Format("{}", b.items().size()));
-  }
-  if (a.kind() == ValueKind::kMap && !Identical(a.keys(), b.keys())) {
-    return Unlike("one set of keys", "another");
-  }
-  Comparison worst;
-  for (size_t i = 0; i < a.items().size() && worst.agrees; ++i) {
-    Comparison item = CompareValues(a.items()[i], b.items()[i], tolerance);
-    if (!item.detail.empty()) item.detail = Format("in item {}, {}", i, item.detail);
-    if (!item.agrees || item.error >= worst.error) worst = std::move(item);
-  }
-  return worst;
-}
+using Values = std::vector<Value>;
 
 // A model on a back end.
 struct Runner {
@@ -113,38 +22,32 @@ struct Runner {
   Backend backend;
   std::string place;
   const VerifyOptions& options;
+  std::optional<Program> program = {};  // For the outputs that were last asked for.
+  Names program_outputs = {};
 
   // Takes from `feeds` the inputs that the model has.
-  std::vector<Value> Run(const Values& feeds, const Names& outputs) const {
+  Values Run(const Feeds& feeds, const Names& outputs) {
     try {
-      Session session(Program(model, {.backend = backend,
-                                      .threads = options.threads,
-                                      .outputs = outputs,
-                                      .seed = options.seed,
-                                      .limits = options.limits,
-                                      .registry = options.registry}));
-      Values inputs;
+      if (!program || program_outputs != outputs) {
+        program.emplace(model, ProgramOptions{.backend = backend,
+                                              .threads = options.threads,
+                                              .outputs = outputs,
+                                              .seed = options.seed,
+                                              .limits = options.limits,
+                                              .registry = options.registry});
+        program_outputs = outputs;
+      }
+      Feeds inputs;
       for (const ValueInfo& input : model.graph.inputs) {
         if (const auto fed = feeds.find(input.name); fed != feeds.end()) inputs.insert(*fed);
       }
-      return session.Run(inputs);
+      return Session(*program).Run(inputs);
     } catch (Error& error) {
       error.AddPlace(place);
       throw;
     }
   }
 };
-
-Values DrawInputs(const Model& model, const VerifyOptions& options) {
-  if (!(options.tolerance >= 0)) {
-    Fail<InputError>("the tolerance is {}. Use 0 or more, such as 1e-4.", options.tolerance);
-  }
-  return RandomInputs(model, {.seed = options.seed,
-                              .dims = options.dims,
-                              .default_size = kDefaultSize,
-                              .given = options.inputs,
-                              .limits = options.limits});
-}
 
 StringMap<const Node*> ProducersOf(const Graph& graph) {
   StringMap<const Node*> producers;
@@ -171,68 +74,189 @@ Names AncestorsOf(const Graph& graph, const Names& values) {
   return ancestors;
 }
 
+// Makes both 0 at each element that does not count. Only floats are judged in part.
+void KeepOnly(Value& a, Value& b, FunctionRef<bool(int64_t index, double x, double y)> counts) {
+  if (ValueType::Of(a) != ValueType::Of(b) || !a.is_tensor() || !IsFloat(a.tensor().type())) {
+    b = a;
+    return;
+  }
+  std::vector<double> x = a.tensor().ToVector<double>(), y = b.tensor().ToVector<double>();
+  for (int64_t i = 0; i < std::ssize(x); ++i) {
+    if (!counts(i, x[i], y[i])) x[i] = y[i] = 0;
+  }
+  a = Tensor::Of(b.tensor().shape(), x, b.tensor().type());
+  b = Tensor::Of(a.tensor().shape(), y, a.tensor().type());
+}
+
 class Verifier {
  public:
-  Verifier(Runner first, Runner second, Values feeds)
+  // `computed` are the inputs of the second model that are inner values of the first.
+  Verifier(Runner first, Runner second, Names outputs, Names computed = {})
       : first_(std::move(first)),
         second_(std::move(second)),
-        feeds_(std::move(feeds)),
+        outputs_(std::move(outputs)),
+        computed_(std::move(computed)),
         producers_(ProducersOf(first_.model.graph)) {}
 
-  Verification Run(const Names& outputs) const {
-    Verification result{.outputs = Compare(outputs)};
+  // `model` is the first, with inputs that suit both.
+  Verification Run(const Model& model, const Feeds& usual) {
+    const Feeds feeds = Completed(usual);
+    const Values expected = first_.Run(feeds, outputs_);
+    Verification result = Conclude(Compare(expected, second_.Run(feeds, outputs_)), &feeds);
+    for (const Comparison& output : result.outputs) scales_.push_back(output.scale);
+    if (!result.agrees) return result;
+    ForEachTrial(model, second_.model, usual, first_.options,
+                 [&](const Trial& trial) { return result.agrees && Try(trial, result); });
+    return result;
+  }
+
+  std::optional<Verification> RunBatch(const BatchComparison& batch, const Model& model,
+                                       const Feeds& usual) {
+    auto comparisons = batch.Compare(
+        model, usual, [&](const Feeds& feeds) { return first_.Run(feeds, outputs_); },
+        [&](const Feeds& feeds) { return second_.Run(feeds, outputs_); }, first_.options);
+    return comparisons ? std::optional(Conclude(*std::move(comparisons), nullptr)) : std::nullopt;
+  }
+
+ private:
+  Feeds Completed(Feeds feeds) {
+    if (computed_.empty()) return feeds;
+    const Values values = first_.Run(feeds, computed_);
+    for (size_t i = 0; i < computed_.size(); ++i) feeds[computed_[i]] = values[i];
+    return feeds;
+  }
+
+  // Nothing if the first model refuses the inputs.
+  std::optional<Values> Expected(Feeds& feeds) {
+    try {
+      feeds = Completed(std::move(feeds));
+      return first_.Run(feeds, outputs_);
+    } catch (const CancelledError&) {
+      throw;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  }
+
+  // Returns whether the first model took the inputs. A difference replaces `result`.
+  bool Try(const Trial& trial, Verification& result) {
+    Feeds feeds = trial.feeds;
+    std::optional<Values> a = Expected(feeds);
+    if (!a) return false;
+    Values b;
+    try {
+      b = second_.Run(feeds, outputs_);
+    } catch (Error& error) {
+      error.AddPlace(trial.description);
+      throw;
+    }
+    Feeds calm = trial.calm;
+    const Values before = trial.judge == Trial::Judge::kUnread ? Expected(calm).value_or(*a) : *a;
+    const bool is_partial =
+        trial.judge == Trial::Judge::kUnread || trial.judge == Trial::Judge::kFinite;
+    for (size_t i = 0; is_partial && i < b.size(); ++i) {
+      const bool is_comparable = ValueType::Of(before[i]) == ValueType::Of(b[i]);
+      KeepOnly((*a)[i], b[i], [&](int64_t index, double x, double y) {
+        if (trial.judge == Trial::Judge::kFinite) return std::isfinite(x) && !std::isfinite(y);
+        return is_comparable && x == before[i].tensor().At<double>(index);
+      });
+    }
+    std::vector<Comparison> comparisons = Compare(*a, b);
+    const auto agrees = [](const Comparison& each) { return each.agrees; };
+    if (trial.judge == Trial::Judge::kStable &&
+        !std::all_of(comparisons.begin(), comparisons.end(), agrees)) {
+      ExcuseRounding(trial.feeds, *a, comparisons);
+    }
+    if (std::all_of(comparisons.begin(), comparisons.end(), agrees)) return true;
+    result = Conclude(std::move(comparisons), is_partial ? nullptr : &feeds);
+    result.first_difference->detail += ", " + trial.description;
+    for (Comparison& output : result.outputs) {
+      if (!output.agrees) output.detail += ", " + trial.description;
+    }
+    return true;
+  }
+
+  // Flat data makes ties, which any rounding may break either way.
+  void ExcuseRounding(const Feeds& feeds, const Values& expected,
+                      std::vector<Comparison>& comparisons) {
+    constexpr double kMargin = 8;
+    Feeds nudged = Nudged(feeds, first_.options.seed);
+    const std::optional<Values> moved = Expected(nudged);
+    for (size_t i = 0; moved && i < comparisons.size(); ++i) {
+      comparisons[i].agrees |=
+          comparisons[i].error <= kMargin * CompareValues(expected[i], (*moved)[i], 0).error;
+    }
+  }
+
+  std::vector<Comparison> Compare(const Values& a, const Values& b) const {
+    std::vector<Comparison> comparisons;
+    for (size_t i = 0; i < a.size(); ++i) {
+      comparisons.push_back(
+          CompareValues(a[i], b[i], first_.options.tolerance, i < scales_.size() ? scales_[i] : 0));
+    }
+    return comparisons;
+  }
+
+  Comparison Named(Comparison comparison, const std::string& name) const {
+    comparison.name = name;
+    const auto producer = producers_.find(name);
+    if (producer != producers_.end()) comparison.node = ir::DescribeNode(*producer->second);
+    return comparison;
+  }
+
+  // With `feeds`, it looks for the first value that differs.
+  Verification Conclude(std::vector<Comparison> comparisons, const Feeds* feeds) {
+    Verification result;
     Names failed;
-    for (const Comparison& output : result.outputs) {
+    for (size_t i = 0; i < comparisons.size(); ++i) {
+      const Comparison& output =
+          result.outputs.emplace_back(Named(std::move(comparisons[i]), outputs_[i]));
       if (output.agrees) continue;
       if (failed.empty()) result.first_difference = output;
       failed.push_back(output.name);
     }
     result.agrees = failed.empty();
-    if (result.agrees) return result;
-    if (std::optional<Comparison> earlier = Trace(failed)) result.first_difference = earlier;
+    if (result.agrees || !feeds) return result;
+    if (std::optional<Comparison> earlier = Trace(*feeds, failed))
+      result.first_difference = earlier;
     return result;
   }
 
- private:
-  std::vector<Comparison> Compare(const Names& names) const {
-    const std::vector<Value> a = first_.Run(feeds_, names), b = second_.Run(feeds_, names);
-    std::vector<Comparison> comparisons;
+  std::optional<Comparison> FirstDifference(const Feeds& feeds, const Names& names) {
+    const Values a = first_.Run(feeds, names), b = second_.Run(feeds, names);
     for (size_t i = 0; i < names.size(); ++i) {
-      Comparison& made =
-          comparisons.emplace_back(CompareValues(a[i], b[i], first_.options.tolerance));
-      made.name = names[i];
-      const auto producer = producers_.find(names[i]);
-      if (producer != producers_.end()) made.node = ir::DescribeNode(*producer->second);
+      Comparison comparison = CompareValues(a[i], b[i], first_.options.tolerance);
+      if (!comparison.agrees) return Named(std::move(comparison), names[i]);
     }
-    return comparisons;
+    return std::nullopt;
   }
 
-  std::optional<Comparison> Trace(const Names& failed) const {
+  std::optional<Comparison> Trace(const Feeds& feeds, const Names& failed) {
     Names suspects = AncestorsOf(first_.model.graph, failed);
     const StringSet shared = passes::DefinedNames(second_.model.graph);
     std::erase_if(suspects, [&](const std::string& name) { return !shared.contains(name); });
     if (suspects.empty()) return std::nullopt;
-    for (const Comparison& comparison : Compare(suspects)) {
-      if (!comparison.agrees) return comparison;
-    }
+    std::optional<Comparison> earliest = FirstDifference(feeds, suspects);
+    if (earliest) return earliest;
     // Asking for every value kept the cpu back end from fusing, and so hid the fault. A bisection
     // asks for one at a time.
-    std::optional<Comparison> earliest;
     for (size_t low = 0, high = suspects.size(); low < high;) {
       const size_t middle = (low + high) / 2;
-      if (Comparison comparison = Compare({suspects[middle]})[0]; comparison.agrees) {
-        low = middle + 1;
-      } else {
-        earliest = std::move(comparison);
+      if (std::optional<Comparison> found = FirstDifference(feeds, {suspects[middle]})) {
+        earliest = std::move(found);
         high = middle;
+      } else {
+        low = middle + 1;
       }
     }
     return earliest;
   }
 
   Runner first_, second_;
-  Values feeds_;
+  Names outputs_;
+  Names computed_;
   StringMap<const Node*> producers_;
+  std::vector<double> scales_;  // Of the outputs for the usual inputs. Others may give all zeros.
 };
 
 // The first model, with inputs that suit the second too. `computed` gets those inputs of the second
@@ -268,24 +292,6 @@ Model WithCommonInputs(const Model& first, const Model& second, Names& computed)
   return common;
 }
 
-std::optional<std::string> DescribeNans(const Value& value) {
-  if (!value.is_tensor()) {
-    for (size_t i = 0; i < value.items().size(); ++i) {
-      if (const auto text = DescribeNans(value.items()[i]))
-        return Format("in item {}, {}", i, *text);
-    }
-    return std::nullopt;
-  }
-  const Tensor tensor = RealParts(value.tensor());
-  int64_t count = 0, first = 0;
-  for (int64_t i = 0; IsFloat(tensor.type()) && i < tensor.size(); ++i) {
-    if (std::isnan(tensor.At<double>(i)) && count++ == 0) first = i;
-  }
-  if (count == 0) return std::nullopt;
-  return Format("{} of {} elements are NaN, the first at {}", count, tensor.size(),
-                Position(tensor.shape(), first));
-}
-
 Names Distinct(Names names) {
   StringSet seen;
   std::erase_if(names, [&](const std::string& name) { return !seen.insert(name).second; });
@@ -303,27 +309,29 @@ Verification Verify(const Model& first, const Model& second, const VerifyOptions
         "no output of the second model has the name of a value in the first, so there is nothing "
         "to compare. Rename the outputs with `sard edit`.");
   }
+  const std::optional<BatchComparison> batch = BatchComparison::Find(first, second, options);
   Names computed;
-  Values feeds = DrawInputs(WithCommonInputs(first, second, computed), options);
-  const Runner runner{first, options.backend, "running the first model", options};
-  if (!computed.empty()) {
-    const std::vector<Value> values = runner.Run(feeds, computed);
-    for (size_t i = 0; i < computed.size(); ++i) feeds[computed[i]] = values[i];
-  }
-  return Verifier(runner, {second, options.backend, "running the second model", options},
-                  std::move(feeds))
-      .Run(outputs);
+  const Model common = WithCommonInputs(first, batch ? batch->AtOldSize(second) : second, computed);
+  const Feeds usual = DrawInputs(common, options);
+  Verifier verifier({first, options.backend, "running the first model", options},
+                    {second, options.backend, "running the second model", options}, outputs,
+                    computed);
+  const std::optional<Verification> of_batch =
+      batch && computed.empty() ? verifier.RunBatch(*batch, common, usual) : std::nullopt;
+  if (of_batch && (!of_batch->agrees || batch->is_fixed())) return *of_batch;
+  if (batch && batch->is_fixed()) WithCommonInputs(first, second, computed);  // Which refuses.
+  return verifier.Run(common, usual);
 }
 
 Verification Verify(const Model& model, const VerifyOptions& options) {
   return Verifier({model, Backend::kReference, "on the reference back end", options},
                   {model, Backend::kCpu, "on the cpu back end", options},
-                  DrawInputs(model, options))
-      .Run(Distinct(passes::NamesOf(model.graph.outputs)));
+                  Distinct(passes::NamesOf(model.graph.outputs)))
+      .Run(model, DrawInputs(model, options));
 }
 
 std::optional<NanSource> FindFirstNan(const Model& model, const VerifyOptions& options) {
-  const Values feeds = DrawInputs(model, options);
+  const Feeds feeds = DrawInputs(model, options);
   for (const auto& [name, value] : feeds) {
     if (const auto text = DescribeNans(value)) return NanSource{name, "", *text};
   }
@@ -332,7 +340,7 @@ std::optional<NanSource> FindFirstNan(const Model& model, const VerifyOptions& o
     if (const auto text = DescribeNans(weight.ToTensor())) return NanSource{weight.name, "", *text};
   }
   const Names names = AncestorsOf(model.graph, passes::NamesOf(model.graph.outputs));
-  const std::vector<Value> values =
+  const Values values =
       Runner{model, options.backend, "running the model", options}.Run(feeds, names);
   for (size_t i = 0; i < names.size(); ++i) {
     if (const auto text = DescribeNans(values[i])) {

@@ -68,7 +68,7 @@ def test_an_axis_that_cannot_be_empty_divides_plainly():
 )
 def test_a_lost_size_is_put_down_to_the_step_that_lost_it(nodes, culprit):
     model = sized_by(nodes)
-    assert str(model.explain_shape("y")).startswith(f'"{culprit}"')
+    assert str(model.infer().explain("y")).startswith(f'"{culprit}"')
     model.infer_shapes()
     assert model.graph.outputs[0].type.shape == ("unknown_0",)
 

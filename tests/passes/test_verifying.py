@@ -49,7 +49,6 @@ WRONG = {
 def test_a_wrong_transform_is_found(name):
     inputs, source, wrong, cause = WRONG[name]
     assert sard.verify(load(inputs, source), load(inputs, source))
-    assert sard.verify(load(inputs, source))
     result = sard.verify(load(inputs, source), load(inputs, wrong))
     assert not result and cause in result.first_difference.detail
 
