@@ -69,10 +69,10 @@ bool MayRun(Environment environment, const Graph& graph, const Nodes& nodes, Inp
   Scope scope(environment);
   scope.DeclareSources(graph);
   for (const Node* node : nodes) {
-    CheckCancelled();
     try {
       scope.Visit(*node);
     } catch (const Error& error) {
+      CheckCancelled();
       if (error.kind() == ErrorKind::kLimit) break;
       // The fault may be in the body of a loop, which need not run.
       const auto is_called = [&](const Function& each) { return each.name == node->op_type; };
@@ -152,28 +152,31 @@ InputTypes SeparateAxes(const Graph& graph) {
 }
 
 bool ExcludeEmptyAxes(const Environment& environment, const Graph& graph, InputTypes& types) {
-  // Each trial is an inference. The first sizes are those that matter, such as the batch.
-  constexpr size_t kMostTrials = 6;
+  // Each trial is an inference. The first sizes are those that matter, such as the batch, and a
+  // network's first layer shows what all of them would.
+  constexpr size_t kMostTrials = 6, kMostNodes = 768;
   Dims symbols = SymbolsOf(graph, types);
   symbols.resize(std::min(symbols.size(), kMostTrials));
+  Nodes nodes = NeededNodes(graph);
+  nodes.resize(std::min(nodes.size(), kMostNodes));
   Environment proving = environment;
   proving.assumes = nullptr;
-  const Nodes nodes = NeededNodes(graph);
-  Solutions bounded;
+  InputTypes bounded = types;
+  size_t count = 0;
   for (const Dim& symbol : symbols) {
-    if (MayRun(proving, graph, nodes, Substituted(types, {{symbol, 0}}))) continue;
-    bounded.emplace(symbol, sym::AtLeastOne(symbol));
+    if (MayRun(proving, graph, nodes, Substituted(bounded, {{symbol, 0}}))) continue;
+    bounded = Substituted(std::move(bounded), {{symbol, sym::AtLeastOne(symbol)}});
+    ++count;
   }
   // A graph that fails whatever the sizes says nothing about them.
-  if (bounded.empty() ||
-      (bounded.size() == symbols.size() && !MayRun(proving, graph, nodes, types)))
+  if (count == 0 || (count == symbols.size() && !MayRun(proving, graph, nodes, types)))
     return false;
-  types = Substituted(std::move(types), bounded);
+  types = std::move(bounded);
   return true;
 }
 
 void SolveEqualSizes(const Environment& environment, const Graph& graph, InputTypes& types) {
-  constexpr int kMostRounds = 3;
+  constexpr int kMostRounds = 2;
   for (int round = 0; round < kMostRounds; ++round) {
     const Dims symbols = SymbolsOf(graph, types);
     if (symbols.empty()) return;

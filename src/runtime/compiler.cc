@@ -194,7 +194,8 @@ Compiled Compile(const Model& prepared, const std::optional<Model>& written,
   analysis::Environment environment = EnvironmentFor(model, options);
   const bool tuned = options.backend == Backend::kCpu;
   Compiled compiled = {
-      .source = {EnvironmentFor(written ? *written : prepared, options), &prepared}};
+      .source = {analysis::Describing(EnvironmentFor(written ? *written : prepared, options)),
+                 &prepared}};
   environment.input_types = TrustedTypes(model, trust, compiled.assumptions);
   if (trust != Trust::kNumbersOnly) {
     environment.assumes = [&](const ops::Bound& bound) {
