@@ -118,7 +118,8 @@ std::vector<std::string> ReadLabels(const std::string& path) {
   while (!labels.empty() && labels.back().empty()) labels.pop_back();
   for (size_t i = 0; i < labels.size(); ++i) {
     const auto* bytes = reinterpret_cast<const uint8_t*>(labels[i].data());
-    if (utf8proc_decompose(bytes, std::ssize(labels[i]), nullptr, 0, {}) >= 0) continue;
+    if (utf8proc_decompose(bytes, std::ssize(labels[i]), nullptr, 0, UTF8PROC_STABLE) >= 0)
+      continue;
     throw FormatError(Format("{}, line {}: {} is not UTF-8. Save the file as UTF-8.", Quoted(path),
                              i + 1, Quoted(labels[i])));
   }

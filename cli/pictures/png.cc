@@ -1,12 +1,31 @@
 #include <png.h>
 
 #include <bit>
+#include <charconv>
 #include <new>
+#include <sstream>
+#include <string>
 
 #include "cli/pictures/codecs.h"
 
 namespace sard::cli {
 namespace {
+
+// Before PNG had a chunk for EXIF, ImageMagick and GIMP kept it as text: a name, a length, and
+// lines in hexadecimal.
+std::string RawProfile(const char* text) {
+  std::istringstream words(text);
+  std::string word, bytes;
+  words >> word >> word;
+  while (words >> word) {
+    for (size_t at = 0; at + 2 <= word.size(); at += 2) {
+      uint8_t byte = 0;
+      std::from_chars(&word[at], &word[at] + 2, byte, 16);
+      bytes += static_cast<char>(byte);
+    }
+  }
+  return bytes;
+}
 
 class PngReader {
  public:
@@ -40,15 +59,25 @@ class PngReader {
       }
       png_read_end(png_, info_);  // EXIF may follow the pixels.
     });
-    png_uint_32 size = 0;
-    png_bytep exif = nullptr;
-    if (png_get_eXIf_1(png_, info_, &size, &exif) != 0) {
-      raster.orientation = ExifOrientation({reinterpret_cast<const char*>(exif), size});
-    }
+    raster.orientation = ExifOrientation(Exif());
     return raster;
   }
 
  private:
+  std::string Exif() const {
+    png_uint_32 size = 0;
+    if (png_bytep exif = nullptr; png_get_eXIf_1(png_, info_, &size, &exif) != 0) {
+      return {reinterpret_cast<const char*>(exif), size};
+    }
+    png_textp texts = nullptr;
+    const int count = png_get_text(png_, info_, &texts, nullptr);
+    for (int i = 0; i < count; ++i) {
+      if (texts[i].key == std::string_view("Raw profile type exif"))
+        return RawProfile(texts[i].text);
+    }
+    return "";
+  }
+
   static void OnError(png_structp png, png_const_charp cause) {
     static_cast<PngReader*>(png_get_error_ptr(png))->jump_.Jump(cause);
   }

@@ -468,6 +468,13 @@ TEST(CApiTest, RewritesKeepTheAnswers) {
   EXPECT_EQ(Rows(report, sard_report_comparison).at(0).error, 3);
 }
 
+TEST(CApiTest, FreezesWeights) {
+  const Model model =
+      Parse("g (float[2] x, float[2] w = {1, 2}) => (float[2] y) { y = Mul(x, w) }");
+  OK(sard_model_freeze_weights(model));
+  EXPECT_THAT(Text(model), HasSubstr("(float[2] x) =>"));
+}
+
 TEST(CApiTest, Edits) {
   const Model model = Parse();
   const char *const r = "r", *const y = "y";

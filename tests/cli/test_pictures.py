@@ -193,8 +193,10 @@ def test_exif_may_come_late_or_be_damaged():
     for size in (6, 10, 14, 20):
         assert read(jpeg[:2] + segment(0xE1, tags[:size]) + jpeg[2:]).shape == (19, 37, 3)
     plain = saved(image, "PNG")
-    late = plain[:-12] + chunk(b"eXIf", tags[6:]) + plain[-12:]
-    np.testing.assert_array_equal(read(late), np.rot90(image, -1))
+    lines = tags.hex("\n", -36)
+    text = zlib.compress(f"\nexif\n{len(tags):8}\n{lines}\n".encode())
+    for late in (chunk(b"eXIf", tags[6:]), chunk(b"zTXt", b"Raw profile type exif\0\0" + text)):
+        np.testing.assert_array_equal(read(plain[:-12] + late + plain[-12:]), np.rot90(image, -1))
 
 
 @pytest.mark.parametrize(("side", "crop"), [(7, 4), (16, 16), (25, 22)])

@@ -191,6 +191,8 @@ def test_the_index_of_pandas_is_kept_and_is_no_feature(name, listed):
     table = table.replace_schema_metadata({"pandas": json.dumps({"index_columns": listed})})
     assert scored(echo("float[n,m]"), table) == {name: [7], "y": [[1, 2]]}
     assert scored(echo("float[n,m]"), table, inputs="*") == {"y": [[1, 2, 7]]}
+    with pytest.raises(sard.FormatError, match="notes from pandas are damaged"):
+        scored_arrow(echo("float[n,m]"), table.replace_schema_metadata({"pandas": "{"}))
 
 
 def test_missing_values_may_be_allowed():

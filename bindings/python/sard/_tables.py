@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from ._errors import FormatError
 from ._types import Array
 
 _READ_BUFFER_BYTES = 1 << 16  # For each column.
@@ -42,9 +43,12 @@ def empty_batch(schema: pa.Schema) -> pa.RecordBatch:
 
 
 def _pandas_index(schema: pa.Schema) -> list[str]:
-    # An index that only counts is described by a dict, and has no column.
-    described = (schema.pandas_metadata or {}).get("index_columns", [])
-    return [name for name in described if isinstance(name, str)]
+    try:
+        described = (schema.pandas_metadata or {}).get("index_columns", [])
+        # An index that only counts is described by a dict, and has no column.
+        return [name for name in described if isinstance(name, str)]
+    except (ValueError, AttributeError, TypeError):
+        raise FormatError("its notes from pandas are damaged. Save the table again.") from None
 
 
 class ParquetReader:
