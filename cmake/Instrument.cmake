@@ -7,6 +7,9 @@ if(SARD_INSTRUMENT STREQUAL "asan")
   # One build serves the tests and the fuzzers. The library's assertions see an index that is past
   # a vector's size but within its capacity, which ASan does not.
   set(flags -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link ${count_lines})
+  # A call into libFuzzer at each comparison would take most of the time. src/CMakeLists.txt asks
+  # for it in the parsers, where it helps to guess bytes.
+  list(APPEND flags -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
   add_compile_definitions(_GLIBCXX_ASSERTIONS)
 elseif(SARD_INSTRUMENT STREQUAL "tsan")
   set(flags -O0 -gline-tables-only -fsanitize=thread)

@@ -34,6 +34,11 @@ file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
                             COMPILE_OPTIONS $<IF:$<BOOL:${SARD_INSTRUMENT}>,-O1,-O2>)
 
+if(SARD_INSTRUMENT STREQUAL "asan")
+  file(GLOB parsers CONFIGURE_DEPENDS io/text_*.cc io/npy.cc io/zip.cc sym/dim_text.cc)
+  set_source_files_properties(${parsers} PROPERTIES COMPILE_OPTIONS -fsanitize-coverage=trace-cmp)
+endif()
+
 include(${PROJECT_SOURCE_DIR}/cmake/ReportPage.cmake)
 sard_embed_report_page(${CMAKE_CURRENT_BINARY_DIR}/generated)
 set_source_files_properties(report/page.cc PROPERTIES
