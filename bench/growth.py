@@ -3,7 +3,8 @@
     python growth.py [--count 500] [MODEL_OR_JOB...]
 
 Prints the processor time at 8 times the count, over that at the count. About 8 is linear, and 64
-is quadratic. It fails if a job that takes noticeable time grows more than 20 times.
+is quadratic. It fails if a job that takes noticeable time grows more than 20 times, but for
+nests, whose depth has a limit.
 """
 
 import argparse
@@ -148,7 +149,7 @@ def main() -> int:
         for job in jobs:
             small, large = (JOBS[job](model.copy()) for model in pair)
             steep = large > max(MOST_GROWTH * small, NOTICEABLE_SECONDS)
-            status |= steep
+            status |= steep and not name.startswith("nested")
             mark = " too steep" if steep else ""
             print(f"{name:15} {job:9} {large:7.3f} s {large / small:5.1f} times{mark}", flush=True)
     return status

@@ -144,7 +144,8 @@ std::shared_ptr<Scope> Scope::NodeContext::Pass(const Attribute& holder, bool re
     work().is_cut = true;
     return nullptr;
   }
-  if (repeats && (work().is_cut || work().repeated_nodes > kMostRepeats * work().nodes))
+  const bool gains_little = work().is_cut && scope_->depth_ > work().depth;
+  if (repeats && (gains_little || work().repeated_nodes > kMostRepeats * work().nodes))
     return nullptr;
   const Graph& graph = holder.graphs[0];
   auto inner = std::make_shared<Scope>(scope_->Nested());

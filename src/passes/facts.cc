@@ -21,7 +21,11 @@ Model FunctionsOf(const Model& source) {
 Facts::Shared::Shared(const Model& source, const Registry& registry, const Limits& limits)
     : model(FunctionsOf(source)),
       functions(model.functions, limits),
-      environment{.model = &model, .registry = registry, .limits = limits, .lenient = true} {}
+      environment{.model = &model,
+                  .registry = registry,
+                  .limits = limits,
+                  .lenient = true,
+                  .is_sorted = true} {}
 
 Facts::Facts(const Model& model, const Registry& registry, const Limits& limits)
     : shared_(std::make_shared<Shared>(model, registry, limits)), scope_(shared_->environment) {}

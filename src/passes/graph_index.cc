@@ -146,12 +146,16 @@ std::vector<Node> GraphIndex::TakeNodes() {
   std::sort(order.begin(), order.end(), [](const IndexedNode* a, const IndexedNode* b) {
     return std::pair(a->position, a->serial) < std::pair(b->position, b->serial);
   });
+  const auto tie = [](const IndexedNode* a, const IndexedNode* b) {
+    return a->position == b->position;
+  };
+  const bool has_ties = std::adjacent_find(order.begin(), order.end(), tie) != order.end();
   std::vector<Node> nodes;
   nodes.reserve(order.size());
   for (Node* node : order) nodes.push_back(std::move(*node));
   nodes_.clear();
   values_.clear();
-  ir::SortNodes(nodes);  // For the nodes that share a position.
+  if (has_ties) ir::SortNodes(nodes);
   return nodes;
 }
 

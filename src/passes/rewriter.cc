@@ -121,6 +121,7 @@ class GraphRewriter final : public GraphView {
   std::vector<IndexedValue*> released_;
   std::vector<IndexedNode*> bereft_;
   std::vector<std::string> removed_;  // By the current patch.
+  bool has_pruned_ = false;           // Whether any node has gone, in a subgraph too.
 };
 
 GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
@@ -294,14 +295,17 @@ bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
 bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules) {
   if (!node.alive || !node.op || !ir::HasSubgraphs(node)) return false;
   const StringMap<std::vector<ValueType>> input_types = SubgraphInputTypes(node, scope_);
-  bool changed = false;
+  bool changed = false, pruned = false;
   for (Attribute& attribute : node.attributes) {
     const auto types = input_types.find(attribute.name);
     if (types == input_types.end()) continue;
     GraphRewriter inner(attribute.graphs[0], shared_, &scope_, &types->second);
     changed |= inner.RunStage(rules);
+    pruned |= inner.has_pruned_;
     inner.Finish();
   }
+  if (!changed && !pruned) return false;  // Listing its reads again would walk the whole nest.
+  has_pruned_ |= pruned;
   const size_t num_uses = node.uses.size();
   index_.UpdateUses(node, released_);
   changed |= node.uses.size() != num_uses;
@@ -454,6 +458,7 @@ void GraphRewriter::Detach(IndexedValue& value) {
 
 void GraphRewriter::RemoveIfUnused(IndexedNode& node) {
   if (!node.alive || node.IsUsed()) return;
+  has_pruned_ = true;
   if (!node.outputs.empty()) removed_.push_back(node.outputs[0]);
   if (!node.name.empty()) node_names_.Release(node.name);
   for (const IndexedValue* result : node.results) {

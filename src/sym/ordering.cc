@@ -131,7 +131,11 @@ struct Broadcasted {
     const Dim zero_if_any = sym::DivideExactly(product, other.product)   ? product
                             : sym::DivideExactly(other.product, product) ? other.product
                                                                          : product * other.product;
-    return Min(Max(largest, other.largest), zero_if_any);
+    // Comparing such sizes takes steeply longer with each one, and tells ever less.
+    constexpr size_t kMostSizes = 4;
+    const Dim both = Max(largest, other.largest);
+    return OperandsOf(both, Atom::Kind::kMax).size() > kMostSizes ? Dim::Unknown()
+                                                                  : Min(both, zero_if_any);
   }
 
   Dim largest;

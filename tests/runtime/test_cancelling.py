@@ -163,6 +163,26 @@ def test_the_command_has_a_timeout(tmp_path):
     assert "--timeout" in command("run", path, "--timeout", "0", status=2)
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["check"],
+        ["print"],
+        ["info"],
+        ["infer", "-o", "out.onnx"],
+        ["convert", "--opset", "22", "-o", "out.onnx"],
+        ["report", "-o", "out.html"],
+    ],
+    ids=lambda words: words[0],
+)
+def test_the_timeout_is_no_fault_of_the_model(tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    nodes = " ".join(f"v{i + 1} = Neg(v{i})" for i in range(200_000))
+    (tmp_path / "long.onnxtxt").write_text(HEADER + f"g (float v0) => (float v9) {{ {nodes} }}")
+    assert "CancelledError" in command(*words, "long.onnxtxt", "--timeout", "1e-6", status=1)
+    assert [path.name for path in tmp_path.iterdir()] == ["long.onnxtxt"]
+
+
 def test_ctrl_c_ends_the_command(tmp_path):
     (tmp_path / "fold.onnxtxt").write_text(FOLD)
     with subprocess.Popen(

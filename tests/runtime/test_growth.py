@@ -50,3 +50,10 @@ def inferences(control: str, depth: int, backend: str) -> int:
 @pytest.mark.parametrize("control", CONTROL)
 def test_compiling_is_linear_in_the_depth_of_subgraphs(control: str, backend: str) -> None:
     assert inferences(control, 24, backend) < 2.5 * inferences(control, 12, backend)
+
+
+def test_a_size_that_many_open_sizes_broadcast_to_stays_short() -> None:
+    names = [f"x{i}" for i in range(40)]
+    inputs = ", ".join(f"float[n{name}] {name}" for name in names)
+    model = sard.Model.from_text(HEADER + f"g ({inputs}) => (y) {{ y = Sum({', '.join(names)}) }}")
+    assert len(str(model.infer()["y"].type)) < 100

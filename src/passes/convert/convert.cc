@@ -213,6 +213,7 @@ void Convert(Model& model, int64_t opset, const ConvertOptions& options) {
   // A function whose conversion depends on its calls is inlined, and then all starts again.
   Model source = model;
   source.opsets = analysis::OpsetsOf(model);
+  ir::SortNodes(source.graph.nodes);
   while (true) {
     passes::ModelConverter converter(source, opset, options);
     const std::vector<std::string> failed = converter.ConvertFunctions();
