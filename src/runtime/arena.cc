@@ -14,10 +14,6 @@ namespace {
 // What has grown once tends to grow again, as a key-value cache does on every run.
 int64_t WithHeadroom(int64_t size) { return size + std::min(size / 4, INT64_MAX - size); }
 
-struct DimHash {
-  size_t operator()(const Dim& dim) const { return dim.Hash(); }
-};
-
 // The size is kNone if the input does not have the declared rank.
 template <class Visit>
 void ForEachOpenAxis(const Plan& plan, std::span<const Value> values, const Visit& visit) {
@@ -99,7 +95,7 @@ void Arena::Forecast(std::span<const Value> values) {
   });
   if (!grew) return;
   axis = 0;
-  std::unordered_map<Dim, int64_t, DimHash> sizes;
+  std::unordered_map<Dim, int64_t, analysis::DimHash> sizes;
   ForEachOpenAxis(plan_, values, [&](const Dim& symbol, int64_t size) {
     int64_t& covered = covered_[axis++];
     if (covered == kNone || size == kNone) {
