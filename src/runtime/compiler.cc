@@ -54,10 +54,9 @@ void FixDim(Graph& graph, const std::string& name, int64_t size) {
                    DidYouMean(name, known), Join(known));
 }
 
-void FixShape(Graph& graph, const std::string& name, const Shape& shape) {
-  const auto input = std::find_if(graph.inputs.begin(), graph.inputs.end(),
-                                  [&](const ValueInfo& value) { return value.name == name; });
-  if (input == graph.inputs.end()) {
+// `input` is the graph's of that name, or null.
+void FixShape(const Graph& graph, ValueInfo* input, const std::string& name, const Shape& shape) {
+  if (!input) {
     const std::vector<std::string> known = NamesOf(graph.inputs);
     Fail<InputError>("the model has no input {}.{} Its inputs are [{}].", Quoted(name),
                      DidYouMean(name, known), Join(known));
@@ -171,7 +170,9 @@ Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& 
     });
   }
   for (const auto& [name, size] : options.dims) FixDim(graph, name, size);
-  for (const auto& [name, shape] : options.input_shapes) FixShape(graph, name, shape);
+  StringMap<ValueInfo*> inputs;
+  for (ValueInfo& input : graph.inputs) inputs.emplace(input.name, &input);
+  for (const auto& [name, shape] : options.input_shapes) FixShape(graph, inputs[name], name, shape);
   if (!options.outputs.empty()) ChooseOutputs(graph, options.outputs);
   AddStateOutputs(graph, options.state, !options.outputs.empty());
   ir::SortNodes(graph.nodes);

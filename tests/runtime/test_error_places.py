@@ -35,7 +35,8 @@ REWRITTEN = {
     ),
     "channels last": (
         f"""g (float[1, 2, h, v] a, float[1, 2, k, l] b) => (y) <{WEIGHT}> {{
-            p = Conv(a, w) q = Conv(b, w) r = Concat<axis = 1>(p, q) s = Relu(r) y = MaxPool<kernel_shape = [1, 1]>(s) }}""",
+            p = Conv(a, w) q = Conv(b, w) r = Concat<axis = 1>(p, q)
+            s = Relu(r) y = MaxPool<kernel_shape = [1, 1]>(s) }}""",
         {"a": ones(1, 2, 3, 4), "b": ones(1, 2, 5, 4)},
         'the Concat node that makes "r"',
     ),

@@ -40,7 +40,8 @@ def session_of(graph: str, backend: str, limit: int) -> sard.Session:
         "t = Neg(x) y = Flatten(t)",
         "t = Neg(x) y = SequenceConstruct(t)",
         """c = Constant<value = bool {1}>()
-        y = If(c) <then_branch = a () => (p) { p = Neg(x) }, else_branch = b () => (q) { q = Abs(x) }>""",
+        y = If(c) <then_branch = a () => (p) { p = Neg(x) },
+                   else_branch = b () => (q) { q = Abs(x) }>""",
     ],
 )
 def test_a_kept_output_holds_its_own_size(backend: str, nodes: str) -> None:
@@ -89,9 +90,10 @@ def test_a_long_and_a_wide_input_do_not_reserve_their_product(backend: str) -> N
 
 def loop(step: str, carried: bool = True) -> str:
     operands, ports = (", e", ", s") if carried else ("", "")
-    return f"""g (float[n] x) => (y) <int64 trips = {{1000000000}}, int64 zero = {{0}}> {{
+    return f"""g (float[n] x) => (y) <int64 trips = {{1000000000}}> {{
         e = SequenceEmpty()
-        y = Loop(trips, ""{operands}) <body = b (int64 i, bool go{ports}) => (bool go, t) {{ {step} }}>
+        y = Loop(trips, ""{operands}) <
+            body = b (int64 i, bool go{ports}) => (bool go, t) {{ {step} }}>
     }}"""
 
 
