@@ -77,12 +77,20 @@ struct Registry::State {
   std::vector<Entry>* Find(std::string_view name, std::string_view domain) {
     const auto in = domains.find(CanonicalDomain(domain));
     if (in == domains.end()) return nullptr;
-    const auto found = in->second.operators.find(name);
-    return found == in->second.operators.end() ? nullptr : &found->second;
+    const auto found = in->second->operators.find(name);
+    return found == in->second->operators.end() ? nullptr : &found->second;
   }
 
-  ForkSafeMutex mutex;
-  StringMap<Domain> domains;
+  Domain& ToChange(std::string_view name) {
+    std::shared_ptr<Domain>& domain =
+        domains.try_emplace(std::string(name), std::make_shared<Domain>()).first->second;
+    if (domain.use_count() > 1) domain = std::make_shared<Domain>(*domain);
+    return *domain;
+  }
+
+  // Every program makes a copy, so copies share a domain until one changes it, and also the lock.
+  std::shared_ptr<ForkSafeMutex> mutex = std::make_shared<ForkSafeMutex>();
+  StringMap<std::shared_ptr<Domain>> domains;
   bool trusted = false;  // While the built-in schemas go in. The tests check those.
 };
 
@@ -104,17 +112,19 @@ Registry Registry::Global() {
 
 Registry Registry::Copy() const {
   Registry copy = Empty();
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(*state_->mutex);
+  copy.state_->mutex = state_->mutex;
   copy.state_->domains = state_->domains;
   return copy;
 }
 
 Registry Registry::RestrictedTo(int64_t opset, std::string_view domain) const {
   Registry copy = Copy();
-  const auto found = copy.state_->domains.find(CanonicalDomain(domain));
-  if (found == copy.state_->domains.end()) return copy;
-  found->second.newest_opset = std::min(found->second.newest_opset, opset);
-  for (auto& [name, entries] : found->second.operators) {
+  if (!copy.state_->domains.contains(CanonicalDomain(domain))) return copy;
+  const std::lock_guard lock(*state_->mutex);
+  State::Domain& restricted = copy.state_->ToChange(CanonicalDomain(domain));
+  restricted.newest_opset = std::min(restricted.newest_opset, opset);
+  for (auto& [name, entries] : restricted.operators) {
     while (!entries.empty() && entries.back().version > opset) entries.pop_back();
     if (!entries.empty()) entries.erase(entries.begin(), entries.end() - 1);
   }
@@ -125,8 +135,8 @@ void Registry::Register(const Schema& schema) {
   try {
     if (!state_->trusted) CheckSchema(schema);
     const auto shared = std::make_shared<const Schema>(schema);
-    const std::lock_guard lock(state_->mutex);
-    State::Domain& domain = state_->domains[schema.domain()];
+    const std::lock_guard lock(*state_->mutex);
+    State::Domain& domain = state_->ToChange(schema.domain());
     std::vector<State::Entry>& entries = domain.operators[schema.name()];
     const std::vector<int>& versions = schema.versions();
     for (const State::Entry& entry : entries) {
@@ -150,7 +160,8 @@ void Registry::Register(const Schema& schema) {
 void Registry::Deregister(std::string_view name, std::string_view domain,
                           std::optional<int> version) {
   std::vector<State::Entry> before;  // Callbacks are released only after the lock is.
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(*state_->mutex);
+  if (state_->Find(name, domain)) state_->ToChange(CanonicalDomain(domain));
   std::vector<State::Entry>* entries = state_->Find(name, domain);
   if (entries) before = *entries;
   const auto chosen = [&](const State::Entry& entry) {
@@ -165,7 +176,7 @@ void Registry::Deregister(std::string_view name, std::string_view domain,
 
 std::shared_ptr<const Schema> Registry::Find(std::string_view name, std::string_view domain,
                                              int64_t opset) const {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(*state_->mutex);
   std::vector<State::Entry>* entries = state_->Find(name, domain);
   if (!entries) return nullptr;
   for (auto entry = entries->rbegin(); entry != entries->rend(); ++entry) {
@@ -176,9 +187,9 @@ std::shared_ptr<const Schema> Registry::Find(std::string_view name, std::string_
 
 std::vector<std::shared_ptr<const Schema>> Registry::List(bool with_history) const {
   std::vector<std::shared_ptr<const Schema>> schemas;
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(*state_->mutex);
   for (auto& [domain_name, domain] : state_->domains) {
-    for (auto& [name, entries] : domain.operators) {
+    for (auto& [name, entries] : domain->operators) {
       for (State::Entry& entry : entries) {
         if (with_history || &entry == &entries.back()) schemas.push_back(entry.Resolved());
       }
@@ -192,9 +203,9 @@ std::vector<std::shared_ptr<const Schema>> Registry::List(bool with_history) con
 }
 
 std::optional<int64_t> Registry::NewestOpset(std::string_view domain) const {
-  const std::lock_guard lock(state_->mutex);
+  const std::lock_guard lock(*state_->mutex);
   const auto found = state_->domains.find(CanonicalDomain(domain));
-  return found == state_->domains.end() ? std::nullopt : std::optional(found->second.newest_opset);
+  return found == state_->domains.end() ? std::nullopt : std::optional(found->second->newest_opset);
 }
 
 namespace ops {
