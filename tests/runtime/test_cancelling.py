@@ -143,6 +143,33 @@ def test_ctrl_c_raises_keyboard_interrupt():
     assert subprocess.check_output(words, text=True, timeout=120).split() == ["2.0"] * 3
 
 
+def doubling_calls(levels: int) -> str:
+    """A short text that takes hours to infer or inline."""
+    head = '<domain: "my", opset_import: ["": 17, "my": 1]>'
+    callees = [f"my.F{i}" for i in range(1, levels)] + ["Neg"]
+    bodies = (f"{head} F{i} (x) => (y) {{ t = {f}(x) y = {f}(t) }}" for i, f in enumerate(callees))
+    graph = "g (float x) => (float y) { y = my.F0(x) }"
+    return f'<ir_version: 10, opset_import: ["": 17, "my": 1]> {graph} {" ".join(bodies)}'
+
+
+@pytest.mark.parametrize("job", ["check", "infer", "infer_shapes", "cost", "inline", "optimize"])
+def test_ctrl_c_stops_the_toolkit(job: str) -> None:
+    script = """if True:
+        import signal, sys, sard
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        limits = sard.Limits(max_nodes=2**40)
+        model = sard.load(sys.argv[1].encode(), limits=limits)
+        before = model.to_bytes()
+        try:
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            getattr(model, sys.argv[2])(limits=limits)
+        except KeyboardInterrupt:
+            print(model.to_bytes() == before)
+    """
+    words = [sys.executable, "-c", script, doubling_calls(32), job]
+    assert subprocess.check_output(words, text=True, timeout=60).strip() == "True"
+
+
 def test_a_signal_handler_that_returns_does_not_cancel():
     token = sard.CancelToken()
     before = signal.signal(signal.SIGUSR1, lambda *_: token.cancel())
