@@ -1,6 +1,7 @@
 #include "ops/int_lists.h"
 
 #include "base/format.h"
+#include "ops/size_reasoning.h"
 
 namespace sard::ops {
 namespace {
@@ -52,7 +53,7 @@ Dims PartSizes(const ShapeContext& ctx, Dims sizes, const Dim& length) {
     total = total + size;
   }
   const bool overflows = !total.is_number() && ToShape(sizes);
-  if (overflows || SurelyDifferent(total, length)) {
+  if (overflows || !RequireEqual(ctx, total, length)) {
     Fail<ShapeError>("split is {}, for {}. Give sizes that add up to {}.", sizes,
                      ctx.DescribeInput(0), length);
   }

@@ -260,7 +260,7 @@ void Squeeze::Infer(ShapeContext& ctx) const {
     }
   } else if (const auto numbers = Numbers(listed)) {
     for (const int axis : ctx.Axes("axes", *numbers, rank)) {
-      if (SurelyDifferent(input[axis], 1)) {
+      if (!RequireEqual(ctx, input[axis], 1)) {
         Fail<ShapeError>("axis {} of {} has size {}. Squeeze only axes of size 1.", axis,
                          ctx.DescribeInput(0), input[axis]);
       }

@@ -33,7 +33,12 @@ CONVOLVED = "c = Conv(x, w) t = Shape <start = 2> (c) "
         ("d = Sub(s, nine) q = Mod <fmod = 1> (d, four) n = Add(q, four)", 0),
         (through_float("r = Mul(f, half)"), 0),
         (through_float("q = Div(f, seven) c = Ceil(q) r = Mul(c, seven)"), 0),
-        (through_float("a = Add(f, half) b = Concat <axis = 0> (f, a) g = Gather(b, one) r = Floor(g)"), 0),
+        (
+            through_float(
+                "a = Add(f, half) b = Concat <axis = 0> (f, a) g = Gather(b, one) r = Floor(g)"
+            ),
+            0,
+        ),
         ("d = Sub(s, one) m = Min(d, nine) " + UNLESS_WILD, 0),
         (CONVOLVED + "m = Min(t, nine) " + UNLESS_WILD, 5),
         (CONVOLVED + "m = Max(t, less) " + UNLESS_WILD, 5),

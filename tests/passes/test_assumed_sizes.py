@@ -27,7 +27,9 @@ def sessions(graph):
     optimized, converted = load(graph), load(graph)
     optimized.optimize()
     converted.convert(18)
-    for model, backend in itertools.product((load(graph), optimized, converted), ("cpu", "reference")):
+    for model, backend in itertools.product(
+        (load(graph), optimized, converted), ("cpu", "reference")
+    ):
         yield sard.Session(model, backend=backend)
 
 
@@ -116,7 +118,10 @@ CASES = {
         [({"x": ramp(2, 3), "z": np.array(z)}, want) for z, want in [([1, 1, 1], [3]), ([0], [2])]],
     ),
     "int32 that wraps": (
-        with_length("c = Cast <to = 6> (s) p = Mul(c, k) y = Mod(p, m)", "int32 k = {1000000}, int32 m = {5}"),
+        with_length(
+            "c = Cast <to = 6> (s) p = Mul(c, k) y = Mod(p, m)",
+            "int32 k = {1000000}, int32 m = {5}",
+        ),
         [({"x": empty(n)}, np.int32([n]) * np.int32(10**6) % 5) for n in (3, 3000, 4)],
     ),
     "int64 that wraps": (
@@ -138,7 +143,9 @@ CASES = {
         [({"x": empty(n)}, [0, min(n, 2**31)]) for n in (3, PAST_INT32)],
     ),
     "a size that float cannot hold": (
-        with_length("f = Cast <to = 1> (s) c = Cast <to = 7> (f) y = Sub(s, c)", "int64 unused = {0}"),
+        with_length(
+            "f = Cast <to = 1> (s) c = Cast <to = 7> (f) y = Sub(s, c)", "int64 unused = {0}"
+        ),
         [({"x": empty(n)}, [want]) for n, want in [(3, 0), (2**24 + 1, 1)]],
     ),
     "division of a negative size": (
@@ -161,9 +168,13 @@ def test_an_axis_past_the_limit_is_refused():
         sard.Session(load("(float[0, n] x) => (y) { y = Shape(x) }")).run(None, {"x": empty(2**50)})
 
 
-@pytest.mark.parametrize(("proof", "is_proved"), [("Concat <axis = 1> (x, z)", True), ("Add(x, z)", False)])
+@pytest.mark.parametrize(
+    ("proof", "is_proved"), [("Concat <axis = 1> (x, z)", True), ("Add(x, z)", False)]
+)
 def test_only_an_operator_that_needs_equal_sizes_proves_them(proof, is_proved):
-    model = load(f"(float[n, 2] x, float[n, 2] z) => (t, y) {{ t = {proof} s = Shape(z) y = Expand(x, s) }}")
+    model = load(
+        f"(float[n, 2] x, float[n, 2] z) => (t, y) {{ t = {proof} s = Shape(z) y = Expand(x, s) }}"
+    )
     assert ("Expand" not in model.optimize().after.operators) == is_proved
 
 
@@ -206,7 +217,9 @@ def test_a_branch_that_does_not_fit_fails_only_when_it_is_taken():
         session.run(None, {**feeds, "c": np.array(True)})
 
 
-@pytest.mark.parametrize(("then", "otherwise"), [("Add(x, z)", "Mul(x, z)"), ("Add(x, c)", "Neg(x)")])
+@pytest.mark.parametrize(
+    ("then", "otherwise"), [("Add(x, z)", "Mul(x, z)"), ("Add(x, c)", "Neg(x)")]
+)
 def test_two_misfits_or_a_wrong_type_are_still_faults(then, otherwise):
     with pytest.raises(sard.ShapeError):
         branches(then, otherwise).check()
@@ -219,4 +232,6 @@ def test_an_accumulator_may_start_empty():
         more = If(first) <then_branch = p () => (u) { u = Identity(x) },
                           else_branch = q () => (v) { v = Concat <axis = 0> (all, x) }> }> }"""
     for session in sessions(graph):
-        assert session.run(None, {"x": ramp(1, 2), "trips": np.array(3)})[0].tolist() == [[0, 1]] * 3
+        assert (
+            session.run(None, {"x": ramp(1, 2), "trips": np.array(3)})[0].tolist() == [[0, 1]] * 3
+        )

@@ -33,27 +33,45 @@ def ints(name, *values):
 
 
 TIME_FIRST = "t = Transpose <perm = [1, 0, 2]> (x) "
-LSTM = 'all, last = LSTM <hidden_size = 2> (t, gates, memory, "", "", {0}, {0}) y = Squeeze(last, i0)'
+LSTM = (
+    'all, last = LSTM <hidden_size = 2> (t, gates, memory, "", "", {0}, {0}) y = Squeeze(last, i0)'
+)
 PAIR = "float[2, 3, 4] x"
 
 FREED = {
-    "a slice that ends at the batch": ("g = Slice(x, a, b) y = Mul(g, x)", {"constants": ints("a", 0, 0, 0) + ints("b", 1, 3, 1)}),
+    "a slice that ends at the batch": (
+        "g = Slice(x, a, b) y = Mul(g, x)",
+        {"constants": ints("a", 0, 0, 0) + ints("b", 1, 3, 1)},
+    ),
     "a class token": ("y = Concat <axis = 1> (token, x)", {}),
-    "a class token for two": ("t = Expand(token, s) y = Concat <axis = 1> (t, x)", {"inputs": PAIR, "constants": ints("s", 2, 1, 4)}),
-    "an Expand to two": ("m = ReduceMax(x, i1) y = Expand(m, s)", {"inputs": PAIR, "constants": ints("s", 2, 3, 4)}),
-    "constant sizes of a Resize": ('y = Resize <mode = "linear"> (x, "", "", s)', {"constants": ints("s", 1, 3, 8)}),
+    "a class token for two": (
+        "t = Expand(token, s) y = Concat <axis = 1> (t, x)",
+        {"inputs": PAIR, "constants": ints("s", 2, 1, 4)},
+    ),
+    "an Expand to two": (
+        "m = ReduceMax(x, i1) y = Expand(m, s)",
+        {"inputs": PAIR, "constants": ints("s", 2, 3, 4)},
+    ),
+    "constant sizes of a Resize": (
+        'y = Resize <mode = "linear"> (x, "", "", s)',
+        {"constants": ints("s", 1, 3, 8)},
+    ),
     "sizes through floats": (
         's = Shape(x) f = Cast <to = 1> (s) m = Mul(f, k) n = Cast <to = 7> (m) y = Resize(x, "", "", n)',
         {"constants": ", float[3] k = {1, 1, 2}"},
     ),
     "a constant first state": (TIME_FIRST + LSTM.format("start"), {}),
-    "a first state of zeros": (TIME_FIRST + "z = ConstantOfShape(s) " + LSTM.format("z"), {"inputs": PAIR, "constants": ints("s", 1, 2, 2)}),
+    "a first state of zeros": (
+        TIME_FIRST + "z = ConstantOfShape(s) " + LSTM.format("z"),
+        {"inputs": PAIR, "constants": ints("s", 1, 2, 2)},
+    ),
     "heads merged into the batch": (
         "h = Reshape(x, s) t = Transpose <perm = [0, 2, 1]> (h) m = MatMul(h, t) p = Softmax(m) y = Reshape(p, u)",
         {"constants": ints("s", 3, 2, 2) + ints("u", 1, 12)},
     ),
     "steps merged with the batch": (
-        TIME_FIRST + "r = Reshape(t, s) m = Gemm(r, w) b = Reshape(m, u) y = Transpose <perm = [1, 0, 2]> (b)",
+        TIME_FIRST
+        + "r = Reshape(t, s) m = Gemm(r, w) b = Reshape(m, u) y = Transpose <perm = [1, 0, 2]> (b)",
         {"constants": ints("s", 3, 4) + ints("u", 3, 1, 4)},
     ),
     "indices that count through the batch": (
@@ -61,7 +79,10 @@ FREED = {
         at = Add(o, i2) flat = Flatten <axis = 2> (x) y = Gather(flat, at)""",
         {},
     ),
-    "a loop": ('y = Loop(two, "", x) <body = b (int64 i, bool c, v) => (bool c, u) { u = MatMul(v, w) }>', {}),
+    "a loop": (
+        'y = Loop(two, "", x) <body = b (int64 i, bool c, v) => (bool c, u) { u = MatMul(v, w) }>',
+        {},
+    ),
     "an operator with a body": ("y = MeanVarianceNormalization <axes = [1, 2]> (x)", {}),
 }
 
@@ -111,11 +132,20 @@ def test_a_graph_that_would_mix_samples_is_refused(name):
 
 def test_a_state_has_its_batch_on_the_second_axis_and_a_table_has_none():
     inputs = "float[1, 3, 4] x, float[2, 1, 2] h, float[4] bias"
-    nodes = "b = Add(x, bias) t = Transpose <perm = [1, 0, 2]> (b) s = Slice(h, i1, i2) " + LSTM.format("s")
+    nodes = (
+        "b = Add(x, bias) t = Transpose <perm = [1, 0, 2]> (b) s = Slice(h, i1, i2) "
+        + LSTM.format("s")
+    )
     model = load(nodes, inputs)
     model.set_batch_size("n")
     assert [value.type.shape for value in model.graph.inputs] == [("n", 3, 4), (2, "n", 2), (4,)]
     assert sard.verify(load(nodes, inputs), model)
+
+
+def test_a_spelled_out_state_has_its_batch_on_the_second_axis():
+    model = load("s = Gather(h, one) y = Add(x, s)", "float[1, 4] x, float[2, 1, 4] h")
+    model.set_batch_size("n")
+    assert model.graph.inputs[1].type.shape == (2, "n", 4)
 
 
 def test_another_axis_follows_a_whole_slice_but_not_a_part():

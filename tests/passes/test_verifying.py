@@ -17,18 +17,43 @@ def load(inputs, nodes):
 
 # The inputs, the source, a wrong transform of it, and what shows that.
 WRONG = {
-    "merged axes": ("float[n, n] x", "s = Shape(x) t = Gather(s, swap) y = Reshape(x, t)", "y = Identity(x)", "[3, 4]"),
-    "a lost broadcast": ("float[n] x, float[n] z", "t = Add(x, z) y = Shape(t)", "y = Shape(x)", "[1]"),
+    "merged axes": (
+        "float[n, n] x",
+        "s = Shape(x) t = Gather(s, swap) y = Reshape(x, t)",
+        "y = Identity(x)",
+        "[3, 4]",
+    ),
+    "a lost broadcast": (
+        "float[n] x, float[n] z",
+        "t = Add(x, z) y = Shape(t)",
+        "y = Shape(x)",
+        "[1]",
+    ),
     "a size of 1": ("float[n, 3] x", "y = Squeeze(x)", "y = Identity(x)", "[1, 3]"),
-    "a size of 0": ("float[a, 3] x, float[k, 3] z", "t = Shape(z) r = Reshape(x, t) y = Shape(r)", "y = Shape(z)", "[0, 3]"),
-    "a ragged sequence": ("seq(float[n]) x", "t = SequenceAt(x, last) y = Shape(t)", "t = SequenceAt(x, i) y = Shape(t)", "items"),
+    "a size of 0": (
+        "float[a, 3] x, float[k, 3] z",
+        "t = Shape(z) r = Reshape(x, t) y = Shape(r)",
+        "y = Shape(z)",
+        "[0, 3]",
+    ),
+    "a ragged sequence": (
+        "seq(float[n]) x",
+        "t = SequenceAt(x, last) y = Shape(t)",
+        "t = SequenceAt(x, i) y = Shape(t)",
+        "items",
+    ),
     "a leaking outlier": (
         "float[4] x",
         "y = Identity(x)",
         "m = ReduceMax(x) t = Add(x, m) y = Sub(t, m)",
         "1e8",
     ),
-    "a leaking NaN": ("float[4] x", "y = Identity(x)", "m = ReduceSum(x) t = Mul(m, zero) y = Add(x, t)", "NaN"),
+    "a leaking NaN": (
+        "float[4] x",
+        "y = Identity(x)",
+        "m = ReduceSum(x) t = Mul(m, zero) y = Add(x, t)",
+        "NaN",
+    ),
     "an inexact mean": (
         "float[4] x",
         "m = ReduceMean(x) y = Floor(m)",
@@ -41,7 +66,12 @@ WRONG = {
         "d = Div(x, hour) e = Sub(d, first_hour) y = Clip(e, zero, one)",
         "near the constants",
     ),
-    "an ignored mask": ("float[2, 4] x, float[2, 4] mask", "y = Mul(x, mask)", "y = Identity(x)", "masks"),
+    "an ignored mask": (
+        "float[2, 4] x, float[2, 4] mask",
+        "y = Mul(x, mask)",
+        "y = Identity(x)",
+        "masks",
+    ),
 }
 
 

@@ -201,23 +201,29 @@ void SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes) {
 void SetBatchSize(Model& model, const Dim& size) {
   const StringSet defaults = passes::InitializerNames(model.graph);
   StringMap<int> axes = RecurrentBatchAxes(model);
-  const ValueInfo* widest = nullptr;
+  // The first input that is more than a list tells the batch's size.
+  const ValueInfo* leader = nullptr;
   for (const ValueInfo& input : model.graph.inputs) {
     if (defaults.contains(input.name)) continue;
-    if (input.type.rank() > (widest ? widest->type.rank() : 0)) widest = &input;
+    if (std::min(input.type.rank(), 2) > (leader ? leader->type.rank() : 0)) leader = &input;
   }
-  if (!widest) {
+  if (!leader) {
     Fail<InputError>("no input declares a first axis. Set the inputs' whole shapes instead.");
   }
-  const Dim batch = widest->type.dim(axes[widest->name]);
+  const Dim batch = leader->type.dim(axes[leader->name]);
   const auto is_fixed = [](const Dim& each) { return each.is_number() && each.number() >= 0; };
+  const auto is_batch = [&](const Dim& each) {
+    return !is_fixed(each) || each == batch || (!is_fixed(batch) && each.Is(1));
+  };
   std::map<std::string, Dims> shapes;
   for (const ValueInfo& input : model.graph.inputs) {
     if (input.type.rank() == 0 || defaults.contains(input.name)) continue;
+    int axis = axes[input.name];
+    // The state of a cell that is spelled out is [layers, batch, features] too.
+    if (input.type.rank() == 3 && !is_batch(input.type.dim(axis)) && input.type.dim(1) == batch)
+      axis = 1;
     // A table or a list of weights, of another length, has no batch.
-    const Dim& own = input.type.dim(axes[input.name]);
-    if (is_fixed(own) && own != batch && (is_fixed(batch) || !own.Is(1))) continue;
-    (shapes[input.name] = input.type.dims())[axes[input.name]] = size;
+    if (is_batch(input.type.dim(axis))) (shapes[input.name] = input.type.dims())[axis] = size;
   }
   ChangeShapes(model, shapes, /*is_batch=*/true);
 }
