@@ -51,7 +51,7 @@ def test_the_expression_is_what_a_run_gives(nodes, least):
     (size,) = model.graph.outputs[0].type.shape
     for h in range(least, 24):
         (y,) = session.run(None, {"x": np.zeros((1, 1, h), np.float32)})
-        assert eval(str(size), {"h": h}) == y.size, (size, h)  # noqa: S307
+        assert eval(str(size), {"h": h}) == y.size, (size, h)
 
 
 def test_an_axis_that_cannot_be_empty_divides_plainly():

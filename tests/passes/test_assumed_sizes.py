@@ -40,7 +40,8 @@ def with_length(nodes, constants):
 # Each graph, with inputs for which the usual assumption holds, fails, and holds again.
 CASES = {
     "one name for two axes": (
-        "(float[n, n] x) => (y) <int64[2] k = {1, 0}> { s = Shape(x) t = Gather(s, k) y = Reshape(x, t) }",
+        """(float[n, n] x) => (y) <int64[2] k = {1, 0}> {
+          s = Shape(x) t = Gather(s, k) y = Reshape(x, t) }""",
         [({"x": ramp(a, b)}, ramp(b, a)) for a, b in [(2, 2), (2, 3), (3, 3)]],
     ),
     "one name for two inputs that broadcast": (
@@ -71,8 +72,8 @@ CASES = {
     ),
     "a subgraph that borrows a name": (
         """(float[n] x, float[m] z) => (y) <int64 one = {1}> {
-          last, y = Loop(one, "", z) <body = b (int64 i, bool c, float[n] v) => (bool c, float[n] v, int64 d) {
-            p = Size(v) q = Size(x) d = Sub(p, q) }> }""",
+          last, y = Loop(one, "", z) <body = b (int64 i, bool c, float[n] v)
+            => (bool c, float[n] v, int64 d) { p = Size(v) q = Size(x) d = Sub(p, q) }> }""",
         [({"x": ramp(2), "z": ramp(5)}, [3])],
     ),
     "a ragged sequence": (
@@ -138,8 +139,8 @@ CASES = {
         [({"x": empty(n)}, [0, min(n, 2**31 - 1)]) for n in (3, PAST_INT32)],
     ),
     "a Slice that starts at the start of int32": (
-        f"""(float[0, n] x) => (y) <int64[1] a = {{{-(2**31)}}}, int64[1] b = {{{2**62}}}, int64[1] k = {{1}}> {{
-          t = Slice(x, a, b, k) y = Shape(t) }}""",
+        f"""(float[0, n] x) => (y) <int64[1] a = {{{-(2**31)}}}, int64[1] b = {{{2**62}}},
+          int64[1] k = {{1}}> {{ t = Slice(x, a, b, k) y = Shape(t) }}""",
         [({"x": empty(n)}, [0, min(n, 2**31)]) for n in (3, PAST_INT32)],
     ),
     "a size that float cannot hold": (
@@ -195,6 +196,25 @@ def test_sizes_that_operators_fix_are_solved_for():
     del feeds["cache"]
     session = sard.Session(model, state={"cache": "kept"}, outputs=["kept"])
     assert [session.run(None, feeds)[0].shape for _ in range(2)] == [(1, 1, 8), (1, 2, 8)]
+
+
+def test_the_width_of_an_attention_cache_is_solved_for():
+    proto = from_text(
+        """g (float[b, s, 16] q, float[b, s, 8] k, float[b, 1, past, width] keys,
+              float[b, 1, past, width] values, int64[b, total] attention_mask) => (y, pk, pv)
+          <int64 one = {1}, int64[1] axis = {1}> {
+          count = ReduceSum <keepdims = 0> (attention_mask, axis) less = Sub(count, one)
+          last = Cast <to = 6> (less) m = Shape(attention_mask) n = Gather(m, one)
+          all = Cast <to = 6> (n)
+          y, pk, pv = com.microsoft.GroupQueryAttention <num_heads = 2, kv_num_heads = 1>
+            (q, k, k, keys, values, last, all) }"""
+    )
+    proto.opset_import.add(domain="com.microsoft", version=1)
+    model = sard.load(proto.SerializeToString())
+    feeds = model.random_inputs()
+    assert feeds.pop("keys").shape == feeds.pop("values").shape == (1, 1, 1, 8)
+    session = sard.Session(model, state={"keys": "pk", "values": "pv"})
+    assert session.run(None, feeds)[0].shape == (1, 1, 16)
 
 
 def branches(then, otherwise):

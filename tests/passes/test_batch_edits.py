@@ -15,8 +15,8 @@ WEIGHTS = {
     "memory": (1, 8, 2),
     "start": (1, 1, 2),
 }
-LISTS = """int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}, int64[1] i3 = {3}, int64[1] rest = {-1},
-  int64 zero = {0}, int64 one = {1}, int64 two = {2}"""
+LISTS = """int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2}, int64[1] i3 = {3},
+  int64[1] rest = {-1}, int64 zero = {0}, int64 one = {1}, int64 two = {2}"""
 
 
 def load(nodes, inputs="float[1, 3, 4] x", constants=""):
@@ -57,7 +57,8 @@ FREED = {
         {"constants": ints("s", 1, 3, 8)},
     ),
     "sizes through floats": (
-        's = Shape(x) f = Cast <to = 1> (s) m = Mul(f, k) n = Cast <to = 7> (m) y = Resize(x, "", "", n)',
+        """s = Shape(x) f = Cast <to = 1> (s) m = Mul(f, k) n = Cast <to = 7> (m)
+        y = Resize(x, "", "", n)""",
         {"constants": ", float[3] k = {1, 1, 2}"},
     ),
     "a constant first state": (TIME_FIRST + LSTM.format("start"), {}),
@@ -66,7 +67,8 @@ FREED = {
         {"inputs": PAIR, "constants": ints("s", 1, 2, 2)},
     ),
     "heads merged into the batch": (
-        "h = Reshape(x, s) t = Transpose <perm = [0, 2, 1]> (h) m = MatMul(h, t) p = Softmax(m) y = Reshape(p, u)",
+        """h = Reshape(x, s) t = Transpose <perm = [0, 2, 1]> (h) m = MatMul(h, t) p = Softmax(m)
+        y = Reshape(p, u)""",
         {"constants": ints("s", 3, 2, 2) + ints("u", 1, 12)},
     ),
     "steps merged with the batch": (
@@ -75,14 +77,15 @@ FREED = {
         {"constants": ints("s", 3, 4) + ints("u", 3, 1, 4)},
     ),
     "indices that count through the batch": (
-        """s = Shape(x) n = Gather(s, zero) r = Range(zero, n, one) c = Unsqueeze(r, i1) o = Mul(c, i3)
-        at = Add(o, i2) flat = Flatten <axis = 2> (x) y = Gather(flat, at)""",
+        """s = Shape(x) n = Gather(s, zero) r = Range(zero, n, one) c = Unsqueeze(r, i1)
+        o = Mul(c, i3) at = Add(o, i2) flat = Flatten <axis = 2> (x) y = Gather(flat, at)""",
         {},
     ),
     "a loop": (
         'y = Loop(two, "", x) <body = b (int64 i, bool c, v) => (bool c, u) { u = MatMul(v, w) }>',
         {},
     ),
+    "a Flatten of everything": ("y = Flatten <axis = 0> (x)", {}),
     "an operator with a body": ("y = MeanVarianceNormalization <axes = [1, 2]> (x)", {}),
 }
 
@@ -99,8 +102,10 @@ REFUSED = {
     "a reversed batch": ("y = Slice(x, rest, far, i0, rest)", {"constants": ints("far", -(2**62))}),
     "a constant for each sample": ("y = Add(x, rows)", {"inputs": PAIR}),
     "interleaved outputs": (TIME_FIRST + "y = Reshape(t, s)", {"constants": ints("s", 3, 4)}),
+    "samples in one row": ("y = Flatten <axis = 0> (x)", {"inputs": PAIR}),
     "a mean in a loop": (
-        'y = Loop(two, "", x) <body = b (int64 i, bool c, v) => (bool c, u) { m = ReduceMax(v) u = Sub(v, m) }>',
+        """y = Loop(two, "", x) <body = b (int64 i, bool c, v) => (bool c, u) {
+          m = ReduceMax(v) u = Sub(v, m) }>""",
         {},
     ),
 }

@@ -5,9 +5,10 @@ from model_files import from_text
 
 import sard
 
-CONSTANTS = """int64[2] swap = {1, 0}, int64 i = {0}, int64 last = {-1}, int64[1] i0 = {0}, int64[1] i1 = {1},
-  int64[1] two = {2}, float zero = {0}, float one = {1}, float half = {0.5}, float nearly = {0.9999999},
-  float start = {1700000000}, float hour = {3600}, float first_hour = {472222.22}, float big = {1000}"""
+CONSTANTS = """int64[2] swap = {1, 0}, int64 i = {0}, int64 last = {-1}, int64[1] i0 = {0},
+  int64[1] i1 = {1}, float zero = {0}, float one = {1}, float nearly = {0.9999999},
+  float start = {1700000000}, float hour = {3600}, float first_hour = {472222.22},
+  float big = {1000}"""
 
 
 def load(inputs, nodes):

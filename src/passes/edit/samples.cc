@@ -71,6 +71,10 @@ class SampleTracer {
       const std::optional<Lane>& lane = outputs[i].lane;
       if (outputs[i].counts || (lane && !lane->step.Is(0))) Refuse(place, "it counts the samples");
       if (lane && !lane->outer.Is(1)) Refuse(place, "it would interleave the samples on one axis");
+      const ValueType& type = lane ? scope.Find(graph.outputs[i].name)->type : ValueType();
+      if (type.is_tensor() && lane->axis > 0 && type.dim(lane->axis) != batch_) {
+        Refuse(place, "it would join the samples into one row");
+      }
     }
   }
 

@@ -83,6 +83,8 @@ class SizeRepair {
       if (flow.Is<ops::Reshape>()) {
         scope_.Visit(node);
         if (const auto target = RepairedTarget(node, before.Of(stem_))) SetTarget(node, *target);
+      } else if (flow.Is<ops::Flatten>()) {
+        KeepRows(node, flow);
       } else if (flow.Is<ops::Slice>()) {
         OpenEnds(node, flow);
       } else if (flow.Is<ops::Resize, ops::Expand>()) {
@@ -150,6 +152,15 @@ class SizeRepair {
     picks[entry] = static_cast<int64_t>(length) + axis;
     return Add("Gather",
                {Add("Concat", {list, Add("Shape", {like})}, {Attribute("axis", 0)}), Ints(picks)});
+  }
+
+  // With a batch of 1, a Flatten of all axes is one of all but the batch.
+  void KeepRows(Node& node, const AxisFlow& flow) const {
+    const Dims& sizes = flow.Input(0).type.dims();
+    if (flow.op()->As<ops::Flatten>()->axis == 0 && !sizes.empty() && HoldsSamples(sizes[0]) &&
+        AtOldSizes(sizes[0]).Is(1)) {
+      node.SetAttribute({"axis", 1});
+    }
   }
 
   // A trace writes x[:] as a cut that ends at the size which the axis had.
