@@ -1,3 +1,4 @@
+#include <exception>
 #include <mutex>
 
 #include "api/program_state.h"
@@ -29,13 +30,14 @@ Program::State::State(Model source, ProgramOptions given)
   }
   try {
     usual = runtime::Compile(model, written, options, most_trust, pool);
-  } catch (const ShapeError& first) {
+  } catch (const ShapeError&) {
+    const std::exception_ptr first = std::current_exception();
     // The graph may work only where two sizes of one name differ.
     try {
       most_trust = runtime::Trust::kNumbersOnly;
       usual = runtime::Compile(model, written, options, most_trust, pool);
     } catch (const ShapeError&) {
-      throw first;
+      std::rethrow_exception(first);
     }
   }
 

@@ -251,8 +251,8 @@ void TryHardData(const Model& model, const Model& other, const Feeds& calm,
     for (auto& [name, value] : trial.feeds) {
       std::optional<Tensor> tensor =
           options.inputs.contains(name) ? std::nullopt : change(name, value);
-      if (tensor) value = *std::move(tensor);
       changed |= tensor.has_value();
+      if (tensor) value = *std::move(tensor);
     }
     if (changed) run(trial);
   };
