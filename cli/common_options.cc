@@ -62,7 +62,14 @@ Options ModelArgument() {
 
 Model ReadModel(const Arguments& arguments, std::string_view name) {
   return LoadModel(arguments.Text(name),
-                   {.limits = ReadLimits(arguments), .copy = arguments.Has("--copy")});
+                   {.limits = ReadLimits(arguments),
+                    .copy = arguments.Has("--copy"),
+                    .assume_newest_opset = arguments.Has("--assume-newest-opset")});
+}
+
+Model WithOpsetWarning(Model model) {
+  if (const std::string warning = NewerOpsetWarning(model); !warning.empty()) PrintWarning(warning);
+  return model;
 }
 
 Options SaveFlags() {
@@ -105,7 +112,8 @@ Options LimitFlags() {
           {"--max-nodes", "N", Format("Limit on nodes after inlining ({})", defaults.max_nodes)},
           {"--max-memory", "SIZE", "Limit on tensors' memory, such as 4GB (all there is)"},
           {"--timeout", "SECONDS", "Stops the command after this time"},
-          {"--copy", "", "Reads the model into memory instead of mapping it"}};
+          {"--copy", "", "Reads the model into memory instead of mapping it"},
+          {"--assume-newest-opset", "", "Reads an opset that is newer than sard as sard's newest"}};
 }
 
 Limits ReadLimits(const Arguments& arguments) {

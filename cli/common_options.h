@@ -15,6 +15,9 @@ namespace sard::cli {
 Options ModelArgument();  // MODEL
 Model ReadModel(const Arguments& arguments, std::string_view name = "MODEL");
 
+// For a command that works on an opset that is newer than sard.
+Model WithOpsetWarning(Model model);
+
 Options SaveFlags();  // -o, which is required, and --weights
 void WriteModel(const Model& model, const Arguments& arguments);
 

@@ -14,7 +14,7 @@ namespace sard::python {
 std::vector<std::string> Names(Tag<WeightStorage>) { return {"auto", "inside", "external"}; }
 
 SARD_RECORD(LoadOptions, nullptr, SARD_FIELD(external_data_folder), SARD_FIELD(limits),
-            SARD_FIELD(copy))
+            SARD_FIELD(copy), SARD_FIELD(assume_newest_opset))
 SARD_RECORD(SaveOptions, nullptr, SARD_FIELD(weights))
 SARD_RECORD(TextOptions, nullptr, SARD_FIELD(max_elements), SARD_FIELD(inline_external_data))
 SARD_RECORD(RandomInputOptions, nullptr, SARD_FIELD(seed), SARD_FIELD(dims),
@@ -99,6 +99,7 @@ void BindIo(nb::module_& module) {
       .def("load_bytes", Unlocked(+[](const Bytes& bytes, const LoadOptions& options) {
              return LoadModel(bytes, options);
            }))
+      .def("newer_opset_warning", Unlocked(NewerOpsetWarning))
       .def("save_model", Unlocked(SaveModel))
       .def("to_html", Unlocked(+[](const Model& model) { return ToHtml(model); }))
       .def("value_to_bytes", Converting(+[](const nb::object& value, const ValueType& type) {

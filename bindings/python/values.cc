@@ -16,7 +16,7 @@ PyArrayObject* AsArray(nb::handle object) { return reinterpret_cast<PyArrayObjec
 
 // Looked up on first use, so that ml_dtypes is imported only if it is needed.
 PyArray_Descr* DtypeOf(ElementType type) {
-  static std::array<PyObject*, static_cast<size_t>(kInt2) + 1> dtypes;
+  static std::array<PyObject*, static_cast<size_t>(kLastElementType) + 1> dtypes;
   PyObject*& dtype = dtypes.at(static_cast<size_t>(type));
   if (!dtype) dtype = nb::getattr(ToPython(type), "dtype").release().ptr();
   return reinterpret_cast<PyArray_Descr*>(dtype);

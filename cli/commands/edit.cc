@@ -136,7 +136,7 @@ int Run(const Arguments& arguments) {
   CheckUsage(arguments);
   const std::map<std::string, std::string> names = ReadTable(arguments, "--rename");
   const Pairs metadata = ReadPairs(arguments, "--metadata");
-  Model original = ReadModel(arguments);
+  Model original = WithOpsetWarning(ReadModel(arguments));
   if (arguments.Has("--join")) {
     const Model first = original, second = ReadModel(arguments, "--join");
     const JoinOptions options{ReadPairs(arguments, "--connect"), arguments.Text("--prefix")};

@@ -58,7 +58,7 @@ void PrintSummary(const std::vector<ValueInfo>& values, const InferenceSummary& 
 }
 
 int Run(const Arguments& arguments) {
-  Model model = ReadModel(arguments);
+  Model model = WithOpsetWarning(ReadModel(arguments));
   const InferOptions options{.strict = arguments.Has("--strict"),
                              .dims = ReadDims(arguments),
                              .limits = ReadLimits(arguments)};

@@ -97,7 +97,7 @@ Json ValuesJson(const std::vector<ValueInfo>& values) {
 
 int Info(const Arguments& arguments) {
   const InferOptions options = {.dims = ReadDims(arguments), .limits = ReadLimits(arguments)};
-  const Model model = ReadModel(arguments);
+  const Model model = WithOpsetWarning(ReadModel(arguments));
   const Cost cost = EstimateCost(model, options).total;
   const Counts operators = CountOperators(model);
   int64_t num_nodes = 0;

@@ -8,7 +8,7 @@ namespace {
 
 int Print(const Arguments& arguments) {
   if (arguments.Has("--dot")) {
-    PrintDocument(ToDot(ReadModel(arguments), {.limits = ReadLimits(arguments)}));
+    PrintDocument(ToDot(WithOpsetWarning(ReadModel(arguments)), {.limits = ReadLimits(arguments)}));
     return kSuccess;
   }
   constexpr int64_t kBriefElements = 16;

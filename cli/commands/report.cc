@@ -30,7 +30,7 @@ int Report(const Arguments& arguments) {
       .dims = ReadDims(arguments),
       .layout_seconds = static_cast<double>(arguments.Int("--layout-seconds", 30, 1)),
       .limits = ReadLimits(arguments)};
-  const Model model = ReadModel(arguments);
+  const Model model = WithOpsetWarning(ReadModel(arguments));
   const bool is_complete = !arguments.Has("--profile") || AddProfile(arguments, options);
   const std::string fault = SaveReport(model, path, options);
   if (!fault.empty()) PrintWarning(fault);

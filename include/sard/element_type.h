@@ -40,11 +40,15 @@ enum class ElementType : int32_t {
   kFloat8E8M0 = 24,
   kUInt2 = 25,
   kInt2 = 26,
+  kFloat6E2M3 = 27,
+  kFloat6E3M2 = 28,
 };
 using enum ElementType;
 
+inline constexpr ElementType kLastElementType = kFloat6E3M2;
+
 // False for kUndefined and for numbers that this release does not know.
-constexpr bool IsKnown(ElementType type) { return type >= kFloat32 && type <= kInt2; }
+constexpr bool IsKnown(ElementType type) { return type >= kFloat32 && type <= kLastElementType; }
 SARD_API bool IsFloat(ElementType type);
 SARD_API bool IsSignedInteger(ElementType type);
 SARD_API bool IsUnsignedInteger(ElementType type);  // Not kBool.
@@ -52,7 +56,7 @@ inline bool IsInteger(ElementType type) { return IsSignedInteger(type) || IsUnsi
 
 // Bits for each element in a file. Strings have none.
 SARD_API int BitWidth(ElementType type);
-// Bytes for each element in a Tensor. As in NumPy, a 4-bit or 2-bit element takes the low bits of a
+// Bytes for each element in a Tensor. As in NumPy, one of under 8 bits takes the low bits of a
 // byte of its own. A string element is a std::string.
 SARD_API size_t ElementSize(ElementType type);
 

@@ -15,6 +15,9 @@ struct LoadOptions {
   Limits limits = {};
   // Reads files into memory instead of mapping them, so that later changes to them do no harm.
   bool copy = false;
+  // Reads an opset that is newer than sard as the newest that sard knows. Without this, such a
+  // model can be inspected and saved, but not run or rewritten.
+  bool assume_newest_opset = false;
 };
 
 // Reads ONNX's wire format or its text syntax. The file and its external data are mapped, unless
@@ -22,6 +25,9 @@ struct LoadOptions {
 SARD_API Model LoadModel(const std::string& path, const LoadOptions& options = {});
 // The weights point into `bytes`.
 SARD_API Model LoadModel(const Bytes& bytes, const LoadOptions& options = {});
+
+// A warning to show if the model imports an opset that is newer than sard. Otherwise empty.
+SARD_API std::string NewerOpsetWarning(const Model& model);
 
 enum class WeightStorage {
   kAutomatic,  // As the model was loaded, but external if one file would pass 2 GB.

@@ -81,7 +81,9 @@ enum {
   SARD_FLOAT4E2M1 = 23,
   SARD_FLOAT8E8M0 = 24,
   SARD_UINT2 = 25,
-  SARD_INT2 = 26
+  SARD_INT2 = 26,
+  SARD_FLOAT6E2M3 = 27,
+  SARD_FLOAT6E3M2 = 28
 };
 
 typedef int32_t sard_kind;
@@ -222,7 +224,10 @@ SARD_API void sard_report_free(sard_report* report);
 
 // ---- Loading and saving
 
-enum { SARD_LOAD_COPY = 1 };  // Reads files into memory, so that later changes to them do no harm.
+enum {
+  SARD_LOAD_COPY = 1,  // Reads files into memory, so that later changes to them do no harm.
+  SARD_LOAD_ASSUME_NEWEST_OPSET = 2  // Reads an opset that is newer than sard as sard's newest.
+};
 
 // The limits, as in sard/limits.h, also hold for all that is later done with the model.
 typedef struct sard_load_options {

@@ -80,6 +80,7 @@ inline constexpr TypeSet kWideNumericTypes = kFloatTypes | kIndexTypes | kUInt32
 inline constexpr TypeSet kNumericTypes = kFloatTypes | kIntegerTypes;
 inline constexpr TypeSet kFloat8Types = {kFloat8E4M3FN, kFloat8E4M3FNUZ, kFloat8E5M2,
                                          kFloat8E5M2FNUZ};
+inline constexpr TypeSet kFloat6Types = {kFloat6E2M3, kFloat6E3M2};
 // Every type of the first ONNX release: all but bfloat16 and the types of 8 bits or fewer that
 // came after it.
 inline constexpr TypeSet kClassicTypes = kNumericTypes | kBool | kString | kComplex64 | kComplex128;

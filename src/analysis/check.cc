@@ -6,6 +6,7 @@
 #include "analysis/inference.h"
 #include "analysis/structure.h"
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 
 namespace sard {
 namespace {
@@ -139,7 +140,7 @@ class Checker {
 
 Model Surroundings(const CheckContext& context, const Registry& registry) {
   Model model;
-  model.ir_version = context.ir_version == 0 ? analysis::kNewestIrVersion : context.ir_version;
+  model.ir_version = context.ir_version == 0 ? ir::kNewestIrVersion : context.ir_version;
   model.opsets = context.opsets;
   if (!model.opsets.empty()) return model;
   std::set<std::string> domains;
@@ -156,13 +157,26 @@ CheckReport CheckPart(const CheckOptions& options, FunctionRef<void(Findings&)> 
   return findings.TakeReport();
 }
 
+// What breaks the rules of the newest opset that sard knows may be right in a later one.
+void WarnAsNewest(Model model, const CheckOptions& options, CheckReport& report) {
+  ir::AssumeNewestVersions(model);
+  for (Finding& finding : Check(model, options).findings) {
+    if (finding.severity != Severity::kError) continue;
+    finding.severity = Severity::kWarning;
+    finding.message = "by the newest opset that sard knows, " + finding.message;
+    report.findings.push_back(std::move(finding));
+  }
+}
+
 }  // namespace
 
 CheckReport Check(const Model& model, const CheckOptions& options) {
   Checker checker(model, {}, options);
   checker.structure().CheckModel();
   checker.CheckShapes(model.graph);
-  return checker.TakeReport();
+  CheckReport report = checker.TakeReport();
+  if (report.ok() && !ir::DescribeIfNewer(model).empty()) WarnAsNewest(model, options, report);
+  return report;
 }
 
 CheckReport Check(const Graph& graph, const CheckContext& context, const CheckOptions& options) {

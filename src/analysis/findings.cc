@@ -38,7 +38,8 @@ void CheckTensorType(const ValueType& type, bool must_be_complete, bool needs_ra
     if (must_be_complete) findings.AddError("it has no element type. Declare one, such as float.");
   } else if (!IsKnown(type.element_type())) {
     findings.AddError(Format("its element type is {}, but ONNX's are numbered 1 to {}. Correct it.",
-                             static_cast<int>(type.element_type()), static_cast<int>(kInt2)));
+                             static_cast<int>(type.element_type()),
+                             static_cast<int>(kLastElementType)));
   }
   if (needs_rank && !type.has_rank()) {
     findings.AddError(

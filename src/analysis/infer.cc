@@ -8,6 +8,7 @@
 #include "analysis/model_inference.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 
 namespace sard {
 namespace analysis {
@@ -232,7 +233,7 @@ bool DividesSizes(const Graph& graph, const Scope& scope) {
 // What stands in for the model of a graph, a node or a call that has none.
 Model Surroundings(std::vector<Opset> opsets) {
   Model model;
-  model.ir_version = kNewestIrVersion;
+  model.ir_version = ir::kNewestIrVersion;
   model.opsets = std::move(opsets);
   return model;
 }
@@ -244,7 +245,8 @@ Environment EnvironmentFor(const Model& model, const Graph& graph, const InferOp
                                         .registry = options.registry,
                                         .limits = options.limits,
                                         .lenient = !options.strict,
-                                        .keeps_subgraphs = true});
+                                        .keeps_subgraphs = true,
+                                        .reads_newer_opsets = true});
   CheckFixedDims(environment, graph, options);
   environment.fixed_dims = {options.dims.begin(), options.dims.end()};
   ir::FunctionTable(model.functions, options.limits).CheckExpansion(graph.nodes);

@@ -397,7 +397,9 @@ std::shared_ptr<const ops::Operator> Scope::Visit(const Node& node) {
       DeclareUnknown(node, /*trusts_declared=*/false);
       return nullptr;
     }
-    if (!function) schema = ops::ResolveSchema(node, *opsets_, environment_->registry);
+    if (!function)
+      schema = ops::ResolveSchema(node, *opsets_, environment_->registry,
+                                  environment_->reads_newer_opsets);
     if (schema) op = ops::Operator::Parse(node, schema);
     NodeContext ctx(*this, node, inner_faults);
     std::vector<Fact> facts = !op             ? InferCall(ctx, *function)

@@ -22,8 +22,6 @@ class FunctionTable;
 
 namespace sard::analysis {
 
-inline constexpr int64_t kNewestIrVersion = 13;
-
 struct RealSizes;
 
 struct DimHash {
@@ -62,6 +60,8 @@ struct Environment {
   // Whether the scopes of subgraphs are kept, for Scope::Inner.
   bool keeps_subgraphs = false;
   bool counts_flops = false;
+  // Whether an opset that is newer than sard counts as the newest. Only for describing a model.
+  bool reads_newer_opsets = false;
   // Nodes for which this holds are not looked at, and their outputs are unknown.
   std::function<bool(const Node&)> skips = {};
   // Whether the nodes of all subgraphs are known to be in order.

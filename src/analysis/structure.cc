@@ -7,6 +7,7 @@
 
 #include "analysis/inference.h"
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 
 namespace sard::analysis {
 namespace {
@@ -58,12 +59,12 @@ void StructureChecker::CheckHeader() {
   const int64_t version = model_->ir_version;
   if (version < 1) {
     findings_->AddError(
-        Format("ir_version is {}. Set it to one from 3 to {}.", version, kNewestIrVersion));
-  } else if (version > kNewestIrVersion) {
-    findings_->Add(Severity::kError, ErrorKind::kUnsupported,
-                   Format("ir_version is {}, but the newest whose rules sard knows is {}. Export "
-                          "the model with an older one, or upgrade sard.",
-                          version, kNewestIrVersion));
+        Format("ir_version is {}. Set it to one from 3 to {}.", version, ir::kNewestIrVersion));
+  } else if (version > ir::kNewestIrVersion) {
+    findings_->Add(Severity::kWarning, ErrorKind::kUnsupported,
+                   Format("ir_version is {}, but the newest whose rules sard knows is {}. To "
+                          "check the later ones, upgrade sard.",
+                          version, ir::kNewestIrVersion));
   } else if (version < 3 && !model_->opsets.empty()) {
     findings_->AddError(
         Format("ir_version is {}, which has no opset imports. Raise it to 3 or more.", version));

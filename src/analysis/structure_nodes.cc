@@ -4,6 +4,7 @@
 #include "analysis/inference.h"
 #include "analysis/structure.h"
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 
 namespace sard::analysis {
 namespace {
@@ -105,8 +106,12 @@ bool StructureChecker::CheckAgainstSchema(const Node& node, bool has_sound_attri
   try {
     schema = ops::ResolveSchema(node, opsets, options_->registry);
   } catch (const Error& error) {
+    const bool is_newer =
+        !ir::DescribeIfNewer(Opset{node.domain, FindOpset(opsets, node.domain).value_or(1)})
+             .empty();
     const bool tolerated = error.kind() == ErrorKind::kUnsupported &&
-                           !IsStandardDomain(node.domain) && !options_->requires_schemas;
+                           (is_newer || !IsStandardDomain(node.domain)) &&
+                           !options_->requires_schemas;
     findings_->AddOnce(tolerated ? Severity::kWarning : Severity::kError, error.kind(),
                        error.what());
     return true;

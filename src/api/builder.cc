@@ -6,6 +6,7 @@
 #include "analysis/model_inference.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 #include "sard/check.h"
 #include "sard/convert.h"
 
@@ -87,7 +88,7 @@ GraphBuilder::GraphBuilder(std::shared_ptr<State> state) : state_(std::move(stat
 GraphBuilder::GraphBuilder(std::string name, int64_t opset, Registry registry)
     : state_(std::make_shared<State>(std::make_shared<Root>(), nullptr, std::move(name))) {
   state_->root->environment.registry = std::move(registry);
-  state_->root->model.ir_version = analysis::kNewestIrVersion;
+  state_->root->model.ir_version = ir::kNewestIrVersion;
   Import("", opset);
 }
 
@@ -228,8 +229,8 @@ Model GraphBuilder::Build() const {
   model.graph = BuildGraph();
   model.producer_name = "sard";
   // Initializers that are no inputs came with IR version 4, functions with 8, overloads with 10.
-  model.ir_version = std::max<int64_t>(
-      4, MinimumIrVersion({model.opsets[0]}).value_or(analysis::kNewestIrVersion));
+  model.ir_version =
+      std::max<int64_t>(4, MinimumIrVersion({model.opsets[0]}).value_or(ir::kNewestIrVersion));
   for (const Opset& opset : model.opsets) {
     model.ir_version = std::max(model.ir_version, MinimumIrVersion({opset}).value_or(0));
   }

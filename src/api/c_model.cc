@@ -28,8 +28,9 @@ sard_model* Load(const Source& source, const sard_load_options& given) {
   if (given.max_rank) limits.max_rank = InRange(given.max_rank, INT32_MAX, "max_rank");
   if (given.max_nodes) limits.max_nodes = InRange(given.max_nodes, INT64_MAX, "max_nodes");
   if (given.max_memory) limits.max_memory = InRange(given.max_memory, INT64_MAX, "max_memory");
-  CheckFlags(given.flags, SARD_LOAD_COPY);
+  CheckFlags(given.flags, SARD_LOAD_COPY | SARD_LOAD_ASSUME_NEWEST_OPSET);
   options.copy = given.flags & SARD_LOAD_COPY;
+  options.assume_newest_opset = given.flags & SARD_LOAD_ASSUME_NEWEST_OPSET;
   return new sard_model{LoadModel(source, options), limits};
 }
 

@@ -27,7 +27,7 @@ sard_status GetRow(const char* function, const sard_report* report,
 
 OwnedType::OwnedType(const ValueType& type) : sard_type{}, text_(ToString(type)) {
   static_assert(static_cast<int>(ValueKind::kOpaque) == SARD_KIND_OPAQUE);
-  static_assert(static_cast<int>(kInt2) == SARD_INT2);
+  static_assert(static_cast<int>(kLastElementType) == SARD_FLOAT6E3M2);
   for (const Dim& dim : type.dims()) {
     sizes_.push_back(dim.is_number() && dim.number() >= 0 ? dim.number() : -1);
     dim_texts_.push_back(ToString(dim));

@@ -4,12 +4,13 @@
 #include "io/file_kind.h"
 #include "io/text_parser.h"
 #include "io/wire_reader.h"
+#include "ir/newest_versions.h"
 #include "sard/io.h"
 
 namespace sard {
 namespace {
 
-Model Load(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
+Model Read(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
   const bool text = io::LooksLikeText(bytes.view());
   try {
     if (text) return io::ParseModelText(bytes.view(), limits, files);
@@ -26,13 +27,21 @@ Model Load(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
   }
 }
 
+Model Load(const Bytes& bytes, const LoadOptions& options, io::ExternalFiles files) {
+  Model model = Read(bytes, options.limits, std::move(files));
+  if (options.assume_newest_opset) ir::AssumeNewestVersions(model);
+  return model;
+}
+
 }  // namespace
+
+std::string NewerOpsetWarning(const Model& model) { return ir::DescribeIfNewer(model); }
 
 Model LoadModel(const std::string& path, const LoadOptions& options) {
   const Bytes bytes = ReadFile(path, options.copy);
   const std::string& folder = options.external_data_folder;
   try {
-    return Load(bytes, options.limits,
+    return Load(bytes, options,
                 folder.empty() ? io::ExternalFiles::Beside(path, options.copy)
                                : io::ExternalFiles::In(folder, options.copy));
   } catch (Error& error) {
@@ -42,8 +51,7 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
 }
 
 Model LoadModel(const Bytes& bytes, const LoadOptions& options) {
-  return Load(bytes, options.limits,
-              io::ExternalFiles::In(options.external_data_folder, options.copy));
+  return Load(bytes, options, io::ExternalFiles::In(options.external_data_folder, options.copy));
 }
 
 }  // namespace sard

@@ -216,6 +216,13 @@ class TextParser {
     return IsTypeWord(word) || (word == "opaque" && in_.PeekAfterWord() == '(');
   }
 
+  std::string ReadDottedName() {
+    if (in_.Peek() == '"') return in_.String();
+    std::string name(in_.Word());
+    while (in_.Accept('.')) (name += '.') += in_.Word();
+    return name;
+  }
+
   ElementType ReadElementType() {
     const std::optional<ElementType> type = ParseElementType(in_.PeekWord());
     if (!type) in_.FailExpected("a type, such as float[2, n] or seq(int64[])");
@@ -256,9 +263,9 @@ class TextParser {
     } else if (word == "optional") {
       type = ValueType::Optional(ReadType(depth + 1));
     } else if (word == "opaque") {
-      std::string domain = in_.String();
-      in_.Expect(',');
-      type = ValueType::Opaque(std::move(domain), in_.String());
+      std::string domain, name = in_.Peek() == ')' ? "" : ReadDottedName();
+      if (in_.Accept(',')) domain = std::exchange(name, in_.Peek() == ')' ? "" : ReadDottedName());
+      type = ValueType::Opaque(std::move(domain), std::move(name));
     } else {
       const ElementType element_type = ReadElementType();
       if (word == "map") in_.Expect(',');
@@ -330,7 +337,7 @@ class TextParser {
       if (tensor.type == kString) return tensor.strings.push_back(in_.String());
       ReadElement(tensor.type, layout, data);
     });
-    tensor.data = Bytes(std::move(data));
+    layout.Store(std::move(data), tensor);
     return tensor;
   }
 

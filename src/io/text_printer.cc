@@ -292,7 +292,7 @@ class TextPrinter {
     } else if (layout.number == io::TensorField::kDoubles) {
       add_floats(0.0);
     } else {
-      layout.ForEachInt(tensor.data.view(), [&](int64_t value) {
+      layout.ForEachInt(tensor, [&](int64_t value) {
         add(layout.is_signed ? std::to_string(value)
                              : std::to_string(static_cast<uint64_t>(value)));
       });

@@ -21,6 +21,8 @@ TypedField TypedField::Of(ElementType type) {
     case kInt8:
     case kInt16:
     case kInt32: return {TensorField::kInt32s, ElementSize(type), true};
+    case kFloat6E2M3:
+    case kFloat6E3M2: return {.number = TensorField::kInt32s, .width = 1, .is_six_bits = true};
     // Small floats go as their bits, and 4-bit and 2-bit elements as packed bytes.
     default: return {IsKnown(type) ? TensorField::kInt32s : 0, ElementSize(type)};
   }
@@ -43,16 +45,38 @@ bool TypedField::is_float() const {
 }
 
 bool TypedField::Fits(int64_t value) const {
+  if (is_six_bits) return value >= 0 && value < 64;
   return width == 8 ||
          (value >= -(int64_t{1} << (8 * width - 1)) && value < int64_t{1} << (8 * width));
 }
 
-void TypedField::ForEachInt(std::string_view data, FunctionRef<void(int64_t)> visit) const {
+void TypedField::ForEachInt(const StoredTensor& tensor, FunctionRef<void(int64_t)> visit) const {
+  const Tensor unpacked = is_six_bits ? tensor.ToTensor() : Tensor();
+  const std::string_view data =
+      is_six_bits
+          ? std::string_view(reinterpret_cast<const char*>(unpacked.bytes()), unpacked.size())
+          : tensor.data.view();
   const size_t spare_bits = 64 - 8 * width;
   for (size_t at = 0; at + width <= data.size(); at += width) {
     int64_t value = 0;
     std::memcpy(&value, data.data() + at, width);
     visit(is_signed ? value << spare_bits >> spare_bits : value);
+  }
+}
+
+void TypedField::Store(std::string numbers, StoredTensor& tensor) const {
+  if (!is_six_bits) {
+    tensor.data = Bytes(std::move(numbers));
+    return;
+  }
+  const int64_t count = std::ssize(numbers);
+  tensor.data = StoredTensor(Tensor::View(tensor.type, {count}, numbers.data())).data;
+  // Three elements take as many bytes as four, so the size of the data would hide this.
+  double needed = 1;
+  for (const int64_t size : tensor.dims) needed *= static_cast<double>(size);
+  if (needed != static_cast<double>(count) && tensor.data_fault.empty()) {
+    tensor.data_fault = Format("{}{} has {} elements. Correct its dims or its data.", tensor.type,
+                               tensor.dims, count);
   }
 }
 
@@ -84,8 +108,11 @@ void DecodeTypedField(const Bytes& message, int number, StoredTensor& tensor) {
       });
     }
   }
-  tensor.data =
-      decoded.empty() ? message.Slice(last_floats) : Bytes(std::move(decoded += last_floats));
+  if (decoded.empty()) {
+    tensor.data = message.Slice(last_floats);
+  } else {
+    layout.Store(std::move(decoded += last_floats), tensor);
+  }
 }
 
 }  // namespace sard::io

@@ -202,7 +202,7 @@ void WireWriter::WriteElements(const StoredTensor& tensor) {
     Data(layout.number, tensor.data);
   } else {
     Message(layout.number,
-            [&] { layout.ForEachInt(tensor.data.view(), [&](int64_t value) { Varint(value); }); });
+            [&] { layout.ForEachInt(tensor, [&](int64_t value) { Varint(value); }); });
   }
 }
 

@@ -12,17 +12,19 @@ namespace {
 bool IsPacked(ElementType type) { return type != kString && BitWidth(type) < 8; }
 
 int64_t StoredBytes(ElementType type, int64_t count) {
-  return IsPacked(type) ? DivideUp(count, 8 / BitWidth(type))
+  return IsPacked(type) ? count / 8 * BitWidth(type) + DivideUp(count % 8 * BitWidth(type), 8)
                         : CheckedMul(count, BitWidth(type) / 8);
 }
 
-// ONNX puts the first element in a byte's lowest bits.
+// ONNX puts the first element in a byte's lowest bits. One of 6 bits may run on into the next byte.
 Bytes Pack(const Tensor& tensor) {
   const int bits = BitWidth(tensor.type());
   std::string packed(StoredBytes(tensor.type(), tensor.size()), '\0');
   for (int64_t i = 0; i < tensor.size(); ++i) {
     const int element = static_cast<int>(tensor.bytes()[i]) & ((1 << bits) - 1);
-    packed[i * bits / 8] |= static_cast<char>(element << (i * bits % 8));
+    const int64_t at = i * bits / 8, shift = i * bits % 8;
+    packed[at] |= static_cast<char>(element << shift);
+    if (shift + bits > 8) packed[at + 1] |= static_cast<char>(element >> (8 - shift));
   }
   return Bytes(std::move(packed));
 }
@@ -30,15 +32,17 @@ Bytes Pack(const Tensor& tensor) {
 void Unpack(const Bytes& packed, Tensor& tensor) {
   const int bits = BitWidth(tensor.type());
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    tensor.bytes()[i] =
-        static_cast<std::byte>(packed.data()[i * bits / 8] >> (i * bits % 8) & ((1 << bits) - 1));
+    const int64_t at = i * bits / 8, shift = i * bits % 8;
+    auto word = static_cast<unsigned>(static_cast<uint8_t>(packed.data()[at]));
+    if (shift + bits > 8) word |= static_cast<uint8_t>(packed.data()[at + 1]) << 8;
+    tensor.bytes()[i] = static_cast<std::byte>(word >> shift & ((1 << bits) - 1));
   }
 }
 
 void CheckData(const StoredTensor& tensor) {
   if (!IsKnown(tensor.type)) {
     Fail<ModelError>("its element type is {}, but ONNX's are numbered 1 to {}. Export it again.",
-                     static_cast<int>(tensor.type), static_cast<int>(kInt2));
+                     static_cast<int>(tensor.type), static_cast<int>(kLastElementType));
   }
   const int64_t count = Shape(tensor.dims).NumElements();
   if (!tensor.data_fault.empty()) Throw(ErrorKind::kFile, tensor.data_fault);

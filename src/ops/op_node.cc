@@ -74,9 +74,9 @@ int OpNode::Choice(std::string_view name, std::initializer_list<std::string_view
 
 ElementType OpNode::Type(std::string_view name) const {
   const int64_t number = Int(name, 0);
-  if (number < 0 || number > static_cast<int>(kInt2)) {
+  if (number < 0 || number > static_cast<int>(kLastElementType)) {
     Fail<ModelError>("attribute {} is {}, which is no element type. Use a number from 1 to {}.",
-                     Quoted(name), number, static_cast<int>(kInt2));
+                     Quoted(name), number, static_cast<int>(kLastElementType));
   }
   return static_cast<ElementType>(number);
 }

@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "ir/newest_versions.h"
 #include "ops/expansion.h"
 
 namespace sard::ops {
 namespace {
-
-// The newest opsets of onnx 1.22. A later one may give an operator another meaning.
-constexpr std::pair<std::string_view, int64_t> kNewestOpsets[] = {{"", 27}, {"ai.onnx.ml", 5}};
 
 const Port& PortAt(const std::vector<Port>& ports, int index) {
   return ports[std::min<size_t>(index, ports.size() - 1)];
@@ -81,6 +79,14 @@ void CheckInputTypes(const Schema& schema, const ShapeContext& ctx) {
       "a local function.",
       Quoted(domain.empty() ? "ai.onnx" : domain), Quoted(node.op_type),
       DidYouMean(node.op_type, known));
+}
+
+void RequireKnown(const Opset& opset, const Registry& registry) {
+  const std::string refusal = ir::DescribeIfNewer(opset);
+  // A program may have registered the newer schemas itself.
+  if (!refusal.empty() && opset.version > registry.NewestOpset(opset.domain)) {
+    Throw(ErrorKind::kUnsupported, refusal);
+  }
 }
 
 }  // namespace
@@ -157,7 +163,7 @@ std::optional<int64_t> FindBodyOpset(const Schema& schema, int64_t opset,
 }
 
 std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<Opset>& opsets,
-                                            const Registry& registry) {
+                                            const Registry& registry, bool reads_newer_opsets) {
   if (node.domain == kNewestDomain) {
     if (auto schema = registry.Find(node.op_type)) return schema;
   }
@@ -168,17 +174,20 @@ std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<
     Fail<ModelError>("no opset is imported for its domain {}. Add one to opset_import.",
                      Quoted(shown));
   }
-  for (const auto& [standard, newest] : kNewestOpsets) {
-    if (domain == standard && *opset > newest && *opset > registry.NewestOpset(domain)) {
-      Fail<UnsupportedError>(
-          "the model imports opset {} of {}, but the newest that sard knows is {}. Export the "
-          "model "
-          "with an older opset, or upgrade sard.",
-          *opset, shown, newest);
-    }
-  }
+  if (!reads_newer_opsets) RequireKnown({std::string(domain), *opset}, registry);
   if (auto schema = FindSchema(node, *opset, registry)) return schema;
   FailUnknownOperator(node, *opset, registry);
+}
+
+void RequireKnownOpsets(const Model& model, const Registry& registry) {
+  if (ir::DescribeIfNewer(model).empty()) return;
+  const auto require = [&](const std::vector<Node>& nodes, const std::vector<Opset>& opsets) {
+    ir::ForEachNode(nodes, [&](const Node& node) {
+      RequireKnown({node.domain, FindOpset(opsets, node.domain).value_or(1)}, registry);
+    });
+  };
+  require(model.graph.nodes, model.opsets);
+  for (const Function& function : model.functions) require(function.nodes, function.opsets);
 }
 
 std::string DescribeNode(const Node& node, const Schema& schema) {

@@ -70,9 +70,13 @@ class Operator {
 };
 
 // The node's schema under these opsets. Throws, with the remedy, if its domain is not imported or
-// there is no such operator in that opset.
+// there is no such operator in that opset. What only describes a model may read an opset that is
+// newer than sard as the newest.
 std::shared_ptr<const Schema> ResolveSchema(const Node& node, const std::vector<Opset>& opsets,
-                                            const Registry& registry);
+                                            const Registry& registry,
+                                            bool reads_newer_opsets = false);
+// Throws if a node is from an opset that is newer than sard.
+void RequireKnownOpsets(const Model& model, const Registry& registry);
 
 // For messages: node "head/probs" (Softmax, opset 13).
 std::string DescribeNode(const Node& node, const Schema& schema);

@@ -412,6 +412,7 @@ std::optional<Model> InlineForEngine(Model& model, const Registry& registry, con
 
 void Inline(Model& model, const InlineOptions& options) {
   using passes::Choice;
+  ops::RequireKnownOpsets(model, options.registry);
   passes::CheckNames(model, options);
   const StringSet only(options.only.begin(), options.only.end());
   const auto is_named = [&](const std::string& domain, const std::string& name) {

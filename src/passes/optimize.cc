@@ -54,6 +54,7 @@ OptimizeReport Optimize(Model& model, const OptimizeOptions& options) {
         "the model has training info, so its weights are not constants and cannot be folded. "
         "Remove the training info, or export the model for inference.");
   }
+  ops::RequireKnownOpsets(model, options.registry);
   OptimizeReport report{.before = passes::SizeOf(model), .after = {}, .rewrites = {}};
   Model result = model;
   analysis::Environment environment{

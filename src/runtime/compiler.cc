@@ -157,6 +157,7 @@ void ApplyTrust(Graph& graph, Trust trust) {
 }  // namespace
 
 Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& written) {
+  ops::RequireKnownOpsets(model, options.registry);
   Graph& graph = model.graph;
   // Before IR version 3, there were no imports and just one opset.
   if (model.opsets.empty() && model.ir_version < 3) model.opsets.push_back({"", 1});

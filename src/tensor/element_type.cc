@@ -26,6 +26,7 @@ constexpr Traits kTraits[] = {
     {"float8e4m3fnuz", 8, kFloat}, {"float8e5m2", 8, kFloat}, {"float8e5m2fnuz", 8, kFloat},
     {"uint4", 4, kUnsigned},       {"int4", 4, kSigned},      {"float4e2m1", 4, kFloat},
     {"float8e8m0", 8, kFloat},     {"uint2", 2, kUnsigned},   {"int2", 2, kSigned},
+    {"float6e2m3", 6, kFloat},     {"float6e3m2", 6, kFloat},
 };
 
 const Traits& TraitsOf(ElementType type) {

@@ -26,6 +26,8 @@ constexpr Layout LayoutOf(ElementType type) {
     case kFloat8E4M3FNUZ: return {0x80, 3, 8, 0x7F, kNone, 0x80};
     case kFloat8E5M2: return {0x80, 2, 15, 0x7B, 0x7C, 0x7E};
     case kFloat8E5M2FNUZ: return {0x80, 2, 16, 0x7F, kNone, 0x80};
+    case kFloat6E2M3: return {0x20, 3, 1, 0x1F, kNone, kNone};
+    case kFloat6E3M2: return {0x20, 2, 3, 0x1F, kNone, kNone};
     default: return {0x8, 1, 1, 0x7, kNone, kNone};  // kFloat4E2M1
   }
 }

@@ -28,7 +28,7 @@ Tensor Tensor::View(ElementType type, const Shape& shape, void* data,
                     std::shared_ptr<const void> owner) {
   if (!IsKnown(type)) {
     Fail<InputError>("a tensor cannot hold {}. Use one of ONNX's element types, from 1 to {}.",
-                     type, static_cast<int>(kInt2));
+                     type, static_cast<int>(kLastElementType));
   }
   Tensor tensor;
   tensor.type_ = type;

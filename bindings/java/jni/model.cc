@@ -47,8 +47,8 @@ void AddFormats(Operations& ops) {
   ops.Add("serialize Value", [](const Value& value) { return SerializeValue(value); });
   ops.Add("deserialize Value",
           [](const Bytes& bytes, ValueKind kind) { return DeserializeValue(bytes, kind); });
-  ops.Add("loadFile", [](Name path, const Limits& limits, bool copy) {
-    return LoadModel(path, {.limits = limits, .copy = copy});
+  ops.Add("loadFile", [](Name path, const Limits& limits, bool copy, bool assumes) {
+    return LoadModel(path, {.limits = limits, .copy = copy, .assume_newest_opset = assumes});
   });
   ops.Add("loadBytes", [](const Bytes& bytes, Name folder, const Limits& limits) {
     return LoadModel(bytes, {folder, limits});

@@ -5,6 +5,7 @@ from __future__ import annotations
 import html
 import operator
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -36,25 +37,33 @@ def load(
     external_data_folder: PathLike = "",
     limits: Limits | None = None,
     copy: bool = False,
+    assume_newest_opset: bool = False,
 ) -> Model:
     """Reads a model from a path or from bytes, in ONNX's wire format or its text syntax.
 
     Files are mapped, and must not be written to while the model lives, unless `copy` reads them
-    into memory. `external_data_folder` is for a model that comes from bytes.
+    into memory. `external_data_folder` is for a model that comes from bytes. A model whose opset
+    is newer than sard gives a warning, and runs only if `assume_newest_opset` reads it as the
+    newest that sard knows.
     """
     options = {
         "external_data_folder": path_text(external_data_folder),
         "limits": limits,
         "copy": copy,
+        "assume_newest_opset": assume_newest_opset,
     }
     if isinstance(source, str | os.PathLike):
-        return _core.load_file(path_text(source), options)
-    if not isinstance(source, bytes | bytearray | memoryview):
+        model = _core.load_file(path_text(source), options)
+    elif isinstance(source, bytes | bytearray | memoryview):
+        model = _core.load_bytes(source, options)
+    else:
         raise InputError(
             f"cannot load a model from a {type(source).__name__}. Give a path or bytes, such as "
             "those of SerializeToString() or read()."
         )
-    return _core.load_bytes(source, options)
+    if warning := _core.newer_opset_warning(model):
+        warnings.warn(warning, stacklevel=2)
+    return model
 
 
 class _Packable(Printable):

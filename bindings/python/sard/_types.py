@@ -82,6 +82,8 @@ class ElementType(_OpenEnum):
     FLOAT8E8M0 = 24
     UINT2 = 25
     INT2 = 26
+    FLOAT6E2M3 = 27
+    FLOAT6E3M2 = 28
 
     @classmethod
     def of(cls, value: ElementTypeLike) -> ElementType:
@@ -102,7 +104,7 @@ class ElementType(_OpenEnum):
     @property
     def dtype(self) -> np.dtype[Any]:
         if self not in _NUMPY_NAMES:
-            raise InputError(f"the element type {self} has no dtype. Use one from 1 to 26.")
+            raise InputError(f"the element type {self} has no dtype. Use one from 1 to 28.")
         if self < ElementType.BFLOAT16:
             return np.dtype(_NUMPY_NAMES[self])
         import ml_dtypes
@@ -121,6 +123,8 @@ _NUMPY_NAMES = {member: str(member) for member in ElementType if member} | {
     ElementType.FLOAT8E5M2FNUZ: "float8_e5m2fnuz",
     ElementType.FLOAT4E2M1: "float4_e2m1fn",
     ElementType.FLOAT8E8M0: "float8_e8m0fnu",
+    ElementType.FLOAT6E2M3: "float6_e2m3fn",
+    ElementType.FLOAT6E3M2: "float6_e3m2fn",
 }
 _BY_NUMPY_NAME = {name: member for member, name in _NUMPY_NAMES.items()}
 

@@ -209,6 +209,7 @@ void RewriteContribNodes(Model& model, const ConvertOptions& options) {
 }  // namespace passes
 
 void Convert(Model& model, int64_t opset, const ConvertOptions& options) {
+  ops::RequireKnownOpsets(model, options.registry);
   passes::CheckRequest(model, opset, options);
   // A function whose conversion depends on its calls is inlined, and then all starts again.
   Model source = model;

@@ -17,6 +17,7 @@ constexpr OnnxRelease kReleases[] = {
     {"1.14.0", 9, 19, 3, 1},  {"1.15.0", 9, 20, 4, 1},  {"1.16.0", 10, 21, 5, 1},
     {"1.17.0", 10, 22, 5, 1}, {"1.18.0", 11, 23, 5, 1}, {"1.19.0", 12, 24, 5, 1},
     {"1.20.0", 13, 25, 5, 1}, {"1.21.0", 13, 26, 5, 1}, {"1.22.0", 13, 27, 5, 1},
+    {"1.23.0", 14, 28, 5, 1}, {"1.24.0", 14, 29, 5, 1},
 };
 
 // Finds the IR version that brought in the newest feature of a model.
@@ -45,9 +46,9 @@ class FeatureScan {
 
   void Scan(ElementType type) {
     // Each is the first of the types that its version added.
-    constexpr std::pair<ElementType, int> kFirsts[] = {{kBFloat16, 4},    {kFloat8E4M3FN, 9},
-                                                       {kUInt4, 10},      {kFloat4E2M1, 11},
-                                                       {kFloat8E8M0, 12}, {kUInt2, 13}};
+    constexpr std::pair<ElementType, int> kFirsts[] = {
+        {kBFloat16, 4},    {kFloat8E4M3FN, 9}, {kUInt4, 10},     {kFloat4E2M1, 11},
+        {kFloat8E8M0, 12}, {kUInt2, 13},       {kFloat6E2M3, 14}};
     for (const auto& [first, version] : kFirsts) {
       if (type >= first) Need(version);
     }

@@ -12,7 +12,7 @@
 #define MENOH_DEPRECATED_ATTRIBUTE(message) __attribute__((deprecated(message)))
 
 /* The newest opset that a file may use. */
-#define MENOH_SUPPORTED_ONNX_OPSET_VERSION 27
+#define MENOH_SUPPORTED_ONNX_OPSET_VERSION 29
 /* The most bytes in a message, its final zero included. */
 #ifndef MENOH_ERROR_MESSAGE_MAX_LENGTH
 #define MENOH_ERROR_MESSAGE_MAX_LENGTH 1024

@@ -7,7 +7,7 @@ public enum ElementType {
   UNDEFINED(0), FLOAT32(4), UINT8(1), INT8(1), UINT16(2), INT16(2), INT32(4), INT64(8), STRING(0),
   BOOL(1), FLOAT16(2), FLOAT64(8), UINT32(4), UINT64(8), COMPLEX64(8), COMPLEX128(16), BFLOAT16(2),
   FLOAT8E4M3FN(1), FLOAT8E4M3FNUZ(1), FLOAT8E5M2(1), FLOAT8E5M2FNUZ(1), UINT4(1), INT4(1),
-  FLOAT4E2M1(1), FLOAT8E8M0(1), UINT2(1), INT2(1);
+  FLOAT4E2M1(1), FLOAT8E8M0(1), UINT2(1), INT2(1), FLOAT6E2M3(1), FLOAT6E3M2(1);
 
   private final int bytes;
 
@@ -15,7 +15,7 @@ public enum ElementType {
     this.bytes = bytes;
   }
 
-  /** Bytes for each element in a {@link Tensor}. A 4-bit or 2-bit one has a byte of its own. */
+  /** Bytes for each element in a {@link Tensor}. One of under 8 bits has a byte of its own. */
   public int bytes() {
     return bytes;
   }

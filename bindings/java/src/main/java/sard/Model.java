@@ -57,12 +57,17 @@ public final class Model extends Part {
   }
 
   public static Model load(Path path, Limits limits) {
-    return Native.call("loadFile", path, limits, false).get(Model.class);
+    return Native.call("loadFile", path, limits, false, false).get(Model.class);
   }
 
   /** Reads the file and its external data into memory, so that later changes to them do no harm. */
   public static Model loadCopy(Path path, Limits limits) {
-    return Native.call("loadFile", path, limits, true).get(Model.class);
+    return Native.call("loadFile", path, limits, true, false).get(Model.class);
+  }
+
+  /** Reads an opset that is newer than sard as sard's newest, so that the model can run. */
+  public static Model loadAssumingNewestOpset(Path path, Limits limits) {
+    return Native.call("loadFile", path, limits, false, true).get(Model.class);
   }
 
   /** Reads a buffer's remaining bytes. If it is direct, the weights point into it. */
