@@ -6,7 +6,7 @@ import re
 import onnx
 import pytest
 from onnx import helper, parser
-from onnx_cases import DATA, FOLDERS
+from onnx_cases import FOLDERS, MADE, MODEL_FILES
 
 import sard
 
@@ -34,7 +34,7 @@ def assert_matches(said, patterns):
 
 
 def test_every_model_of_the_onnx_package_passes():
-    paths = sorted(DATA.rglob("*.onnx"))
+    paths = MODEL_FILES
     assert len(paths) > 1500
     for path in paths:
         sard.load(path).check()
@@ -207,7 +207,7 @@ ACCEPTED_ON_PURPOSE = "input must be 1D tensor|TreeEnsemble.*Attribute|flatten_n
 def test_refuses_what_onnx_refuses():
     rng, missed, refused = random.Random(1), [], 0
     small = [folder for folder in FOLDERS if (folder / "model.onnx").stat().st_size < 4000]
-    small.remove(DATA / "node" / "test_mvn")  # onnx refuses this one undamaged.
+    small.remove(MADE / "test_mvn")  # onnx refuses this one undamaged.
     for _ in range(6000):
         folder = rng.choice(small)
         model = onnx.load(folder / "model.onnx")

@@ -101,7 +101,7 @@ def collecting_run(session, names, feeds, **options):
 def pytest_configure():
     # The models that come with the onnx package are not ours. Tests import this by either name.
     for cases in (onnx_cases, support.onnx_cases):
-        cases.FOLDERS, cases.DATA = [], SEEDS / "none"
+        cases.FOLDERS, cases.MODEL_FILES = [], []
     patch = pytest.MonkeyPatch()
     patch.setattr(sard, "load", collecting_load)
     patch.setattr(sard.Session, "__init__", collecting_construct)

@@ -6,7 +6,7 @@ import onnx
 import pytest
 from model_files import W, dense, field, varint
 from onnx import helper, numpy_helper
-from onnx_cases import DATA
+from onnx_cases import MODEL_FILES
 
 import sard
 
@@ -16,7 +16,7 @@ def weight(path):
 
 
 def test_every_model_of_the_onnx_package_survives():
-    paths = sorted(DATA.rglob("*.onnx"))
+    paths = MODEL_FILES
     assert len(paths) > 1000
     for path in paths:
         assert onnx.load_from_string(sard.load(path).to_bytes()) == onnx.load(path), path

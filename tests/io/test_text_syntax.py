@@ -6,7 +6,7 @@ import onnx
 import pytest
 from model_files import W, dense, from_text
 from onnx import helper, numpy_helper
-from onnx_cases import DATA
+from onnx_cases import MODEL_FILES
 
 import sard
 
@@ -52,7 +52,7 @@ def printed(tmp_path):
 
 
 def test_every_model_of_the_onnx_package_reads_back_in_both_parsers(printed):
-    for path in sorted(DATA.rglob("*.onnx")):
+    for path in MODEL_FILES:
         model = onnx.load(path)
         text = printed(model)
         assert essence(parse(text)) == essence(model), path
@@ -62,7 +62,7 @@ def test_every_model_of_the_onnx_package_reads_back_in_both_parsers(printed):
 
 def test_what_onnx_prints_means_the_same_to_both_parsers():
     compared = 0
-    for path in sorted(DATA.rglob("*.onnx"))[::3]:
+    for path in MODEL_FILES[::3]:
         text = onnx.printer.to_text(onnx.load(path))
         try:
             expected = onnx.parser.parse_model(text)

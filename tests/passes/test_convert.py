@@ -146,9 +146,9 @@ def test_a_refusal_lists_every_node_and_the_lowest_opset():
     assert model.to_bytes() == before
 
 
-@pytest.mark.parametrize("opset", [0, 6, 28])
+@pytest.mark.parametrize("opset", [0, 6, 30])
 def test_an_opset_out_of_range(opset):
-    with pytest.raises(sard.InputError, match="from 7 to 27"):
+    with pytest.raises(sard.InputError, match="from 7 to 29"):
         changed(parse(13, "(float x) => (float y) { y = Abs(x) }"), "convert", opset)
 
 
@@ -183,7 +183,7 @@ def test_label_encoder(opset, target, attributes):
     assert run(model, {"x": np.array(["b", "c", "a"], object)})[0].tolist() == [1, -1, 0]
 
 
-@pytest.mark.parametrize("opset", range(7, 27))
+@pytest.mark.parametrize("opset", range(7, 30))
 def test_the_ir_version_is_that_of_the_release(opset):
     model = changed(parse(13, "(float x) => (float y) { y = Abs(x) }"), "convert", opset)
     assert model.ir_version == onnx.helper.find_min_ir_version_for(model.opset_import)

@@ -5,31 +5,21 @@ import onnx.defs
 import pytest
 
 import sard
-from support.converted import changed, run
-from support.onnx_cases import FOLDERS, is_random, read_case, tolerances
-from support.op_case import assert_close
+from support.conformance import assert_passes, is_left
+from support.converted import changed
+from support.onnx_cases import FOLDERS
 
 FUNCTIONS = {
     schema.name
     for schema in onnx.defs.get_all_schemas_with_history()
     if schema.has_function or schema.has_context_dependent_function
 }
-WITH_BODIES = FUNCTIONS | {"Einsum", "TensorScatter", "Trilu"}
-CANNOT_RUN = ("test_image_decoder_", "test_gradient_of_")
-MODELS = {
-    folder: onnx.load(folder / "model.onnx")
-    for folder in FOLDERS
-    if not folder.name.startswith(CANNOT_RUN)
-}
+WITH_BODIES = FUNCTIONS | {"Einsum", "Expm1", "Log1p", "TensorScatter", "Trilu"}
+MODELS = {folder: onnx.load(folder / "model.onnx") for folder in FOLDERS if not is_left(folder)}
 
 
 def assert_gives_outputs(model, folder):
-    feeds, expected = read_case(folder)
-    for got, want in zip(run(model, feeds), expected, strict=True):
-        if is_random(folder):
-            assert (got.dtype, got.shape) == (want.dtype, want.shape)
-        else:
-            assert_close(got, want, *tolerances(folder, want))
+    assert_passes(folder, model.SerializeToString(), "reference")
 
 
 def is_expandable(folder):
@@ -65,4 +55,4 @@ def convert_as_far_as_possible(model, opset):
 def test_down_and_up_again(folder):
     oldest = convert_as_far_as_possible(MODELS[folder], 7)
     assert_gives_outputs(oldest, folder)
-    assert_gives_outputs(changed(oldest, "convert", 27), folder)
+    assert_gives_outputs(changed(oldest, "convert", 29), folder)

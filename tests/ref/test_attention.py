@@ -19,10 +19,17 @@ EVEN = [ones(1, 1, 2, 1), ones(1, 1, 3, 1), f32([2, 4, 9], 1, 1, 3, 1)]
         (23, [None, ones(1, 1, 1, 1), f32([[[[6]]]])], {"is_causal": 1}, [4, 4]),
         (23, [np.array([False, True, True])], {}, [6.5, 6.5]),
         (23, [np.array([[True, False, True]])], {"is_causal": 1}, [2, 2]),
-        (23, [np.array([[True], [False]])], {}, [5, np.nan]),
+        (23, [np.array([[True], [False]])], {}, [5, 0]),
         (23, [np.int32([-1000, 0, 0])], {}, [6.5, 6.5]),
         (24, [f32([0, 0])], {}, [3, 3]),
         (24, [None, None, None, np.array([2])], {}, [3, 3]),
+        (24, [f32([0])], {}, [2, 2]),
+        (24, [None, None, None, np.array([3])], {"is_causal": 1}, [3, 5]),
+        (24, [None, None, None, np.array([1])], {"is_causal": 1}, [0, 2]),
+        (25, [], {"left_window_size": 0}, [5, 6.5]),
+        (25, [], {"left_window_size": 0, "right_window_size": 1}, [3, 6.5]),
+        (25, [], {"is_causal": 1, "right_window_size": 2}, [2, 3]),
+        (25, [None, None, None, np.array([3])], {"left_window_size": 0, "is_causal": 1}, [4, 9]),
     ],
 )
 def test_masks(opset, rest, attrs, want):

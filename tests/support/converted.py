@@ -11,7 +11,7 @@ import sard
 def parse(opset, text, functions="", domains=""):
     """A model from the text of its graph."""
     local = ', "local": 1' if functions else ""
-    ir = 13 if opset > 22 else 10
+    ir = 14 if opset > 27 else 13 if opset > 22 else 10
     header = f'<ir_version: {ir}, opset_import: ["": {opset}{local}{domains}]>'
     return onnx.parser.parse_model(f"{header} main {text} {functions}")
 
