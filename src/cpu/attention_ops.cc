@@ -63,12 +63,12 @@ Dim Rotate::Flops(const ShapeContext& ctx) const { return 3 * Product(ctx.Output
 
 void Append::Infer(ShapeContext& ctx) const { ops::Concat{axis}.Infer(ctx); }
 
-bool IsTuned(const ops::Attention&, const Node& node, std::span<const ValueType> inputs) {
+bool IsTuned(const ops::Attention& op, const Node& node, std::span<const ValueType> inputs) {
   using enum ops::Attention::Inputs;
   using enum ops::Attention::Outputs;
   const auto is = [&](int input, ElementType type) { return inputs[input].element_type() == type; };
   return is(kQuery, kFloat32) && is(kValue, kFloat32) && node.HasOutput(kY) &&
-         !node.HasOutput(kScores) &&
+         !node.HasOutput(kScores) && !op.RoundsSoftmax(kFloat32) &&
          (!node.HasInput(kMask) || is(kMask, kFloat32) || is(kMask, kBool)) &&
          (!node.HasInput(kPastKey) ||
           (node.HasOutput(kPresentKey) && node.HasOutput(kPresentValue)));

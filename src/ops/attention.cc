@@ -18,6 +18,13 @@ std::optional<float> OptionalScale(const OpNode& node) {
   return node.Has("scale") ? std::optional(node.Float("scale")) : std::nullopt;
 }
 
+std::optional<int64_t> WindowSize(const OpNode& node, std::string_view name) {
+  constexpr int64_t kBeyondAnyLength = int64_t{1} << 60;
+  const int64_t size = node.Int(name, -1);
+  if (size < -1) Fail<ModelError>("{} is {}. Use 0 or more, or -1 for no limit.", name, size);
+  return size < 0 || size >= kBeyondAnyLength ? std::nullopt : std::optional(size);
+}
+
 ElementType ParsePrecision(const OpNode& node) {
   const ElementType type = node.Type("softmax_precision");
   if (type != kUndefined && !kAllFloats.Contains(ValueType(type))) {
@@ -82,7 +89,7 @@ void CheckPerToken(const ShapeContext& ctx, int index, const Dims& key, const Di
 }  // namespace
 
 Schema Attention::Describe() {
-  return Schema("Attention", {23, 24}, "Scaled dot-product attention, with masks and a cache.")
+  return Schema("Attention", {23, 24, 25}, "Scaled dot-product attention, with masks and a cache.")
       .Input("Q", "T1")
       .Input("K", "T1")
       .Input("V", "T2")
@@ -99,6 +106,8 @@ Schema Attention::Describe() {
       .Allow("U", kNumericTypes | kBFloat16 | kBool)
       .Attr("is_causal", 0)
       .Attr("kv_num_heads", AttrType::kInt)
+      .Attr("left_window_size", -1, Since(25))
+      .Attr("right_window_size", -1, Since(25))
       .Attr("q_num_heads", AttrType::kInt)
       .Attr("qk_matmul_output_mode", 0)
       .Attr("scale", AttrType::kFloat)
@@ -112,14 +121,20 @@ Attention Attention::Parse(const OpNode& node) {
   if (node.node().HasInput(kPastKey) != node.node().HasInput(kPastValue)) {
     Fail<ModelError>("only one of past_key and past_value is given. Give both or neither.");
   }
-  ParsePrecision(node);
+  const std::optional<int64_t> after = WindowSize(node, "right_window_size");
   return {.query_heads = OptionalCount(node, "q_num_heads"),
           .key_heads = OptionalCount(node, "kv_num_heads"),
           .scale = OptionalScale(node),
           .softcap = node.Float("softcap"),
-          .causal = node.Int("is_causal") != 0,
+          .keys_before = WindowSize(node, "left_window_size"),
+          .keys_after = node.Int("is_causal") != 0 ? 0 : after,
           .pads_mask = node.version() >= 24,
-          .scores_stage = static_cast<Stage>(stage)};
+          .scores_stage = static_cast<Stage>(stage),
+          .precision = ParsePrecision(node)};
+}
+
+bool Attention::RoundsSoftmax(ElementType input) const {
+  return precision != kUndefined && precision != input && BitWidth(precision) <= BitWidth(input);
 }
 
 void Attention::Infer(ShapeContext& ctx) const {
@@ -192,7 +207,7 @@ void RotaryEmbedding::Infer(ShapeContext& ctx) const {
 Dim RotaryEmbedding::Flops(const ShapeContext& ctx) const { return 3 * ElementsFrom(ctx.Input(0)); }
 
 Schema LinearAttention::Describe() {
-  return Schema("LinearAttention", {27}, "Attention through a state that each token updates.")
+  return Schema("LinearAttention", {27, 29}, "Attention through a state that each token updates.")
       .Input("query", "T", kDiff)
       .Input("key", "T", kDiff)
       .Input("value", "T", kDiff)
@@ -201,13 +216,15 @@ Schema LinearAttention::Describe() {
       .Input("beta", "T", kOptional | kDiff)
       .Output("output", "T", kDiff)
       .Output("present_state", "S", kNoDiff)
+      .Output("states", "S", kOptional | kNoDiff, Since(29))
       .Allow("T", kModelFloats)
       .Allow("S", kModelFloats)
       .Attr("chunk_size", 64)
       .RequiredAttr("kv_num_heads", AttrType::kInt)
       .RequiredAttr("q_num_heads", AttrType::kInt)
       .Attr("scale", 0.0)
-      .Attr("update_rule", "gated_delta");
+      .Attr("update_rule", "gated_delta")
+      .Attr("v_num_heads", 0, Since(29));
 }
 
 LinearAttention LinearAttention::Parse(const OpNode& node) {
@@ -220,8 +237,19 @@ LinearAttention LinearAttention::Parse(const OpNode& node) {
   };
   check(kDecay, "decay", rule % 2 == 1);
   check(kBeta, "beta", rule >= 2);
-  return {.query_heads = PositiveInt(node, "q_num_heads"),
-          .key_heads = PositiveInt(node, "kv_num_heads"),
+  const int64_t queries = PositiveInt(node, "q_num_heads"),
+                keys = PositiveInt(node, "kv_num_heads");
+  const int64_t values = OptionalCount(node, "v_num_heads");
+  if (values != 0 && (queries != keys || values % keys != 0)) {
+    Fail<ModelError>(
+        "q_num_heads is {}, kv_num_heads is {} and v_num_heads is {}. Make the first two equal, "
+        "and "
+        "the third a multiple of them.",
+        queries, keys, values);
+  }
+  return {.query_heads = queries,
+          .key_heads = keys,
+          .value_heads = values == 0 ? keys : values,
           .scale = node.Float("scale") == 0 ? std::nullopt : OptionalScale(node)};
 }
 
@@ -229,16 +257,20 @@ void LinearAttention::Infer(ShapeContext& ctx) const {
   for (const int index : {kQuery, kKey, kValue}) ctx.InputDims(index, 3);
   const Dims query = Unpack(ctx, kQuery, query_heads, "q_num_heads");
   const Dims key = Unpack(ctx, kKey, key_heads, "kv_num_heads");
-  const Dims value = Unpack(ctx, kValue, key_heads, "kv_num_heads");
-  MatchHeads(query, key, value);
+  const Dims value = Unpack(ctx, kValue, value_heads, "kv_num_heads");
+  MatchHeads(query, key, {value[kBatch], key_heads, value[kLength], value[kSize]});
   const Dim length = ctx.Unify(query[kLength], key[kLength], "the lengths of query and key");
-  const Dims state = {query[kBatch], key_heads, key[kSize], value[kSize]};
+  Dims state = {query[kBatch], value_heads, key[kSize], value[kSize]};
   CheckDims(ctx, kPastState, state);
-  CheckPerToken(ctx, kDecay, key, key_heads, key[kSize] * key_heads);
-  CheckPerToken(ctx, kBeta, key, key_heads, 1);
-  ctx.SetDims(0, {query[kBatch], length, value[kSize] * query_heads});
+  CheckPerToken(ctx, kDecay, key, value_heads, key[kSize] * value_heads);
+  CheckPerToken(ctx, kBeta, key, value_heads, 1);
+  ctx.SetDims(0, {query[kBatch], length, value[kSize] * output_heads()});
   ctx.SetDims(1, state);
-  if (!ctx.HasInput(kPastState)) ctx.SetElementType(1, ctx.Input(kQuery).element_type());
+  state.insert(state.begin() + 1, length);
+  ctx.SetDims(2, state);
+  for (const int output : {1, 2}) {
+    if (!ctx.HasInput(kPastState)) ctx.SetElementType(output, ctx.Input(kQuery).element_type());
+  }
 }
 
 Dim LinearAttention::Flops(const ShapeContext& ctx) const {

@@ -1,6 +1,7 @@
 // Attention, and the rotary position embedding that goes with it.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -37,6 +38,13 @@ inline double ScoreScale(std::optional<float> scale, int64_t head_size) {
   return head_size == 0 ? 1 : 1 / std::sqrt(static_cast<double>(head_size));
 }
 
+// A query sees no key outside its range. Neither end falls from one query to the next.
+struct KeyRange {
+  int64_t first;
+  int64_t end;
+};
+
+// A key that the mask or the range hides is not read, and a query that sees no key gives zeros.
 // Query head h reads key and value head h / (query heads / key heads).
 struct Attention {
   enum Inputs { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kValidLengths };
@@ -47,15 +55,22 @@ struct Attention {
   int64_t key_heads;
   std::optional<float> scale;
   float softcap;  // None unless it is above 0.
-  bool causal;    // Query i sees the past, and the new keys up to i.
+  // How many keys a query sees before and after its own position, if there is a limit. A causal one
+  // sees none after it.
+  std::optional<int64_t> keys_before;
+  std::optional<int64_t> keys_after;
   // From opset 24, the keys past the end of the mask's last axis are hidden, even if its size is 1.
   bool pads_mask;
-  Stage scores_stage;  // What the fourth output holds.
+  Stage scores_stage;     // What the fourth output holds.
+  ElementType precision;  // Of the softmax. kUndefined if it follows the inputs.
 
   static Schema Describe();
   static Attention Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
+
+  // Whether the softmax's type holds less than `input` does.
+  bool RoundsSoftmax(ElementType input) const;
 };
 
 struct RotaryEmbedding {
@@ -75,7 +90,10 @@ struct LinearAttention {
 
   int64_t query_heads;
   int64_t key_heads;
+  int64_t value_heads;  // The state has these. Either they or the query's heads share the keys.
   std::optional<float> scale;
+
+  int64_t output_heads() const { return std::max(query_heads, value_heads); }
 
   static Schema Describe();
   static LinearAttention Parse(const OpNode& node);

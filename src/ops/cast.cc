@@ -30,7 +30,7 @@ ElementType TargetType(const OpNode& node) {
 
 std::vector<Schema> Cast::Describe() {
   std::vector<Schema> schemas = {
-      Schema("Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25}, "Converts elements to another type.")
+      Schema("Cast", {1, 6, 9, 13, 19, 21, 23, 24, 25, 28}, "Converts elements to another type.")
           .Input("input", "T1")
           .RequiredAttr("to", AttrType::kString, Before(6))
           .RequiredAttr("to", AttrType::kInt, Since(6)),
@@ -43,7 +43,9 @@ std::vector<Schema> Cast::Describe() {
         .Attr("saturate", 1, Since(19))
         .Attr("round_mode", "up", Since(24));
     for (const char* type : {"T1", "T2"})
-      AllowCastTypes(schema, type).Allow(type, kString, Since(9));
+      AllowCastTypes(schema, type)
+          .Allow(type, kString, Since(9))
+          .Allow(type, kFloat6Types, Since(28));
   }
   return schemas;
 }

@@ -243,7 +243,7 @@ void DeformConv::Infer(ShapeContext& ctx) const {
 }
 
 Schema CausalConvWithState::Describe() {
-  return Schema("CausalConvWithState", {27},
+  return Schema("CausalConvWithState", {27, 29},
                 "Filters each channel over its past, which is carried from call to call.")
       .Input("input", "T", kDiff)
       .Input("weight", "T", kDiff)
@@ -252,13 +252,20 @@ Schema CausalConvWithState::Describe() {
       .Output("output", "T", kDiff)
       .Output("present_state", "T", kNoDiff)
       .Allow("T", {kFloat32, kFloat16, kBFloat16})
-      .Attr("activation", "none");
+      .Attr("activation", "none")
+      .Attr("dilation", 1, Since(29));
+}
+
+CausalConvWithState CausalConvWithState::Parse(const OpNode& node) {
+  return {.silu = node.Choice("activation", {"none", "silu", "swish"}) != 0,
+          .dilation = node.Has("dilation") ? PositiveInt(node, "dilation") : 1};
 }
 
 void CausalConvWithState::Infer(ShapeContext& ctx) const {
   const Dims x = ctx.InputDims(0, 3);
   const Dim taps = ctx.InputDims(1, 3)[2];
-  const Dims state = {x[0], x[1], CheckNotNegative(taps - 1, "the weights, which are empty")};
+  const Dims state = {x[0], x[1],
+                      CheckNotNegative(taps - 1, "the weights, which are empty") * dilation};
   CheckDims(ctx, 1, {x[1], 1, taps});
   CheckDims(ctx, 2, {x[1]});
   CheckDims(ctx, 3, state);

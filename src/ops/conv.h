@@ -73,11 +73,10 @@ struct DeformConv {
 
 struct CausalConvWithState {
   bool silu;
+  int64_t dilation;
 
   static Schema Describe();
-  static CausalConvWithState Parse(const OpNode& node) {
-    return {.silu = node.Choice("activation", {"none", "silu", "swish"}) != 0};
-  }
+  static CausalConvWithState Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
 };

@@ -88,9 +88,10 @@ int Binary::TrailingOnes(int rank_a, int rank_b) const {
 }
 
 void Binary::Infer(ShapeContext& ctx) const {
-  if (fn == Fn::kMod && IsFloat(ctx.Input(0).element_type())) {
-    Fail<ShapeError>("fmod is 0, which is for integers, but it has {}. Set fmod to 1.",
-                     ctx.DescribeInput(0));
+  if (refuses_floats && IsFloat(ctx.Input(0).element_type())) {
+    Fail<ShapeError>(
+        "fmod is 0, which is for integers before opset 28, but it has {}. Set fmod to 1.",
+        ctx.DescribeInput(0));
   }
   if (!keeps_shape) return BroadcastAll(ctx);
   ctx.CopyDims(0, 0);

@@ -22,6 +22,7 @@ struct Unary {
     kElu,
     kErf,
     kExp,
+    kExpm1,
     kFloor,
     kGelu,
     kGeluTanh,
@@ -31,6 +32,7 @@ struct Unary {
     kIsNaN,
     kLeakyRelu,
     kLog,
+    kLog1p,
     kMish,
     kNeg,
     kNot,
@@ -95,6 +97,7 @@ struct Binary {
   std::optional<int64_t> legacy_axis = std::nullopt;
   // Whether the output must have the shape of input 0.
   bool keeps_shape = false;
+  bool refuses_floats = false;  // As kMod does before opset 28.
 
   static std::vector<Schema> Describe();
   static Binary Parse(const OpNode& node);

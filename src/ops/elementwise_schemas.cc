@@ -47,12 +47,13 @@ constexpr UnaryRow kUnaryRows[] = {
     {"Atanh", kAtanh, {9, 22}, false, kDiff, 0, 22, "The inverse hyperbolic tangent."},
     {"BitwiseNot", kBitwiseNot, {18}, true, kNoDiff, 0, kNever, "Flips every bit."},
     {"Ceil", kCeil, {1, 6, 13}, true, kNoDiff, 13, 13, "Rounds up to a whole number."},
-    {"Celu", kCelu, {12}, true, kDiff, 0, kNever, "Below 0, gives alpha * (exp(x / alpha) - 1)."},
+    {"Celu", kCelu, {12, 28}, true, kDiff, 0, 28, "Below 0, gives alpha * (exp(x / alpha) - 1)."},
     {"Cos", kCos, {7, 22}, false, kDiff, 0, 22, "The cosine."},
     {"Cosh", kCosh, {9, 22}, false, kDiff, 0, 22, "The hyperbolic cosine."},
     {"Elu", kElu, {1, 6, 22}, true, kDiff, 6, 22, "Below 0, gives alpha * (exp(x) - 1)."},
     {"Erf", kErf, {9, 13}, false, kDiff, 13, 13, "Gauss's error function."},
     {"Exp", kExp, {1, 6, 13}, false, kDiff, 13, 13, "e to the power of x."},
+    {"Expm1", kExpm1, {29}, false, kDiff, 0, 0, "exp(x) - 1, with all its digits near 0."},
     {"Floor", kFloor, {1, 6, 13}, true, kNoDiff, 13, 13, "Rounds down to a whole number."},
     {"Gelu", kGelu, {20}, true, kDiff, 0, 0, "x times the standard normal distribution at x."},
     {"HardSigmoid", kHardSigmoid, {1, 6, 22}, true, kDiff, 6, 22, "alpha * x + beta, in [0, 1]."},
@@ -61,6 +62,7 @@ constexpr UnaryRow kUnaryRows[] = {
     {"IsNaN", kIsNaN, {9, 13, 20}, true, kNoDiff, 13, 13, "Finds what is not a number."},
     {"LeakyRelu", kLeakyRelu, {1, 6, 16}, true, kDiff, 6, 16, "Scales negative values by alpha."},
     {"Log", kLog, {1, 6, 13}, false, kDiff, 13, 13, "The logarithm to base e."},
+    {"Log1p", kLog1p, {29}, false, kDiff, 0, 0, "log(1 + x), with all its digits near 0."},
     {"Mish", kMish, {18, 22}, true, kDiff, 0, 22, "x * tanh(softplus(x))."},
     {"Neg", kNeg, {1, 6, 13}, true, kDiff, 13, 13, "Changes the sign."},
     {"Not", kNot, {1}, true, kNoDiff, 0, kNever, "Swaps true and false."},
@@ -100,7 +102,7 @@ Schema DescribeUnary(const UnaryRow& row) {
   if (tests) schema.Allow("T1", kFloat8Types | kFloat16, Since(20)).Allow("T2", kBool);
   switch (row.fn) {
     case kAbs: return schema.Allow("T", kIntegerTypes, Since(6));
-    case kCelu:
+    case kCelu: return schema.Attr("alpha", 1.0).Allow("T", kFloatTypes, Since(28));
     case kElu:
     case kSwish:
     case kThresholdedRelu: return schema.Attr("alpha", 1.0);
@@ -136,11 +138,11 @@ constexpr BinaryRow kBinaryRows[] = {
     {"Mul", kMul, {1, 6, 7, 13, 14}, "A * B."},
     {"Div", kDiv, {1, 6, 7, 13, 14}, "A / B. Integers round towards 0."},
     {"Pow", kPow, {1, 7, 12, 13, 15}, "X to the power of Y."},
-    {"Mod", kMod, {10, 13}, "The remainder of A / B, with the sign of B, or with fmod that of A."},
+    {"Mod", kMod, {10, 13, 28}, "The remainder of A / B, with B's sign, or with fmod A's."},
     {"And", kAnd, {1, 7}, "Whether both are true."},
     {"Or", kOr, {1, 7}, "Whether at least one is true."},
     {"Xor", kXor, {1, 7}, "Whether exactly one is true."},
-    {"BitShift", kShiftLeft, {11}, "Moves the bits of X left or right by Y places."},
+    {"BitShift", kShiftLeft, {11, 28}, "Moves the bits of X left or right by Y places."},
     {"BitwiseAnd", kBitwiseAnd, {18}, "The bits that are set in both."},
     {"BitwiseOr", kBitwiseOr, {18}, "The bits that are set in at least one."},
     {"BitwiseXor", kBitwiseXor, {18}, "The bits that are set in exactly one."},
@@ -192,7 +194,8 @@ Schema DescribeBinary(const BinaryRow& row) {
           .Input("Y", "T", kNoDiff)
           .Output("Z", "T", kNoDiff)
           .RequiredAttr("direction", AttrType::kString)
-          .Allow("T", kUnsignedTypes);
+          .Allow("T", kUnsignedTypes)
+          .Allow("T", kSignedTypes, Since(28));
     case kBitwiseAnd:
     case kBitwiseOr:
     case kBitwiseXor: return same_type(kNoDiff, 0).Allow("T", kIntegerTypes);
@@ -272,6 +275,7 @@ Binary Binary::Parse(const OpNode& node) {
   Binary op{FnOf(kBinaryRows, node)};
   if (op.fn == kMod && node.Int("fmod") != 0) op.fn = kFmod;
   if (op.fn == kShiftLeft && node.Choice("direction", {"LEFT", "RIGHT"}) == 1) op.fn = kShiftRight;
+  op.refuses_floats = op.fn == kMod && node.version() < 28;
   op.keeps_shape = node.version() < 7 || op.fn == kPRelu;
   if (node.Int("broadcast", 0) != 0 && node.Has("axis")) op.legacy_axis = node.Int("axis");
   if (op.fn == kPRelu && node.version() < 7) op.legacy_axis = 1;  // One slope for each channel.

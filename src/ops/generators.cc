@@ -139,7 +139,7 @@ void EyeLike::Infer(ShapeContext& ctx) const {
 }
 
 Schema OneHot::Describe() {
-  return Schema("OneHot", {9, 11}, "Spreads each index over a new axis, as one on among offs.")
+  return Schema("OneHot", {9, 11, 28}, "Spreads each index over a new axis, as one on among offs.")
       .Input("indices", "T1")
       .Input("depth", "T2")
       .Input("values", "T3")
@@ -148,7 +148,8 @@ Schema OneHot::Describe() {
       .Attr("axis", -1)
       .Allow("T1", kNumericTypes)
       .Allow("T2", kNumericTypes)
-      .Allow("T3", kClassicTypes);
+      .Allow("T3", kClassicTypes)
+      .Allow("T3", kBFloat16, Since(28));
 }
 
 void OneHot::Infer(ShapeContext& ctx) const {

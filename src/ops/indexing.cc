@@ -7,20 +7,32 @@
 namespace sard::ops {
 namespace {
 
-// The ports that the gathers and scatters share. `index_type` is "Tind" or one type.
-Schema Indexed(Schema schema, std::string_view index_type, bool has_updates,
-               int marked_since = 13) {
-  AllowAllTypes(schema, "T").Input("data", "T").Input("indices", index_type).Output("output", "T");
-  if (index_type == "Tind") schema.Allow("Tind", kIndexTypes);
+// The ports that the gathers and scatters share. Indices are int64 alone before `int32_since`.
+Schema Indexed(Schema schema, int int32_since, bool has_updates, int marked_since = 13) {
+  AllowAllTypes(schema, "T", 13)
+      .Input("data", "T")
+      .Input("indices", "tensor(int64)", kSingle, Before(int32_since))
+      .Input("indices", "Tind", kSingle, Since(int32_since))
+      .Output("output", "T")
+      .Allow("Tind", kIndexTypes, Since(int32_since));
   if (has_updates) schema.Input("updates", "T").Mark({"updates"}, kDiff, Since(marked_since));
   return schema.Mark({"data", "output"}, kDiff, Since(marked_since))
       .Mark({"indices"}, kNoDiff, Since(marked_since));
 }
 
 ScatterReduction ParseReduction(const OpNode& node) {
-  return static_cast<ScatterReduction>(
-      node.version() < 18 ? node.Choice("reduction", {"none", "add", "mul"})
-                          : node.Choice("reduction", {"none", "add", "mul", "max", "min"}));
+  const int choice = node.version() < 18 ? node.Choice("reduction", {"none", "add", "mul"})
+                     : node.version() < 29
+                         ? node.Choice("reduction", {"none", "add", "mul", "max", "min"})
+                         : node.Choice("reduction", {"none", "add", "mul", "max", "min", "mean"});
+  return static_cast<ScatterReduction>(choice);
+}
+
+void CheckReduction(const ShapeContext& ctx, ScatterReduction reduction) {
+  const ElementType type = ctx.Input(0).element_type();
+  if (reduction != ScatterReduction::kMean || type == kUndefined) return;
+  if (IsFloat(type) || IsInteger(type)) return;
+  Fail<ShapeError>("{} has no mean. Cast it to integers or floats.", ctx.DescribeInput(0));
 }
 
 // For the operators that take one index for each element: gives the dims of the indices.
@@ -77,8 +89,7 @@ void CheckUpdates(const ShapeContext& ctx, int input, const Dims& wanted) {
 }  // namespace
 
 Schema Gather::Describe() {
-  return Indexed({"Gather", {1, 11, 13}, "Picks slices along one axis by their indices."}, "Tind",
-                 false)
+  return Indexed({"Gather", {1, 11, 13}, "Picks slices along one axis by their indices."}, 1, false)
       .Attr("axis", 0);
 }
 
@@ -111,8 +122,8 @@ void Gather::Propagate(ShapeContext& ctx) const {
 }
 
 Schema GatherElements::Describe() {
-  return Indexed({"GatherElements", {11, 13}, "Picks one element along an axis for each index."},
-                 "Tind", false)
+  return Indexed({"GatherElements", {11, 13}, "Picks one element along an axis for each index."}, 1,
+                 false)
       .Attr("axis", 0);
 }
 
@@ -121,8 +132,7 @@ void GatherElements::Infer(ShapeContext& ctx) const {
 }
 
 Schema GatherND::Describe() {
-  return Indexed({"GatherND", {11, 12, 13}, "Picks slices by tuples of indices."}, "tensor(int64)",
-                 false)
+  return Indexed({"GatherND", {11, 12, 13, 29}, "Picks slices by tuples of indices."}, 29, false)
       .Attr("batch_dims", 0, Since(12));
 }
 
@@ -137,13 +147,13 @@ void GatherND::Infer(ShapeContext& ctx) const {
 }
 
 std::vector<Schema> ScatterElements::Describe() {
-  return {Indexed({"Scatter", {9, 11}, "The earlier name of ScatterElements."}, "Tind", true, 11)
+  return {Indexed({"Scatter", {9, 11}, "The earlier name of ScatterElements."}, 1, true, 11)
               .Attr("axis", 0)
               .Deprecated(Since(11)),
           Indexed({"ScatterElements",
-                   {11, 13, 16, 18},
+                   {11, 13, 16, 18, 29},
                    "A copy in which one element along an axis is updated for each index."},
-                  "Tind", true)
+                  1, true)
               .Attr("axis", 0)
               .Attr("reduction", "none", Since(16))};
 }
@@ -153,21 +163,23 @@ ScatterElements ScatterElements::Parse(const OpNode& node) {
 }
 
 void ScatterElements::Infer(ShapeContext& ctx) const {
+  CheckReduction(ctx, reduction);
   if (const std::optional<Dims> dims = CheckElementIndices(ctx, axis)) CheckUpdates(ctx, 2, *dims);
   ctx.CopyDims(0, 0);
 }
 
 Schema ScatterND::Describe() {
   return Indexed({"ScatterND",
-                  {11, 13, 16, 18},
+                  {11, 13, 16, 18, 29},
                   "A copy in which slices are updated by tuples of indices."},
-                 "tensor(int64)", true)
+                 29, true)
       .Attr("reduction", "none", Since(16));
 }
 
 ScatterND ScatterND::Parse(const OpNode& node) { return {ParseReduction(node)}; }
 
 void ScatterND::Infer(ShapeContext& ctx) const {
+  CheckReduction(ctx, reduction);
   if (const std::optional<Dims> dims = PickedDims(ctx, 0)) CheckUpdates(ctx, 2, *dims);
   ctx.CopyDims(0, 0);
 }

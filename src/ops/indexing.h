@@ -7,7 +7,7 @@
 namespace sard::ops {
 
 // How an update is combined with the element that it lands on.
-enum class ScatterReduction { kNone, kAdd, kMul, kMax, kMin };
+enum class ScatterReduction { kNone, kAdd, kMul, kMax, kMin, kMean };
 
 struct Gather {
   int64_t axis;

@@ -117,7 +117,7 @@ Dim MatMul::Flops(const ShapeContext& ctx) const {
 }
 
 Schema Gemm::Describe() {
-  return Schema("Gemm", {1, 6, 7, 9, 11, 13}, "alpha * A * B + beta * C, for two matrices.")
+  return Schema("Gemm", {1, 6, 7, 9, 11, 13, 29}, "alpha * A * B + beta * C, where B is a matrix.")
       .Input("A", "T")
       .Input("B", "T")
       .Input("C", "T", kSingle, Before(11))
@@ -139,23 +139,49 @@ Gemm Gemm::Parse(const OpNode& node) {
           .beta = node.Float("beta"),
           .transpose_a = node.Int("transA") != 0,
           .transpose_b = node.Int("transB") != 0,
-          .broadcasts = node.Int("broadcast", 1) != 0};
+          .broadcasts = node.Int("broadcast", 1) != 0,
+          .any_rank = node.version() >= 29};
 }
 
 void Gemm::Infer(ShapeContext& ctx) const {
-  Dims a = ctx.InputDims(0, 2);
   Dims b = ctx.InputDims(1, 2);
-  if (transpose_a) std::swap(a[0], a[1]);
+  CheckLeastRank(ctx, 0, 1);
+  if (any_rank && !ctx.HasRank(0)) return;
+  Dims y = any_rank ? ctx.Input(0).dims() : ctx.InputDims(0, 2);
+  if (transpose_a && y.size() > 1) std::swap(y.back(), y.end()[-2]);
   if (transpose_b) std::swap(b[0], b[1]);
-  CheckInnerSizes(ctx, a[1], b[0], 1);
-  Dims y = {a[0], b[1]};
+  CheckInnerSizes(ctx, y.back(), b[0], 1);
+  y.back() = b[1];
   ctx.CheckBroadcastsTo(2, y);
   if (!broadcasts) CheckDims(ctx, 2, y);
   ctx.SetDims(0, std::move(y));
 }
 
 Dim Gemm::Flops(const ShapeContext& ctx) const {
-  return 2 * ElementsFrom(ctx.Output(0)) * SizeOfAxis(ctx.Input(0), transpose_a ? 0 : 1);
+  return 2 * ElementsFrom(ctx.Output(0)) *
+         SizeOfAxis(ctx.Input(0), transpose_a && ctx.Input(0).rank() != 1 ? -2 : -1);
+}
+
+Schema GroupedMatMul::Describe() {
+  return Schema("GroupedMatMul", {29}, "Multiplies each row by the matrices that it chooses.")
+      .Input("input", "T", kDiff)
+      .Input("weights", "T", kDiff)
+      .Input("group_indices", "Tind", kNoDiff)
+      .Input("bias", "T", kOptional | kDiff)
+      .Output("output", "T", kDiff)
+      .Allow("T", kAllFloats)
+      .Allow("Tind", kIndexTypes)
+      .Attr("transB", 0);
+}
+
+void GroupedMatMul::Infer(ShapeContext& ctx) const {
+  const Dims x = ctx.InputDims(kRows, 2), indices = ctx.InputDims(kIndices, 2);
+  Dims weights = ctx.InputDims(kWeights, 3);
+  if (transpose_weights) std::swap(weights[1], weights[2]);
+  CheckInnerSizes(ctx, x[1], weights[1], kWeights);
+  CheckDims(ctx, kBias, {weights[0], weights[2]});
+  const Dim rows = ctx.Unify(x[0], indices[0], "the row counts of input and group_indices");
+  ctx.SetDims(0, {rows, indices[1], weights[2]});
 }
 
 Schema MatMulInteger::Describe() {
@@ -201,10 +227,11 @@ void QLinearMatMul::Infer(ShapeContext& ctx) const {
 }
 
 Schema Einsum::Describe() {
-  return Schema("Einsum", {12}, "Sums of products over axes that an equation names.")
+  return Schema("Einsum", {12, 28}, "Sums of products over axes that an equation names.")
       .Input("Inputs", "T", kVariadic | kDiff)
       .Output("Output", "T", kDiff)
       .Allow("T", kNumericTypes)
+      .Allow("T", kBFloat16, Since(28))
       .RequiredAttr("equation", AttrType::kString);
 }
 

@@ -23,11 +23,24 @@ struct Gemm {
   bool transpose_a;
   bool transpose_b;
   bool broadcasts;  // Before opset 7, C has the output's shape unless the node says otherwise.
+  bool any_rank;    // From opset 29, A need not be a matrix.
 
   static Schema Describe();
   static Gemm Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
+};
+
+// Multiplies each row by the matrices that its indices choose from a stack.
+struct GroupedMatMul {
+  enum Inputs { kRows, kWeights, kIndices, kBias };
+
+  bool transpose_weights;
+
+  static Schema Describe();
+  static GroupedMatMul Parse(const OpNode& node) { return {node.Int("transB") != 0}; }
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const { return MatMul().Flops(ctx); }
 };
 
 // Here and in QLinearMatMul, a scale or zero point is one number, or one for each row of A or each
@@ -71,6 +84,6 @@ struct Einsum {
   Labels Label(const std::vector<int>& ranks) const;
 };
 
-using MatMulOps = OpList<MatMul, Gemm, MatMulInteger, QLinearMatMul, Einsum>;
+using MatMulOps = OpList<MatMul, Gemm, GroupedMatMul, MatMulInteger, QLinearMatMul, Einsum>;
 
 }  // namespace sard::ops

@@ -240,13 +240,14 @@ void LpNormalization::Infer(ShapeContext& ctx) const {
 Dim LpNormalization::Flops(const ShapeContext& ctx) const { return 3 * ElementsFrom(ctx.Input(0)); }
 
 Schema MeanVarianceNormalization::Describe() {
-  return Schema("MeanVarianceNormalization", {9, 13}, "Standardizes over the given axes.")
+  return Schema("MeanVarianceNormalization", {9, 13, 29}, "Standardizes over the given axes.")
       .Input("X", "T")
       .Output("Y", "T")
       .Mark({"X", "Y"}, kDiff, Since(13))
       .Allow("T", kFloatTypes)
       .Allow("T", kBFloat16, Since(13))
-      .Attr(Attribute("axes", std::vector<int64_t>{0, 2, 3}));
+      .Attr(Attribute("axes", std::vector<int64_t>{0, 2, 3}))
+      .Attr("epsilon", 1e-9, Since(29));
 }
 
 void MeanVarianceNormalization::Infer(ShapeContext& ctx) const {

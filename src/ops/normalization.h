@@ -76,9 +76,12 @@ struct LpNormalization {
 
 struct MeanVarianceNormalization {
   std::vector<int64_t> axes;  // None means all.
+  float epsilon;              // It is added to the deviation, not the variance.
 
   static Schema Describe();
-  static MeanVarianceNormalization Parse(const OpNode& node) { return {node.Ints("axes")}; }
+  static MeanVarianceNormalization Parse(const OpNode& node) {
+    return {node.Ints("axes"), node.Float("epsilon", 1e-9F)};
+  }
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
 };

@@ -8,7 +8,7 @@ namespace {
 constexpr TypeSet kScaleTypes = {kFloat32, kFloat16, kBFloat16};
 
 Schema Begin(std::string_view name, std::string_view doc) {
-  return Schema(name, {10, 13, 19, 21, 23, 24, 25}, doc)
+  return Schema(name, {10, 13, 19, 21, 23, 24, 25, 28}, doc)
       .Attr("axis", 1, Since(13))
       .Attr("block_size", 0, Since(21))
       .Allow("T2", kFloat8E8M0, Since(24));
@@ -23,7 +23,8 @@ void AllowQuantized(Schema& schema, std::string_view constraint, Versions versio
       .Allow(constraint, kFloat8Types, since(19))
       .Allow(constraint, {kInt16, kUInt16, kInt4, kUInt4}, since(21))
       .Allow(constraint, kFloat4E2M1, since(23))
-      .Allow(constraint, {kInt2, kUInt2}, since(25));
+      .Allow(constraint, {kInt2, kUInt2}, since(25))
+      .Allow(constraint, kFloat6Types, since(28));
 }
 
 Granularity ParseGranularity(const OpNode& node) {

@@ -8,7 +8,7 @@ namespace sard::ops {
 namespace {
 
 Schema WithBlocks(Schema schema) {
-  return AllowAllTypes(schema, "T")
+  return AllowAllTypes(schema, "T", 13)
       .Input("input", "T")
       .Output("output", "T")
       .Mark({"input", "output"}, kDiff, Since(13))
@@ -34,7 +34,8 @@ Dim DividedSize(const ShapeContext& ctx, const Dims& dims, int axis, int64_t div
 }  // namespace
 
 Schema DepthToSpace::Describe() {
-  return WithBlocks({"DepthToSpace", {1, 11, 13}, "Spreads channels out into blocks of pixels."})
+  return WithBlocks(
+             {"DepthToSpace", {1, 11, 13, 28}, "Spreads channels out into blocks of pixels."})
       .Attr("mode", "DCR", Since(11));
 }
 
@@ -57,10 +58,13 @@ StridedView DepthToSpace::View(const Shape& input) const {
 }
 
 Schema SpaceToDepth::Describe() {
-  return WithBlocks({"SpaceToDepth", {1, 13}, "Folds blocks of pixels into channels."});
+  return WithBlocks({"SpaceToDepth", {1, 13, 28}, "Folds blocks of pixels into channels."})
+      .Attr("mode", "DCR", Since(28));
 }
 
-SpaceToDepth SpaceToDepth::Parse(const OpNode& node) { return {ParseBlock(node)}; }
+SpaceToDepth SpaceToDepth::Parse(const OpNode& node) {
+  return {.block = ParseBlock(node), .channel_first = node.Choice("mode", {"DCR", "CRD"}) == 1};
+}
 
 void SpaceToDepth::Infer(ShapeContext& ctx) const {
   const Dims x = ctx.InputDims(0, 4);
@@ -70,6 +74,10 @@ void SpaceToDepth::Infer(ShapeContext& ctx) const {
 
 StridedView SpaceToDepth::View(const Shape& input) const {
   const Shape strides = input.Strides();
+  if (channel_first) {
+    return {.extent = {input[0], input[1], block, block, input[2] / block, input[3] / block},
+            .strides = {strides[0], strides[1], strides[2], 1, strides[2] * block, block}};
+  }
   return {.extent = {input[0], block, block, input[1], input[2] / block, input[3] / block},
           .strides = {strides[0], strides[2], 1, strides[1], strides[2] * block, block}};
 }
@@ -91,8 +99,10 @@ void Trilu::Infer(ShapeContext& ctx) const {
 }
 
 Schema ReverseSequence::Describe() {
-  return Schema("ReverseSequence", {10}, "Reverses the first steps of each sequence in a batch.")
+  return Schema("ReverseSequence", {10, 28},
+                "Reverses the first steps of each sequence in a batch.")
       .Allow("T", kClassicTypes)
+      .Allow("T", kBFloat16, Since(28))
       .Input("input", "T")
       .Input("sequence_lens", "tensor(int64)")
       .Output("Y", "T")

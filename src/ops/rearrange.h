@@ -17,6 +17,7 @@ struct DepthToSpace {
 
 struct SpaceToDepth {
   int64_t block;
+  bool channel_first;
 
   static Schema Describe();
   static SpaceToDepth Parse(const OpNode& node);

@@ -67,6 +67,8 @@ std::vector<Schema> Reduce::Describe() {
     std::vector<int> versions = {1, 11, 13, 18};
     if (fn == Fn::kSum) versions.pop_back();
     if (compares) versions = {1, 11, 12, 13, 18, 20};
+    const bool takes_logs = fn == Fn::kLogSum || fn == Fn::kLogSumExp;
+    if (takes_logs) versions.push_back(28);
     schemas.push_back(Schema(row.name, versions, row.doc)
                           .Input("data", "T")
                           .Input("axes", "tensor(int64)", kOptional | kNoDiff, Since(input_since))
@@ -75,7 +77,8 @@ std::vector<Schema> Reduce::Describe() {
                           .Attr("axes", AttrType::kInts, Before(input_since))
                           .Attr("keepdims", 1)
                           .Attr("noop_with_empty_axes", 0, Since(input_since))
-                          .Allow("T", kWideNumericTypes)
+                          .Allow("T", kFloatTypes)
+                          .Allow("T", kWideNumericTypes, Before(takes_logs ? 28 : INT_MAX))
                           .Allow("T", kBFloat16, Since(13)));
     if (compares)
       schemas.back().Allow("T", {kInt8, kUInt8}, Since(12)).Allow("T", kBool, Since(20));
@@ -204,6 +207,19 @@ void Cumulative::Infer(ShapeContext& ctx) const {
   ctx.CheckSingleElement(1);
   const std::optional<std::vector<int64_t>> axis = ctx.Ints(1);
   if (axis && ctx.HasRank(0)) ctx.Axis("axis", axis->at(0), ctx.Input(0).rank());
+  ctx.CopyDims(0, 0);
+}
+
+Schema LogCumSumExp::Describe() {
+  return Schema("LogCumSumExp", {29}, "The logarithm of the running sum of exponentials.")
+      .Input("X", "T", kDiff)
+      .Output("Y", "T", kDiff)
+      .Attr("axis", 0)
+      .Allow("T", kFloatTypes | kBFloat16);
+}
+
+void LogCumSumExp::Infer(ShapeContext& ctx) const {
+  if (ctx.HasRank(0)) ctx.Axis("axis", axis, ctx.Input(0).rank());
   ctx.CopyDims(0, 0);
 }
 

@@ -47,6 +47,14 @@ struct Cumulative {
   void Infer(ShapeContext& ctx) const;
 };
 
+struct LogCumSumExp {
+  int64_t axis;
+
+  static Schema Describe();
+  static LogCumSumExp Parse(const OpNode& node) { return {node.Int("axis")}; }
+  void Infer(ShapeContext& ctx) const;
+};
+
 struct TopK {
   std::optional<int64_t> k;  // Since opset 10 it is input 1.
   int64_t axis;
@@ -58,6 +66,6 @@ struct TopK {
   Dim Flops(const ShapeContext& ctx) const;
 };
 
-using ReduceOps = OpList<Reduce, ArgReduce, Cumulative, TopK>;
+using ReduceOps = OpList<Reduce, ArgReduce, Cumulative, LogCumSumExp, TopK>;
 
 }  // namespace sard::ops

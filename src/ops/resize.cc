@@ -136,7 +136,7 @@ double SourceOf(const Resize& op, const Resize::Axis& axis, double position) {
     case Coordinates::kPytorchHalfPixel:
       return axis.output > 1 ? unscaled(position + 0.5) - 0.5 : 0;
     case Coordinates::kAlignCorners:
-      return axis.output > 1 ? position * (input - 1) / (axis.extent - 1) : 0;
+      return axis.output > 1 ? position * (input - 1) / (output - 1) : 0;
     case Coordinates::kAsymmetric: return unscaled(position);
     case Coordinates::kHalfPixelSymmetric:
       return input / 2 * (1 - output / axis.extent) + unscaled(position + 0.5) - 0.5;

@@ -36,8 +36,9 @@ void NonZero::Infer(ShapeContext& ctx) const {
 }
 
 Schema Compress::Describe() {
-  return Schema("Compress", {9, 11}, "The slices, or elements, for which a condition is true.")
+  return Schema("Compress", {9, 11, 28}, "The slices, or elements, for which a condition is true.")
       .Allow("T", kClassicTypes)
+      .Allow("T", kBFloat16, Since(28))
       .Allow("T1", kBool)
       .Input("input", "T")
       .Input("condition", "T1")
@@ -55,8 +56,10 @@ void Compress::Infer(ShapeContext& ctx) const {
 }
 
 Schema Unique::Describe() {
-  return Schema("Unique", {11}, "The distinct elements or slices, with their places and counts.")
+  return Schema("Unique", {11, 28},
+                "The distinct elements or slices, with their places and counts.")
       .Allow("T", kClassicTypes)
+      .Allow("T", kBFloat16, Since(28))
       .Input("X", "T", kNoDiff)
       .Output("Y", "T", kNoDiff)
       .Output("indices", "tensor(int64)", kOptional | kNoDiff)

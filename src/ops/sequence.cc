@@ -3,12 +3,15 @@
 #include <algorithm>
 
 #include "ops/int_lists.h"
+#include "ops/type_lists.h"
 
 namespace sard::ops {
 namespace {
 
 constexpr TypeSet kSequences = kClassicTypes.InSequence();
 constexpr TypeSet kPlainValues = kClassicTypes | kSequences;
+constexpr TypeSet kAllTensors = AllTypesAt(28) | kFloat6Types;
+constexpr TypeSet kAllValues = kAllTensors | kAllTensors.InSequence();
 
 // The type of the items, once `item` is among them.
 ValueType WithItem(const ValueType& items, const ValueType& item) {
@@ -176,9 +179,11 @@ void ConcatFromSequence::Infer(ShapeContext& ctx) const {
 }
 
 Schema MakeOptional::Describe() {
-  return Schema("Optional", {15}, "An optional that holds its input, or nothing.")
+  return Schema("Optional", {15, 28}, "An optional that holds its input, or nothing.")
       .Allow("V", kPlainValues)
       .Allow("O", kPlainValues.InOptional())
+      .Allow("V", kAllValues, Since(28))
+      .Allow("O", kAllValues.InOptional(), Since(28))
       .Input("input", "V", kOptional)
       .Output("output", "O")
       .Attr("type", AttrType::kType);
@@ -198,9 +203,10 @@ void MakeOptional::Infer(ShapeContext& ctx) const {
 }
 
 Schema OptionalHasElement::Describe() {
-  return Schema("OptionalHasElement", {15, 18}, "Whether an optional holds a value.")
+  return Schema("OptionalHasElement", {15, 18, 28}, "Whether an optional holds a value.")
       .Allow("O", kPlainValues.InOptional())
       .Allow("O", kPlainValues, Since(18))
+      .Allow("O", kAllValues | kAllValues.InOptional(), Since(28))
       .Allow("B", kBool)
       .Input("input", "O", kSingle, Before(18))
       .Input("input", "O", kOptional, Since(18))
@@ -214,10 +220,12 @@ void OptionalHasElement::Propagate(ShapeContext& ctx) const {
 }
 
 Schema OptionalGetElement::Describe() {
-  return Schema("OptionalGetElement", {15, 18}, "The value that an optional holds.")
+  return Schema("OptionalGetElement", {15, 18, 28}, "The value that an optional holds.")
       .Allow("O", kPlainValues.InOptional())
       .Allow("O", kPlainValues, Since(18))
+      .Allow("O", kAllValues | kAllValues.InOptional(), Since(28))
       .Allow("V", kPlainValues)
+      .Allow("V", kAllValues, Since(28))
       .Input("input", "O")
       .Output("output", "V");
 }

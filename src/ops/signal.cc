@@ -120,8 +120,9 @@ void Stft::Infer(ShapeContext& ctx) const {
 }
 
 std::vector<Schema> CosineWindow::Describe() {
-  const auto describe = [](std::string_view name, std::string_view doc) -> Schema {
-    return Schema(name, {17}, doc)
+  const auto describe = [](std::string_view name, std::vector<int> versions,
+                           std::string_view doc) -> Schema {
+    return Schema(name, std::move(versions), doc)
         .Input("size", "T1", kNoDiff)
         .Output("output", "T2", kNoDiff)
         .Attr("output_datatype", 1)
@@ -129,15 +130,18 @@ std::vector<Schema> CosineWindow::Describe() {
         .Allow("T1", kIndexTypes)
         .Allow("T2", kNumericTypes | kBFloat16);
   };
-  return {describe("BlackmanWindow", "The window 0.42 - 0.5 cos(t) + 0.08 cos(2t)."),
-          describe("HammingWindow", "The window 25/46 - 21/46 cos(t)."),
-          describe("HannWindow", "The window 0.5 - 0.5 cos(t).")};
+  return {describe("BlackmanWindow", {17}, "The window 0.42 - 0.5 cos(t) + 0.08 cos(2t)."),
+          describe("HammingWindow", {17, 29}, "The window alpha - beta cos(t).")
+              .Attr("alpha", 0.54, Since(29))
+              .Attr("beta", 0.46, Since(29)),
+          describe("HannWindow", {17}, "The window 0.5 - 0.5 cos(t).")};
 }
 
 CosineWindow CosineWindow::Parse(const OpNode& node) {
   const bool periodic = node.Int("periodic") != 0;
   const ElementType type = OutputType(node);
   if (node.op_type() == "BlackmanWindow") return {0.42, 0.5, 0.08, periodic, type};
+  if (node.Has("alpha")) return {node.Float("alpha"), node.Float("beta"), 0, periodic, type};
   if (node.op_type() == "HammingWindow") return {25.0 / 46, 21.0 / 46, 0, periodic, type};
   return {0.5, 0.5, 0, periodic, type};
 }

@@ -6,7 +6,9 @@
 #include "base/thread_pool.h"
 #include "kernel/cache_rows.h"
 #include "kernel/token_positions.h"
+#include "kernel/visible_keys.h"
 #include "ops/group_query_attention.h"
+#include "ref/chunks.h"
 #include "ref/dense.h"
 #include "sard/cancel.h"
 
@@ -60,11 +62,13 @@ void Softmax(double* scores, int64_t count) {
   for (int64_t j = 0; j < count; ++j) scores[j] /= total;
 }
 
+// It does not read the values that are `hidden`.
 void Mix(const double* weights, const Heads& value, const Row& row, const HeadLayout& output,
-         Doubles& y) {
+         Doubles& y, const std::vector<bool>& hidden = {}) {
   const int64_t head = row.head / (output.heads / value.layout.heads);
   double* sums = y.data() + output.At(row.sample, row.head, row.position);
   for (int64_t j = 0; j < value.layout.length; ++j) {
+    if (!hidden.empty() && hidden[j]) continue;
     MultiplyAdd(weights + j, value.At(row.sample, head, j), sums, 1, 1, output.size, 0);
   }
 }
@@ -91,37 +95,33 @@ Tensor Concatenate(const Tensor* past, const Tensor& fresh, int64_t packed_heads
 // What is added to the scores: the mask, and minus infinity for hidden keys.
 class Bias {
  public:
-  Bias(const ops::Attention& op, const KernelContext& ctx) : causal_(op.causal) {
-    using enum ops::Attention::Inputs;
-    if (ctx.HasInput(kPastKey)) past_ = ctx.Input(kPastKey).shape()[2];
-    if (ctx.HasInput(kValidLengths)) lengths_ = ctx.Input(kValidLengths).ToVector<int64_t>();
-    const Tensor* mask = ctx.OptionalInput(kMask);
+  Bias(const ops::Attention& op, const KernelContext& ctx) : visible_(op, ctx) {
+    const Tensor* mask = ctx.OptionalInput(ops::Attention::kMask);
     if (mask == nullptr) return;
     mask_ = mask->ToVector<double>();
     if (mask->type() == kBool) {
       for (double& value : mask_) value = value != 0 ? 0 : -INFINITY;
     }
     strides_ = BroadcastStrides(mask->shape(), 4);
-    if (op.pads_mask && mask->rank() > 0) mask_length_ = mask->shape().back();
   }
 
-  void AddTo(const Row& row, Doubles& scores) const {
-    int64_t visible = mask_length_;
-    if (causal_) visible = std::min(visible, past_ + row.position + 1);
-    if (!lengths_.empty()) visible = std::min(visible, lengths_[row.sample]);
-    const int64_t first = Offset({row.sample, row.head, row.position}, strides_);
+  // Returns which keys are hidden.
+  std::vector<bool> AddTo(const Row& row, Doubles& scores) const {
+    const auto [first, end] = visible_.Of(row.sample, row.position);
+    const int64_t start = Offset({row.sample, row.head, row.position}, strides_);
+    std::vector<bool> hidden(scores.size());
     for (int64_t j = 0; j < std::ssize(scores); ++j) {
-      scores[j] = j < visible ? scores[j] + mask_[first + j * strides_[3]] : -INFINITY;
+      const double bias = j >= first && j < end ? mask_[start + j * strides_[3]] : -INFINITY;
+      hidden[j] = bias == -INFINITY;
+      scores[j] = hidden[j] ? bias : scores[j] + bias;
     }
+    return hidden;
   }
 
  private:
-  bool causal_;
-  int64_t past_ = 0;
-  std::vector<int64_t> lengths_;
+  kernel::VisibleKeys visible_;
   Doubles mask_ = {0};
   Shape strides_ = {0, 0, 0, 0};
-  int64_t mask_length_ = INT64_MAX;
 };
 
 void Run(const ops::Attention& op, KernelContext& ctx) {
@@ -149,11 +149,21 @@ void Run(const ops::Attention& op, KernelContext& ctx) {
       for (double& score : scores) score = op.softcap * std::tanh(score / op.softcap);
     }
     reach(Stage::kCapped);
-    bias.AddTo(row, scores);
+    const std::vector<bool> hidden = bias.AddTo(row, scores);
     reach(Stage::kMasked);
-    Softmax(scores.data(), length);
+    const auto round = [&] {
+      if (!op.RoundsSoftmax(ctx.Input(kQuery).type())) return;
+      for (double& score : scores) RoundTo(op.precision, &score, 1);
+    };
+    round();
+    if (std::count(scores.begin(), scores.end(), -INFINITY) == length) {
+      scores.assign(length, 0);
+    } else {
+      Softmax(scores.data(), length);
+    }
+    round();
     reach(Stage::kProbabilities);
-    Mix(scores.data(), value, row, output, y);
+    Mix(scores.data(), value, row, output, y, hidden);
   });
   ctx.Output(kY).Assign(y);
   AssignIfWanted(ctx, kPresentKey, key.values);
@@ -338,33 +348,34 @@ void Run(const ops::LinearAttention& op, KernelContext& ctx) {
   using enum ops::LinearAttention::Inputs;
   const Heads query(ctx.Input(kQuery), op.query_heads);
   const Heads key(ctx.Input(kKey), op.key_heads);
-  const Heads value(ctx.Input(kValue), op.key_heads);
-  const HeadLayout output(ctx.Output(0).shape(), op.query_heads);
+  const Heads value(ctx.Input(kValue), op.value_heads);
+  const HeadLayout output(ctx.Output(0).shape(), op.output_heads());
   const int64_t rows = key.layout.size;
   const int64_t columns = output.size;
-  const int64_t planes = CheckRoom(ctx, {output.batch, op.key_heads});
-  const int64_t sharing = op.query_heads / op.key_heads;
+  const int64_t planes = CheckRoom(ctx, {output.batch, op.value_heads});
+  const int64_t sharing = output.heads / op.value_heads, repeats = op.value_heads / op.key_heads;
   const auto per_token = [&](int index, int64_t count) {
     if (!ctx.HasInput(index) || key.values.empty()) return Doubles();
     const Tensor& input = ctx.Input(index);
     const int64_t tokens = output.batch * output.length;
-    const int64_t heads = std::min(input.shape()[2], op.key_heads);
+    const int64_t heads = std::min(input.shape()[2], op.value_heads);
     return BroadcastValues(input, {tokens, heads, input.shape()[2] / heads},
-                           {tokens, op.key_heads, count});
+                           {tokens, op.value_heads, count});
   };
   const Doubles decay = per_token(kDecay, rows);
   const Doubles beta = per_token(kBeta, 1);
   Doubles states = ValuesOr(ctx, kPastState, CheckRoom(ctx, {planes, rows, columns}));
   Doubles y(CheckRoom(ctx, {ctx.Output(0).size()}));
+  Doubles history(CheckRoom(ctx, {ctx.HasOutput(2) ? ctx.Output(2).size() : 0}));
   const auto step = [&](int64_t sample, int64_t head, int64_t t) {
     CheckCancelled();
-    double* state = states.data() + (sample * op.key_heads + head) * rows * columns;
-    const int64_t token = (sample * output.length + t) * op.key_heads + head;
+    double* state = states.data() + (sample * op.value_heads + head) * rows * columns;
+    const int64_t token = (sample * output.length + t) * op.value_heads + head;
     for (int64_t row = 0; row < rows && !decay.empty(); ++row) {
       const double factor = std::exp(decay[token * rows + row]);
       for (int64_t i = 0; i < columns; ++i) state[row * columns + i] *= factor;
     }
-    const double* k = key.At(sample, head, t);
+    const double* k = key.At(sample, head / repeats, t);
     Doubles news(value.At(sample, head, t), value.At(sample, head, t) + columns);
     if (!beta.empty()) {
       Doubles known(columns);
@@ -372,18 +383,20 @@ void Run(const ops::LinearAttention& op, KernelContext& ctx) {
       for (int64_t i = 0; i < columns; ++i) news[i] = beta[token] * (news[i] - known[i]);
     }
     MultiplyAdd(k, news.data(), state, rows, 1, columns, columns);
-    MultiplyAdd(query.At(sample, head * sharing, t), state,
+    MultiplyAdd(query.At(sample, head * sharing / repeats, t), state,
                 y.data() + output.At(sample, head * sharing, t), sharing, rows, columns, columns);
+    if (!history.empty()) std::copy_n(state, rows * columns, &history[token * rows * columns]);
   };
   ctx.pool().ForRanges(planes, output.length * rows * columns, [&](int64_t begin, int64_t end) {
     for (int64_t i = begin; i < end; ++i) {
-      for (int64_t t = 0; t < output.length; ++t) step(i / op.key_heads, i % op.key_heads, t);
+      for (int64_t t = 0; t < output.length; ++t) step(i / op.value_heads, i % op.value_heads, t);
     }
   });
   const double scale = ops::ScoreScale(op.scale, rows);
   for (double& element : y) element *= scale;
   ctx.Output(0).Assign(y);
   AssignIfWanted(ctx, 1, states);
+  AssignIfWanted(ctx, 2, history);
 }
 SARD_REFERENCE_KERNEL(LinearAttention);
 

@@ -215,7 +215,7 @@ SARD_REFERENCE_KERNEL(ConvTranspose);
 void Run(const ops::CausalConvWithState& op, KernelContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t length = shape[2];
-  const int64_t kept = ctx.Input(1).shape()[2] - 1;
+  const int64_t taps = ctx.Input(1).shape()[2], kept = CheckedMul(taps - 1, op.dilation);
   const Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles w = ctx.Input(1).ToVector<double>();
   const Doubles bias = ValuesOr(ctx, 2, shape[1]);
@@ -228,7 +228,8 @@ void Run(const ops::CausalConvWithState& op, KernelContext& ctx) {
     std::copy_n(x.begin() + row * length, length, line.begin() + kept);
     for (int64_t t = 0; t < length; ++t) {
       CheckCancelled();
-      const double sum = bias[channel] + Dot(&w[channel * (kept + 1)], &line[t], kept + 1);
+      double sum = bias[channel];
+      for (int64_t k = 0; k < taps; ++k) sum += w[channel * taps + k] * line[t + k * op.dilation];
       y[row * length + t] = op.silu ? sum / (1 + std::exp(-sum)) : sum;
     }
     std::copy_n(line.begin() + length, kept, state.begin() + row * kept);

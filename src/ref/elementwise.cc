@@ -34,6 +34,7 @@ double Apply(const ops::Unary& op, double x) {
     case kElu: return x < 0 ? alpha * std::expm1(x) : x;
     case kErf: return std::erf(x);
     case kExp: return std::exp(x);
+    case kExpm1: return std::expm1(x);
     case kFloor: return std::floor(x);
     case kGelu: return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
     case kGeluTanh:  // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel.
@@ -44,6 +45,7 @@ double Apply(const ops::Unary& op, double x) {
     case kIsNaN: return std::isnan(x);
     case kLeakyRelu: return x < 0 ? alpha * x : x;
     case kLog: return std::log(x);
+    case kLog1p: return std::log1p(x);
     case kMish: return x * std::tanh(Softplus(x));
     case kNeg: return -x;
     case kReciprocal: return 1 / x;
@@ -108,7 +110,11 @@ T Quotient(T a, T b) {
   return a / b;
 }
 
-double Remainder(double a, double b, bool /*floors*/) { return std::fmod(a, b); }
+double Remainder(double a, double b, bool floors) {
+  const double rest = std::fmod(a, b);
+  if (!floors) return rest;
+  return std::copysign(rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest, b);
+}
 
 template <std::integral T>
 T Remainder(T a, T b, bool floors) {
@@ -159,7 +165,7 @@ void Apply(ops::Binary::Fn fn, T* a, const T* b, int count) {
     if (fn == kOr || fn == kBitwiseOr) each([](T x, T y) { return x | y; });
     if (fn == kXor || fn == kBitwiseXor) each([](T x, T y) { return x ^ y; });
     if (fn == kShiftLeft) each([](W x, W y) { return y < 64 ? x << y : 0; });
-    if (fn == kShiftRight) each([](W x, W y) { return y < 64 ? x >> y : 0; });
+    if (fn == kShiftRight) each([](T x, W y) { return y < 64 ? x >> y : x >> 63 >> 1; });
   }
 }
 

@@ -2,7 +2,9 @@
 
 #include <cmath>
 
+#include "base/function_ref.h"
 #include "ref/copier.h"
+#include "ref/dense.h"
 
 namespace sard::ref {
 namespace {
@@ -175,21 +177,64 @@ void Run(const ops::GatherND& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(GatherND);
 
-void Run(const ops::ScatterElements& op, KernelContext& ctx) {
-  const Updater updater(op.reduction, ctx.Input(2), ctx.Output(0));
+using Runs = FunctionRef<void(int64_t from, int64_t to, int64_t count)>;
+
+// `Sum` is wide enough that no sum of `T` overflows. Integer means round down.
+template <class T, class Sum>
+void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
+  struct Group {
+    Sum sum;
+    int64_t count;
+  };
+  Tensor& output = ctx.Output(0);
+  CheckRoom(ctx, {output.size(), sizeof(Group) / sizeof(double)});
+  std::vector<Group> groups(output.size());
+  for_each_run([&](int64_t from, int64_t to, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      Group& group = groups[to + i];
+      if (group.count == 0) group = {static_cast<Sum>(output.At<T>(to + i)), 1};
+      group = {group.sum + ctx.Input(2).At<T>(from + i), group.count + 1};
+    }
+  });
+  for (int64_t i = 0; i < output.size(); ++i) {
+    const auto [sum, count] = groups[i];
+    if (count == 0) continue;
+    auto mean = static_cast<T>(sum / count);
+    if constexpr (std::is_integral_v<T>) mean -= sum % count < 0;
+    ConvertElements(ElementTypeOf<T>(), &mean, output.type(),
+                    output.bytes() + i * ElementSize(output.type()), 1);
+  }
+}
+
+void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
+  __extension__ using Int128 = __int128;
+  const ElementType type = ctx.Output(0).type();
+  if (IsFloat(type)) return Average<double, long double>(ctx, for_each_run);
+  if (type == kUInt64) return Average<uint64_t, Int128>(ctx, for_each_run);
+  Average<int64_t, Int128>(ctx, for_each_run);
+}
+
+template <class ForEachRun>
+void Scatter(ScatterReduction reduction, KernelContext& ctx, const ForEachRun& for_each_run) {
   CopyAll(ctx.Input(0), ctx.Output(0));
-  ForEachElement(ctx.Input(0).shape(), ctx.Input(1), op.axis,
-                 [&](int64_t i, int64_t position) { updater.Update(i, position, 1); });
+  if (reduction == ScatterReduction::kMean) {
+    return Average(ctx, [&](Runs visit) { for_each_run(visit); });
+  }
+  const Updater updater(reduction, ctx.Input(2), ctx.Output(0));
+  for_each_run([&](int64_t from, int64_t to, int64_t count) { updater.Update(from, to, count); });
+}
+
+void Run(const ops::ScatterElements& op, KernelContext& ctx) {
+  Scatter(op.reduction, ctx, [&](const auto& visit) {
+    ForEachElement(ctx.Input(0).shape(), ctx.Input(1), op.axis,
+                   [&](int64_t i, int64_t position) { visit(i, position, 1); });
+  });
 }
 SARD_REFERENCE_KERNEL(ScatterElements);
 
 void Run(const ops::ScatterND& op, KernelContext& ctx) {
-  const Updater updater(op.reduction, ctx.Input(2), ctx.Output(0));
-  CopyAll(ctx.Input(0), ctx.Output(0));
-  ForEachTuple(ctx.Input(0).shape(), ctx.Input(1), 0,
-               [&](int64_t start, int64_t position, int64_t count) {
-                 updater.Update(start, position, count);
-               });
+  Scatter(op.reduction, ctx,
+          [&](const auto& visit) { ForEachTuple(ctx.Input(0).shape(), ctx.Input(1), 0, visit); });
 }
 SARD_REFERENCE_KERNEL(ScatterND);
 

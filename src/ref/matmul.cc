@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <map>
 
 #include "base/arithmetic.h"
 #include "base/thread_pool.h"
@@ -75,15 +76,19 @@ template <class T>
 void RunGemm(const ops::Gemm& op, KernelContext& ctx, T alpha, T beta) {
   const auto matrix = [&](int index, bool transposed) {
     const Tensor& input = ctx.Input(index);
-    const Shape& shape = input.shape();
-    return transposed ? Strided(input, {shape[1], shape[0]}, {1, shape[1]}) : input;
+    if (!transposed || input.rank() == 1) return input;
+    Shape extent = input.shape(), strides = extent.Strides();
+    for (Shape* list : {&extent, &strides})
+      std::swap((*list)[input.rank() - 1], (*list)[input.rank() - 2]);
+    return Strided(input, extent, strides);
   };
   std::vector<T> y = Multiply<T>(ctx, matrix(0, op.transpose_a), matrix(1, op.transpose_b));
   for (T& value : y) value *= alpha;
   if (ctx.HasInput(2) && op.beta != 0) {
     const Tensor& c = ctx.Input(2);
     const std::vector<T> terms =
-        Strided(c, ctx.Output(0).shape(), BroadcastStrides(c.shape(), 2)).ToVector<T>();
+        Strided(c, ctx.Output(0).shape(), BroadcastStrides(c.shape(), ctx.Output(0).rank()))
+            .ToVector<T>();
     for (size_t i = 0; i < y.size(); ++i) y[i] += beta * terms[i];
   }
   ctx.Output(0).Assign(y);
@@ -99,6 +104,49 @@ void Run(const ops::Gemm& op, KernelContext& ctx) {
   RunGemm<uint64_t>(op, ctx, static_cast<int64_t>(op.alpha), static_cast<int64_t>(op.beta));
 }
 SARD_REFERENCE_KERNEL(Gemm);
+
+void Run(const ops::GroupedMatMul& op, KernelContext& ctx) {
+  using enum ops::GroupedMatMul::Inputs;
+  const Tensor& weights = ctx.Input(kWeights);
+  const Shape& shape = ctx.Output(0).shape();
+  const int64_t groups = weights.shape()[0], depth = ctx.Input(kRows).shape()[1], width = shape[2];
+  const std::vector<int64_t> indices = ctx.Input(kIndices).ToVector<int64_t>();
+  std::map<int64_t, std::vector<int64_t>> choosers;
+  for (int64_t i = 0; i < std::ssize(indices); ++i) {
+    if (indices[i] < 0 || indices[i] >= groups) {
+      Fail<RunError>("element {} of group_indices is {}, but there are {} groups. Use 0 to {}.", i,
+                     indices[i], groups, groups - 1);
+    }
+    choosers[indices[i]].push_back(i);
+  }
+  const Doubles x = ctx.Input(kRows).ToVector<double>();
+  Doubles y(CheckRoom(ctx, {shape.NumElements()}));
+  // A run may choose few of many large matrices, so each is widened only when its turn comes.
+  Doubles matrix(CheckRoom(ctx, {depth, width})), bias(width);
+  const auto widen = [](const Tensor& stack, int64_t group, Doubles& item) {
+    ConvertElements(stack.type(), stack.bytes() + group * item.size() * ElementSize(stack.type()),
+                    kFloat64, item.data(), std::ssize(item));
+  };
+  for (const auto& [group, places] : choosers) {
+    CheckCancelled();
+    widen(weights, group, matrix);
+    if (ctx.HasInput(kBias)) widen(ctx.Input(kBias), group, bias);
+    const auto multiply = [&, &places = places](int64_t begin, int64_t end) {
+      for (int64_t i = begin; i < end; ++i) {
+        const double* row = x.data() + places[i] / shape[1] * depth;
+        double* sums = y.data() + places[i] * width;
+        std::copy(bias.begin(), bias.end(), sums);
+        if (!op.transpose_weights) MultiplyAdd(row, matrix.data(), sums, 1, depth, width, width);
+        for (int64_t j = 0; op.transpose_weights && j < width; ++j) {
+          sums[j] += Dot(row, matrix.data() + j * depth, depth);
+        }
+      }
+    };
+    ctx.pool().ForRanges(std::ssize(places), depth * width, multiply);
+  }
+  ctx.Output(0).Assign(y);
+}
+SARD_REFERENCE_KERNEL(GroupedMatMul);
 
 // A scale or zero point of input `operand`, for each element of `target`.
 Doubles Spread(const KernelContext& ctx, int index, int operand, const Shape& target) {

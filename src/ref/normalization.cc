@@ -154,7 +154,6 @@ void Run(const ops::RMSNormalization& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(RMSNormalization);
 
 void Run(const ops::MeanVarianceNormalization& op, KernelContext& ctx) {
-  constexpr double kEpsilon = 1e-9;  // The standard adds it to the deviation, not the variance.
   const Shape& shape = ctx.Input(0).shape();
   Shape reduced = op.axes.empty() ? Shape() : shape;
   for (const int64_t axis : op.axes) reduced[NormalizeAxis(axis, shape.rank())] = 1;
@@ -162,7 +161,7 @@ void Run(const ops::MeanVarianceNormalization& op, KernelContext& ctx) {
   Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles means = groups.Means(x);
   Doubles factors = groups.Variances(x, means, ctx.Input(0).type());
-  for (double& value : factors) value = 1 / (std::sqrt(value) + kEpsilon);
+  for (double& value : factors) value = 1 / (std::sqrt(value) + op.epsilon);
   groups.Standardize(x, means, factors);
   ctx.Output(0).Assign(x);
 }

@@ -63,14 +63,14 @@ void Run(const ops::QuantizeLinear& op, KernelContext& ctx) {
   if (precision == kFloat8E8M0) precision = kFloat32;
   const double levels = std::ldexp(1.0, BitWidth(type));
   const double low = IsSignedInteger(type) ? -levels / 2 : 0, high = low + levels - 1;
-  const bool to_float = IsFloat(type);
+  const bool to_float = IsFloat(type), shifts = ctx.HasInput(2);
   Transform(ctx, op.granularity, {.saturate = op.saturate}, [&](Operands& in, int count) {
     RoundTo(precision, in.x, count);
     RoundTo(precision, in.scale, count);
     for (int i = 0; i < count; ++i) in.x[i] /= in.scale[i];
     RoundTo(precision, in.x, count);
     for (int i = 0; i < count; ++i) {
-      in.x[i] = to_float ? in.x[i] + in.zero[i]
+      in.x[i] = to_float ? (shifts ? in.x[i] + in.zero[i] : in.x[i])
                          : Saturate(std::nearbyint(in.x[i]) + in.zero[i], low, high);
     }
   });
@@ -92,7 +92,7 @@ void Run(const ops::DynamicQuantizeLinear& /*op*/, KernelContext& ctx) {
     low = std::min(low, value);
     high = std::max(high, value);
   }
-  const float scale = (high == low ? 1 : high - low) / 255;
+  const float scale = high == low ? 1 : (high - low) / 255;
   const double zero = Saturate(std::nearbyint(-low / scale), 0, 255);
   uint8_t* y = ctx.Output(0).data<uint8_t>();
   for (const float value : x) {

@@ -136,6 +136,25 @@ void Run(const ops::Cumulative& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Cumulative);
 
+void Run(const ops::LogCumSumExp& op, KernelContext& ctx) {
+  Tensor& output = ctx.Output(0);
+  const AxisSplit split(output.shape(), NormalizeAxis(op.axis, output.rank()));
+  auto* values = Widened<double>(ctx);
+  for (int64_t row = 0; row < split.rows(); ++row) {
+    // The sum is exp(peak) * (1 + rest), so nothing overflows, and a small rest keeps its digits.
+    double peak = values[split.At(row, 0)], rest = 0;
+    for (int64_t k = 1; k < split.length; ++k) {
+      double& x = values[split.At(row, k)];
+      const double ratio = x == peak ? 1 : std::exp(-std::abs(x - peak));
+      rest = x > peak ? (1 + rest) * ratio : rest + ratio;
+      peak = Larger(peak, x);
+      x = peak + std::log1p(rest);
+    }
+  }
+  ConvertElements(kFloat64, values, output.type(), output.bytes(), output.size());
+}
+SARD_REFERENCE_KERNEL(LogCumSumExp);
+
 // A number that sorts as the value does. NaN comes after infinity.
 int64_t SortKey(int64_t value) { return value; }
 int64_t SortKey(uint64_t value) { return static_cast<int64_t>(value ^ uint64_t{1} << 63); }

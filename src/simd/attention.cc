@@ -104,7 +104,8 @@ void Exponentiate(const Block& scores, float* peaks, float* totals, float* decay
   }
 }
 
-void ScaleRows(Operand x, Operand factors, const Block& y) {
+template <bool kDivides>
+HWY_INLINE void ApplyFactors(Operand x, Operand factors, const Block& y) {
   constexpr int64_t kAhead = 8;
   auto [to, stride, rows, columns] = y;
   for (; rows > 0; --rows, x.data += x.stride, factors.data += factors.stride, to += stride) {
@@ -113,9 +114,24 @@ void ScaleRows(Operand x, Operand factors, const Block& y) {
     for (int64_t j = 0; j < columns; j += kLanes) {
       __builtin_prefetch(x.data + ahead * x.stride + j);
       __builtin_prefetch(to + ahead * stride + j);
-      StoreFirst(LoadFirst(x.data + j, columns - j) * factor, to + j, columns - j);
+      const Vec value = LoadFirst(x.data + j, columns - j);
+      StoreFirst(kDivides ? value / factor : value * factor, to + j, columns - j);
     }
   }
+}
+
+void ScaleRows(Operand x, Operand factors, const Block& y) { ApplyFactors<false>(x, factors, y); }
+void DivideRows(Operand x, Operand divisors, const Block& y) { ApplyFactors<true>(x, divisors, y); }
+
+bool AreFinite(const Block& x) {
+  Vec bits = Splat(0);  // A number less itself has no bit set, unless it is not finite.
+  for (int64_t i = 0; i < x.rows; ++i) {
+    for (int64_t j = 0; j < x.columns; j += kLanes) {
+      const Vec value = LoadFirst(x.data + i * x.stride + j, x.columns - j);
+      bits = hn::Or(bits, hn::Sub(value, value));
+    }
+  }
+  return Sum(bits) == 0;
 }
 
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size) {
@@ -159,6 +175,10 @@ void Exponentiate(const Block& scores, float* peaks, float* totals, float* decay
 void ScaleRows(Operand x, Operand factors, const Block& y) {
   SARD_DISPATCH(ScaleRows)(x, factors, y);
 }
+void DivideRows(Operand x, Operand divisors, const Block& y) {
+  SARD_DISPATCH(DivideRows)(x, divisors, y);
+}
+bool AreFinite(const Block& x) { return SARD_DISPATCH(AreFinite)(x); }
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size) {
   SARD_DISPATCH(FillWhere)(flags, when, fill, x, size);
 }

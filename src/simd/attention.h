@@ -29,6 +29,10 @@ void Exponentiate(const Block& scores, float* peaks, float* totals, float* decay
 // y = x times a factor for each row. The rows of one head are too short and too far apart for the
 // hardware to foresee, so this fetches ahead.
 void ScaleRows(Operand x, Operand factors, const Block& y);
+// The same with a division, which gives the mean of equal numbers exactly.
+void DivideRows(Operand x, Operand divisors, const Block& y);
+
+bool AreFinite(const Block& x);
 
 // x[j] = fill wherever flags[j] is `when`.
 void FillWhere(const bool* flags, bool when, float fill, float* x, int64_t size);

@@ -5,8 +5,6 @@
 #include <cmath>
 #include <utility>
 
-#include "simd/attention.h"
-
 namespace sard::cpu {
 namespace {
 
@@ -131,13 +129,46 @@ void Attender::Attend(const Queries& queries, Visible visible) const {
   const Heads &q = task_.q, &y = task_.y;
   simd::ScaleRows({q.At(q.Number(batch, head), first), q.strides[kPosition]}, {&task_.scale},
                   {scaled, packed_k_.depth, count, packed_k_.depth});
+  float totals[kMostQueries];
+  Accumulate(queries, visible, totals);
+
+  using Blank = AttentionTask::Blank;
+  const int64_t stride = packed_v_.padded_columns, features = y.sizes[kFeature];
+  const bool is_ordinary = simd::AreFinite({sum_memory, stride, count, features});
+  for (int64_t i = 0; i < count; ++i) {
+    Queries query = queries;
+    query.first += i;
+    query.count = 1;
+    query.scaled += i * packed_k_.depth;
+    query.sums += i * stride;
+    if (!is_ordinary && !simd::AreFinite({query.sums, stride, 1, features})) {
+      totals[i] = AccumulateWithCare(query, visible(batch, first + i));
+    }
+    if (task_.blank == Blank::kIfNan && std::isnan(totals[i])) {
+      MixZeros(query);
+      totals[i] = 1;
+    }
+    if (totals[i] == 0 && (task_.blank != Blank::kNever || packed_v_.depth == 0)) totals[i] = 1;
+  }
+  // The division by each row's total is left to the result, which has fewer elements.
+  simd::DivideRows({sum_memory, stride}, {totals, 1},
+                   {y.At(y.Number(batch, head), first), y.strides[kPosition], count, features});
+}
+
+std::pair<float, float> Attender::StartOfSoftmax(int64_t head) const {
+  const simd::Operand& sinks = task_.sinks;
+  const float sink = sinks.data ? sinks.data[head * sinks.stride] : -INFINITY;
+  return {std::max(sink, -FLT_MAX), sink == -INFINITY ? 0.0F : 1.0F};
+}
+
+void Attender::Accumulate(const Queries& queries, Visible visible, float* totals) const {
+  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
   const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
   std::fill_n(sums.data, count * sums.stride, 0.0F);
-  const simd::Operand& sinks = task_.sinks;
-  float peaks[kMostQueries], totals[kMostQueries], factors[kMostQueries] = {};
-  const float sink = sinks.data ? sinks.data[head * sinks.stride] : -INFINITY;
-  std::fill_n(peaks, kMostQueries, std::max(sink, -FLT_MAX));
-  std::fill_n(totals, count, sink == -INFINITY ? 0.0F : 1.0F);
+  float peaks[kMostQueries], factors[kMostQueries] = {};
+  const auto [peak, total] = StartOfSoftmax(head);
+  std::fill_n(peaks, kMostQueries, peak);
+  std::fill_n(totals, count, total);
 
   const KeyRange top = visible(batch, first), bottom = visible(batch, first + count - 1);
   const int64_t start = top.first / simd::kWidestPanel * simd::kWidestPanel;
@@ -159,18 +190,78 @@ void Attender::Attend(const Queries& queries, Visible visible) const {
     if (key > start) simd::ScaleRows({sums.data, sums.stride}, {factors, 1}, sums);
     Mix(queries, key, scores);
   }
+}
 
-  // The division by each row's total is left to the result, which has fewer elements.
-  using Blank = AttentionTask::Blank;
-  for (int64_t i = 0; i < count; ++i) {
-    const bool blank = packed_v_.depth == 0 || (task_.blank != Blank::kNever && totals[i] == 0) ||
-                       (task_.blank == Blank::kIfNan && std::isnan(totals[i]));
-    if (blank) std::fill_n(sums.data + i * sums.stride, sums.columns, 0.0F);
-    factors[i] = blank ? 1 : 1 / totals[i];
+float Attender::AccumulateWithCare(const Queries& query, KeyRange range) const {
+  const int64_t stride = packed_v_.padded_columns;
+  const simd::Block sums = {query.sums, stride, 1, stride};
+  std::fill_n(sums.data, stride, 0.0F);
+  float peaks[kMostQueries], factors[kMostQueries] = {};
+  auto [peak, total] = StartOfSoftmax(query.head);
+  std::fill_n(peaks, kMostQueries, peak);
+  // Weights that add up to at most 1 cannot overflow the sums. A power of 2 does not round.
+  const float shrink = std::ldexp(1.0F, -std::ilogb(range.end - range.first + 1) - 1);
+  const int64_t start = range.first / simd::kWidestPanel * simd::kWidestPanel;
+  for (int64_t key = start; key < range.end; key += key_block_) {
+    const int64_t count = std::min(key_block_, range.end - key);
+    const simd::Block scores = {query.scores, score_stride_, 1, count};
+    Score(query, key, scores);
+    Adjust(query, key, scores);
+    bool hidden[kMostKeys];
+    for (int64_t j = 0; j < count; ++j) hidden[j] = key + j < range.first;
+    if (task_.blank == AttentionTask::Blank::kIfHidden) {
+      FindHidden(query, key, std::span(hidden).first(count));
+    }
+    simd::FillWhere(hidden, true, -INFINITY, scores.data, count);
+    simd::Exponentiate(scores, peaks, &total, factors);
+    simd::ScaleRows({sums.data, stride}, {factors}, sums);
+    simd::ScaleRows({scores.data}, {&shrink}, scores);
+    for (const bool *from = hidden, *end = hidden + count;
+         (from = std::find(from, end, false)) != end;) {
+      const bool* to = std::find(from, end, true);
+      simd::MixValues(scores.data + (from - hidden),
+                      ValuesOf(query, key + (from - hidden), to - from), sums.data);
+      from = to;
+    }
   }
-  simd::ScaleRows(
-      {sums.data, sums.stride}, {factors, 1},
-      {y.At(y.Number(batch, head), first), y.strides[kPosition], count, y.sizes[kFeature]});
+  return total * shrink;
+}
+
+void Attender::FindHidden(const Queries& query, int64_t first_key, std::span<bool> hidden) const {
+  for (int s = 0; s < task_.num_steps; ++s) {
+    const ScoreStep::Kind kind = task_.steps[s].kind;
+    if (kind == ScoreStep::kCap) continue;
+    const Heads& mask = task_.masks[s];
+    const int64_t number = MaskNumber(s, query);
+    for (int64_t j = 0; j < std::ssize(hidden); ++j) {
+      const int64_t at = (first_key + j) * mask.strides[kFeature];
+      hidden[j] |= kind == ScoreStep::kCombine ? mask.At(number, query.first)[at] == -INFINITY
+                                               : !mask.At<bool>(number, query.first)[at];
+    }
+  }
+}
+
+// Zero times a value that is not finite is NaN.
+void Attender::MixZeros(const Queries& query) const {
+  std::fill_n(query.sums, packed_v_.padded_columns, 0.0F);
+  std::fill_n(query.scores, key_block_, 0.0F);
+  for (int64_t key = 0; key < packed_v_.depth; key += key_block_) {
+    simd::MixValues(query.scores, ValuesOf(query, key, std::min(key_block_, packed_v_.depth - key)),
+                    query.sums);
+  }
+}
+
+simd::Vectors Attender::ValuesOf(const Queries& queries, int64_t first_key, int64_t count) const {
+  const Heads& v = task_.v;
+  return {v.At(v.Number(queries.batch, queries.head), first_key), v.strides[kPosition], count,
+          packed_v_.columns};
+}
+
+int64_t Attender::MaskNumber(int step, const Queries& queries) const {
+  const Heads& mask = task_.masks[step];
+  return task_.steps[step].heads_for_each == 0
+             ? mask.Number(queries.batch, queries.head)
+             : mask.Number(0, task_.y.Number(queries.batch, queries.head));
 }
 
 void Attender::Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const {
@@ -195,9 +286,7 @@ void Attender::Adjust(const Queries& queries, int64_t first_key, const simd::Blo
   for (int s = 0; s < task_.num_steps; ++s) {
     const ScoreStep& step = task_.steps[s];
     const Heads& mask = task_.masks[s];
-    const int64_t number = step.heads_for_each == 0
-                               ? mask.Number(queries.batch, queries.head)
-                               : mask.Number(0, task_.y.Number(queries.batch, queries.head));
+    const int64_t number = MaskNumber(s, queries);
     const int64_t along = mask.strides[kFeature];
     if (step.kind == ScoreStep::kCap) {
       simd::Activate({simd::Activation::kTanh}, same, scores);
@@ -221,11 +310,9 @@ void Attender::Adjust(const Queries& queries, int64_t first_key, const simd::Blo
 }
 
 void Attender::Mix(const Queries& queries, int64_t first_key, const simd::Block& weights) const {
-  const int64_t number = task_.v.Number(queries.batch, queries.head);
   const int64_t stride = packed_v_.padded_columns, keys = weights.columns;
   if (!packs_) {
-    const simd::Vectors values = {task_.v.At(number, first_key), task_.v.strides[kPosition], keys,
-                                  packed_v_.columns};
+    const simd::Vectors values = ValuesOf(queries, first_key, keys);
     for (int64_t i = 0; i < weights.rows; ++i)
       simd::MixValues(weights.data + i * weights.stride, values, queries.sums + i * stride);
     return;

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "cpu/attention_ops.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/matrix.h"
+#include "simd/attention.h"
 
 namespace sard::cpu {
 
@@ -37,17 +39,14 @@ struct Heads {
   int64_t strides[4] = {};
 };
 
-// A query sees no key outside its range. Neither end falls from one query to the next.
-struct KeyRange {
-  int64_t first;
-  int64_t end;
-};
+using ops::KeyRange;
 
 struct AttentionTask {
   enum class Blank {
     kNever,
-    kIfHidden,  // A query that sees no key gives zeros, not NaN.
-    kIfNan,     // So does one whose weights are NaN for any reason.
+    // A key whose mask is false or -inf is not read, and a query that sees no key gives zeros.
+    kIfHidden,
+    kIfNan,  // Weights that are NaN become zeros.
   };
 
   void AddStep(const ScoreStep& step, const Tensor* mask = nullptr);
@@ -89,6 +88,17 @@ class Attender {
   Packed PlaceOfHead(int64_t batch, int64_t head, int thread) const;
   void Pack(int64_t place, Packed wanted) const;
   void Attend(const Queries& queries, Visible visible) const;
+  // Leaves the weighted values in the queries' sums, and the sums of the weights in `totals`.
+  void Accumulate(const Queries& queries, Visible visible, float* totals) const;
+  // The same for one query, more slowly, where the sums came out as NaN or infinite. A hidden key
+  // may have leaked into them, or they may have overflowed before their division.
+  float AccumulateWithCare(const Queries& query, KeyRange range) const;
+  void FindHidden(const Queries& query, int64_t first_key, std::span<bool> hidden) const;
+  void MixZeros(const Queries& query) const;
+  // The running peak and total of a softmax, before any key.
+  std::pair<float, float> StartOfSoftmax(int64_t head) const;
+  simd::Vectors ValuesOf(const Queries& queries, int64_t first_key, int64_t count) const;
+  int64_t MaskNumber(int step, const Queries& queries) const;
   void Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
   void Adjust(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
   void Mix(const Queries& queries, int64_t first_key, const simd::Block& weights) const;

@@ -7,6 +7,7 @@
 #include "cpu/kernels/attend.h"
 #include "kernel/cache_rows.h"
 #include "kernel/token_positions.h"
+#include "kernel/visible_keys.h"
 #include "ops/group_query_attention.h"
 
 namespace sard::cpu {
@@ -119,22 +120,17 @@ void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
   AttentionTask task =
       TaskOf(HeadsOf(ctx.Input(kQuery), op.query_heads, op.query_heads), keys, values,
              HeadsOf(ctx.Output(kY), op.query_heads, op.query_heads), op.scale, op.softcap);
-  int64_t count = task.v.sizes[kPosition];
+  task.blank = AttentionTask::Blank::kIfHidden;
   if (const Tensor* mask = ctx.OptionalInput(kMask)) {
     const bool selects = mask->type() == kBool;
     task.AddStep({.kind = selects ? ScoreStep::kKeep : ScoreStep::kCombine, .number = -INFINITY},
                  mask);
-    if (op.pads_mask && mask->rank() > 0) count = std::min(count, mask->shape().back());
   }
-  const Tensor* lengths = ctx.OptionalInput(kValidLengths);
+  const kernel::VisibleKeys visible(op, ctx);
   ScratchLayout scratch;
   Attender attender(task, scratch, ctx.pool());
   scratch.Allocate(ctx);
-  attender.Run([&](int64_t batch, int64_t query) {
-    const int64_t end =
-        lengths ? std::clamp<int64_t>(lengths->data<int64_t>()[batch], 0, count) : count;
-    return KeyRange{0, op.causal ? std::min(end, past + query + 1) : end};
-  });
+  attender.Run([&](int64_t batch, int64_t query) { return visible.Of(batch, query); });
 }
 
 // Normalises and turns a head of a GroupQueryAttention's query or key, as far as the node asks.

@@ -116,7 +116,7 @@ void RunDynamicQuantize(const ops::DynamicQuantizeLinear&, KernelContext& ctx) {
         simd::FindRange(x.data<float>() + first, std::min(end * part, x.size()) - first);
   });
   for (const auto& [low, high] : ranges) all = {std::min(all.low, low), std::max(all.high, high)};
-  const float scale = (all.high == all.low ? 1 : all.high - all.low) / 255;
+  const float scale = all.high == all.low ? 1 : (all.high - all.low) / 255;
   const float ideal_zero = std::nearbyint(-all.low / scale);
   const int zero = ideal_zero > 0 ? static_cast<int>(std::min(ideal_zero, 255.0F)) : 0;
   if (ctx.HasOutput(0)) Quantize(ctx, {kUInt8, scale, zero});

@@ -1,11 +1,12 @@
 // Resize is separable, so it is done one axis at a time, in any layout.
 #include "ops/resize.h"
 
+#include <algorithm>
 #include <mutex>
 
 #include "base/fork.h"
 #include "cpu/kernels/tuned.h"
-#include "simd/rows.h"
+#include "simd/interpolate.h"
 #include "tensor/convert.h"
 
 namespace sard::cpu {
@@ -50,13 +51,20 @@ void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int
     const int64_t start = pass.starts[position], width = pass.starts[position + 1] - start;
     const int64_t* indices = pass.indices.data() + start;
     const float* weights = pass.weights.data() + start;
-    if (inner == 1) {
-      float sum = 0;
-      for (int64_t k = 0; k < width; ++k) sum += weights[k] * source[indices[k]];
-      y[at] = sum;
+    if (width == 0) {
+      std::fill_n(y + at * inner, inner, 0.0F);
+    } else if (inner == 1) {
+      const float first = source[indices[0]];
+      float sum = weights[0] * first;
+      bool is_flat = true;
+      for (int64_t k = 1; k < width; ++k) {
+        sum += weights[k] * source[indices[k]];
+        is_flat &= source[indices[k]] - first == 0;
+      }
+      y[at] = is_flat ? first : sum;
     } else {
       for (int64_t k = 0; k < width; ++k) rows[k] = source + indices[k] * inner;
-      simd::BlendRows(rows, weights, width, y + at * inner, inner);
+      simd::Interpolate(rows, weights, width, y + at * inner, inner);
     }
     if (++position == pass.length) {
       position = 0;

@@ -45,6 +45,7 @@ std::optional<Patch> LowerGemm(const GraphView& graph, const Node& root) {
   if (!gemm || !IsFloat32(graph, root.inputs[0]) || !graph.Type(root.inputs[0]).has_rank()) {
     return std::nullopt;
   }
+  if (gemm->transpose_a && graph.Type(root.inputs[0]).rank() != 2) return std::nullopt;
   Patch patch("pack the weights of Gemm");
   const auto scaled = [&](const std::string& value, float factor) {
     return factor == 1 ? value : AddNewest(patch, "Mul", {value, patch.Scalar(factor, kFloat32)});

@@ -187,7 +187,8 @@ class Pusher {
     const int64_t b = op.block, rest = Shuffle::kRest;
     return TurnBack(
         AddShuffle({{{0, 0, rest}, {1, 1, rest}, {2, 2, rest}, {2, 1, b}, {3, 3, rest}, {3, 1, b}},
-                    {0, 3, 5, 1, 2, 4}}));
+                    op.channel_first ? std::vector<int>{0, 1, 3, 5, 2, 4}
+                                     : std::vector<int>{0, 3, 5, 1, 2, 4}}));
   }
 
   // For each of `parts`, the axis of `whole` that it is a part of. Empty if they do not line up.

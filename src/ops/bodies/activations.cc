@@ -2,7 +2,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "ops/bodies/emitter.h"
+#include "ops/bodies/numerics.h"
 
 namespace sard::ops {
 namespace {
@@ -33,14 +33,15 @@ Term ThresholdedRelu(Emitter& e) {
 
 Term Elu(Emitter& e) {
   const Term x = e.Input(0);
-  return e.Where(x < 0, (e.Op("Exp", {x}) - 1) * e.node().Float("alpha"), x);
+  return e.Where(x < 0, Expm1(e, x) * e.node().Float("alpha"), x);
 }
 
 Term Selu(Emitter& e) { return Elu(e) * e.node().Float("gamma"); }
 
 Term Celu(Emitter& e) {
+  const Term x = e.Input(0);
   const double alpha = e.node().Float("alpha");
-  return e.Op("Elu", {e.Input(0) / alpha}) * alpha;
+  return e.Where(x < 0, Expm1(e, x / alpha) * alpha, x);
 }
 
 Term HardSigmoid(Emitter& e) {
@@ -61,7 +62,7 @@ Term Swish(Emitter& e) {
 // max(x, 0) + log(1 + exp(-|x|)), in which exp cannot overflow.
 Term Softplus(Emitter& e) {
   const Term decay = e.Op("Exp", {e.Op("Neg", {e.Op("Abs", {e.Input(0)})})});
-  const Term rest = e.Op("Log", {decay + 1});
+  const Term rest = Log1p(e, decay);
   return Relu(e) + rest;
 }
 
@@ -127,7 +128,7 @@ Term Bernoulli(Emitter& e) {
     {"Relu", 8, Relu},
     {"Selu", 9, Selu},
     {"Shrink", 9, Shrink},
-    {"Softplus", 8, Softplus},
+    {"Softplus", 9, Softplus},
     {"Softsign", 7, Softsign},
     {"Swish", 24, Swish},
     {"ThresholdedRelu", 10, ThresholdedRelu},

@@ -1,7 +1,11 @@
 // Bodies of attention, and of the operators that surround it in language models.
+#include "ops/attention.h"
+
 #include <cmath>
 
-#include "ops/bodies/emitter.h"
+#include "base/arithmetic.h"
+#include "ops/bodies/attention_mask.h"
+#include "ops/bodies/numerics.h"
 
 namespace sard::ops {
 namespace {
@@ -44,7 +48,7 @@ Term ShareHeads(Emitter& e, const Term& x, const Term& query) {
   return e.Gather(x, e.Iota(heads) / group, 1);
 }
 
-// Each side takes the root of the scale, so that half precision does not overflow.
+// Each side takes the root of the scale, so that their product does not overflow.
 Term Scores(Emitter& e, const Term& query, const Term& key) {
   const bool is_given = e.node().Has("scale");
   const double scale = is_given ? e.node().Float("scale") : 1;
@@ -67,86 +71,72 @@ Term WithPast(Emitter& e, const Term& past, const Term& x) {
   return all;
 }
 
-Term Masked(Emitter& e, Term scores, const Term& query, const Term& key) {
-  const auto hide = [&](const Term& visible) {
-    return e.Where(visible, e.Like(0, query), e.Like(-INFINITY, query));
-  };
-  if (const Term mask = e.Input(3)) {
-    Term bias = mask.element_type() == kBool ? hide(mask) : e.CastLike(mask, query);
-    const bool may_be_short = e.node().version() >= 24 && mask.rank() > 0 &&
-                              mask.dim(-1) != key.dim(2) && !mask.dim(-1).Is(1);
-    if (may_be_short) {
-      const Term length = e.Size(mask, -1);
-      // A length of 1 broadcasts.
-      const Term missing = (e.Size(key, 2) - length) * e.Cast(length > 1, kInt64);
-      const Term pads = e.Concat({e.Ints({0}), missing});
-      bias = e.Op("Pad", {bias, pads, e.Like(-INFINITY, query), e.Ints({-1})});
-    }
-    scores = scores + bias;
-  }
-  if (e.node().Int("is_causal") != 0) {
-    Term ends = e.Unsqueeze(e.Iota(e.Size(query, 2)), {1}) + 1;
-    if (e.Input(4)) ends = ends + e.Size(e.Input(4), 2);
-    scores = scores + hide(e.Iota(e.Size(key, 2)) < ends);
-  }
-  if (e.Input(6)) {
-    const Term ends = e.Unsqueeze(e.Input(6), {1, 2, 3});
-    scores = scores + hide(e.Iota(e.Size(key, 2)) < ends);
-  }
-  return scores;
-}
-
-Term Attention(Emitter& e) {
-  const Term query = HeadsFirst(e, e.Input(0), "q_num_heads");
+Term AttentionBody(Emitter& e) {
+  const Attention op = Attention::Parse(e.node());
+  const Term given = HeadsFirst(e, e.Input(0), "q_num_heads"), query = Widened(e, given);
   const Term key = WithPast(e, e.Input(4), HeadsFirst(e, e.Input(1), "kv_num_heads"));
   const Term value = WithPast(e, e.Input(5), HeadsFirst(e, e.Input(2), "kv_num_heads"));
   e.SetOutput(1, key);
   e.SetOutput(2, value);
 
-  const auto stage = [&](int mode, const Term& x) {
-    if (e.node().Int("qk_matmul_output_mode") == mode) e.SetOutput(3, x);
+  using enum Attention::Stage;
+  const auto shows = [&](Attention::Stage stage) {
+    return e.HasOutput(3) && op.scores_stage == stage;
+  };
+  const auto reach = [&](Attention::Stage stage, const Term& x) {
+    if (shows(stage)) e.SetOutput(3, e.CastLike(x, given));
     return x;
   };
-  Term scores = stage(0, Scores(e, query, key));
-  const double cap = e.node().Float("softcap");
-  scores = stage(1, cap > 0 ? e.Op("Tanh", {scores / cap}) * cap : scores);
-  scores = stage(2, Masked(e, scores, query, key));
-  const ElementType precision = e.node().Type("softmax_precision");
-  if (precision != kUndefined) scores = e.Cast(scores, precision);
-  const Term weights = stage(3, e.CastLike(e.Op("Softmax", {scores}), query));
+  const AttentionMask mask(e, query, key);
+  Term scores = reach(kProduct, Scores(e, query, Widened(e, key)));
+  scores =
+      reach(kCapped, op.softcap > 0 ? e.Op("Tanh", {scores / op.softcap}) * op.softcap : scores);
+  scores = reach(kMasked, mask.Apply(scores));
+  if (op.precision == kFloat64 || op.RoundsSoftmax(given.element_type())) {
+    scores = e.Cast(scores, op.precision);
+  }
+  const Term weights = e.CastLike(e.Op("Softmax", {scores}), query);
+  if (shows(kProbabilities)) reach(kProbabilities, mask.Blank(weights));
 
-  const Term y = e.Op("MatMul", {weights, e.CastLike(ShareHeads(e, value, query), query)});
+  const Term values = e.CastLike(ShareHeads(e, value, query), query);
+  const Term y = e.CastLike(mask.Mix(weights, values), given);
   return e.Input(0).rank() == 4 ? y : e.Reshape(e.Transpose(y, SwapMiddle()), {0, 0, -1});
 }
 
-Term FlexAttention(Emitter& e) {
+Term FlexAttentionBody(Emitter& e) {
   const Term query = e.Input(0);
   ElementType type = e.node().Type("softmax_precision");
   if (type == kUndefined) type = query.element_type() == kFloat64 ? kFloat64 : kFloat32;
   const auto modify = [&](std::string_view name, const Term& x) {
     return e.node().Has(name) ? e.Embed(e.node().GraphAttr(name), {x})[0] : x;
   };
-  const Term scores = modify("score_mod", e.Cast(Scores(e, query, e.Input(1)), type));
+  const Term scores =
+      modify("score_mod", e.Cast(Scores(e, Widened(e, query), Widened(e, e.Input(1))), type));
   const Term weights = modify("prob_mod", e.Op("Softmax", {scores}, {{"axis", -1}}));
   const Term value = e.Cast(ShareHeads(e, e.Input(2), query), type);
   return e.CastLike(e.Op("MatMul", {weights, value}), query);
 }
 
-Term LinearAttention(Emitter& e) {
-  const int64_t query_heads = HeadCount(e, "q_num_heads"), heads = HeadCount(e, "kv_num_heads");
+Term LinearAttentionBody(Emitter& e) {
+  const LinearAttention op = LinearAttention::Parse(e.node());
+  const int64_t heads = op.value_heads;
   const ElementType type = e.Input(0).element_type() == kFloat64 ? kFloat64 : kFloat32;
   // Each is [sequence, batch, heads, rows, columns], so that a step is made of matrices.
   const auto steps = [&](const Term& x, int64_t count, int64_t rows, int64_t columns) {
     return e.Transpose(e.Reshape(e.Cast(x, type), {0, 0, count, rows, columns}), {1, 0, 2, 3, 4});
   };
-  const Term key_size = e.Size(e.Input(1), 2) / e.Int(heads);
+  const auto shared = [&](const Term& x) {
+    if (heads == op.key_heads) return x;
+    return e.Gather(x, e.Iota(e.Ints({heads})) / e.Int(heads / op.key_heads), 2);
+  };
+  const Term key_size = e.Size(e.Input(1), 2) / e.Int(op.key_heads);
   const Term past = e.Input(3), decay = e.Input(4), beta = e.Input(5);
   const Term first = past ? e.Cast(past, type)
                           : e.Zeros(e.Concat({e.Size(e.Input(0), 0), e.Ints({heads}), key_size,
                                               e.Size(e.Input(2), 2) / e.Int(heads)}),
                                     type);
-  Terms inputs = {first, steps(e.Input(0), heads, query_heads / heads, -1),
-                  steps(e.Input(1), heads, 1, -1), steps(e.Input(2), heads, 1, -1)};
+  Terms inputs = {first, shared(steps(e.Input(0), op.key_heads, op.query_heads / op.key_heads, -1)),
+                  shared(steps(e.Input(1), op.key_heads, 1, -1)), steps(e.Input(2), heads, 1, -1)};
   if (decay) inputs.push_back(e.Op("Exp", {steps(decay, heads, -1, 1)}));
   if (beta) inputs.push_back(steps(beta, -1, 1, 1));
 
@@ -156,6 +146,7 @@ Term LinearAttention(Emitter& e) {
     const Term value = beta ? (in[3] - e.Op("MatMul", {key, state})) * in.back() : in[3];
     state = state + e.Transpose(key, {0, 1, 3, 2}) * value;
     Terms outputs = {state, e.Op("MatMul", {query, state})};
+    if (e.HasOutput(2)) outputs.push_back(e.Op("Identity", {state}));
     // ONNX Runtime needs the ranks.
     for (Term& y : outputs)
       y.type.set_dims({Dim::Unknown(), heads, Dim::Unknown(), Dim::Unknown()});
@@ -165,8 +156,11 @@ Term LinearAttention(Emitter& e) {
   const int64_t num_scanned = static_cast<int64_t>(inputs.size()) - 1;
   const Terms results =
       e.Add(Node("Scan", {}, {}, {{"body", std::move(body)}, {"num_scan_inputs", num_scanned}}),
-            inputs, 2);
+            inputs, e.HasOutput(2) ? 3 : 2);
   if (e.HasOutput(1)) e.SetOutput(1, e.CastLike(results[0], past ? past : e.Input(0)));
+  if (e.HasOutput(2)) {
+    e.SetOutput(2, e.CastLike(e.Transpose(results[2], {1, 0, 2, 3, 4}), past ? past : e.Input(0)));
+  }
 
   const Term y = e.Reshape(e.Transpose(results[1], {1, 0, 2, 3, 4}), {0, 0, -1});
   const double scale = e.node().Float("scale");
@@ -175,7 +169,7 @@ Term LinearAttention(Emitter& e) {
       e.Input(0));
 }
 
-Term RotaryEmbedding(Emitter& e) {
+Term RotaryEmbeddingBody(Emitter& e) {
   const bool is_packed = e.Input(0).rank() == 3;
   const Term x = is_packed ? SplitHeads(e, e.Input(0), HeadCount(e, "num_heads")) : e.Input(0);
   const auto angles = [&](const Term& cache) {
@@ -207,11 +201,13 @@ Term RotaryEmbedding(Emitter& e) {
 
 Term CausalConvWithState(Emitter& e) {
   const Term x = e.Input(0), weight = e.Input(1);
-  const int64_t memory = weight.size(2) - 1;
+  const int64_t dilation = e.node().Int("dilation", 1);
+  const int64_t memory = CheckedMul(weight.size(2) - 1, dilation);
   const Term padded =
       e.Input(3) ? e.Concat({e.Input(3), x}, 2) : e.Op("Pad", {x, e.Ints({0, 0, memory, 0, 0, 0})});
   e.SetOutput(1, e.Slice(padded, 2, -memory, memory == 0 ? 0 : INT64_MAX));
-  const Term y = e.Op("Conv", {padded, weight, e.Input(2)}, {{"group", weight.size(0)}});
+  const Term y = e.Op("Conv", {padded, weight, e.Input(2)},
+                      {{"group", weight.size(0)}, {"dilations", IntList{dilation}}});
   const bool is_plain = e.node().Choice("activation", {"none", "silu", "swish"}) == 0;
   return is_plain ? y : y * e.Op("Sigmoid", {y});
 }
@@ -229,11 +225,11 @@ Term TensorScatter(Emitter& e) {
 }
 
 [[maybe_unused]] const bool kAdded = AddBodies({
-    {"Attention", 23, Attention},
+    {"Attention", 23, AttentionBody},
     {"CausalConvWithState", 27, CausalConvWithState},
-    {"FlexAttention", 11, FlexAttention, "ai.onnx.preview"},
-    {"LinearAttention", 27, LinearAttention},
-    {"RotaryEmbedding", 23, RotaryEmbedding},
+    {"FlexAttention", 11, FlexAttentionBody, "ai.onnx.preview"},
+    {"LinearAttention", 27, LinearAttentionBody},
+    {"RotaryEmbedding", 23, RotaryEmbeddingBody},
     {"TensorScatter", 24, TensorScatter},
 });
 

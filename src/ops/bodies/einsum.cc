@@ -1,7 +1,7 @@
 // Einsum as transposes, matrix products and sums.
 #include <algorithm>
 
-#include "ops/bodies/emitter.h"
+#include "ops/bodies/numerics.h"
 
 namespace sard::ops {
 namespace {
@@ -89,7 +89,7 @@ Term Einsum(Emitter& e) {
       Fail<UnsupportedError>("the equation {} takes a diagonal, which has no rewrite.",
                              Quoted(equation));
     }
-    operands.push_back({input, labels});
+    operands.push_back({Widened(e, input), labels});
   }
   std::string result =
       Filter(left, [&](char l) { return l >= 'A' && left.find(l) == left.rfind(l); });
@@ -108,7 +108,7 @@ Term Einsum(Emitter& e) {
     const Operand next = SumAllBut(e, operands[i], product.labels + needed[i + 1]);
     product = SumAllBut(e, Multiply(e, product, next, needed[i + 1]), needed[i + 1]);
   }
-  return Align(e, product, result);
+  return e.CastLike(Align(e, product, result), e.Input(0));
 }
 
 [[maybe_unused]] const bool kAdded = AddBodies({{"Einsum", 12, Einsum}});

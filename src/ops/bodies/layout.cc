@@ -1,7 +1,7 @@
 // Bodies of the operators that are about positions: ranges, windows, grids, crops and sequences.
 #include <numbers>
 
-#include "ops/bodies/emitter.h"
+#include "ops/bodies/numerics.h"
 
 namespace sard::ops {
 namespace {
@@ -33,8 +33,37 @@ Term Window(Emitter& e, double a0, double a1, double a2) {
   return e.Cast(a2 == 0 ? y : y + e.Op("Cos", {angle * 2}) * a2, type);
 }
 
+Term HammingWindow(Emitter& e) {
+  if (!e.node().Has("alpha")) return Window(e, 25.0 / 46, 21.0 / 46, 0);
+  return Window(e, e.node().Float("alpha"), e.node().Float("beta"), 0);
+}
+
+Term DepthToSpace(Emitter& e) {
+  const Term x = e.Input(0), side = e.Ints({e.node().Int("blocksize")});
+  const Term batch = e.Size(x, 0), channels = e.Size(x, 1) / (side * side);
+  const Term height = e.Size(x, 2), width = e.Size(x, 3);
+  const bool channel_first = e.node().Choice("mode", {"DCR", "CRD"}) == 1;
+  const Term parts = e.ReshapeExactly(
+      x, e.Concat(channel_first ? Terms{batch, channels, side, side, height, width}
+                                : Terms{batch, side, side, channels, height, width}));
+  return e.ReshapeExactly(
+      e.Transpose(parts, channel_first ? IntList{0, 1, 4, 2, 5, 3} : IntList{0, 3, 4, 1, 5, 2}),
+      e.Concat({batch, channels, height * side, width * side}));
+}
+
+Term SpaceToDepth(Emitter& e) {
+  const Term x = e.Input(0), side = e.Ints({e.node().Int("blocksize")});
+  const Term batch = e.Size(x, 0), channels = e.Size(x, 1);
+  const Term height = e.Size(x, 2) / side, width = e.Size(x, 3) / side;
+  const bool channel_first = e.node().Choice("mode", {"DCR", "CRD"}) == 1;
+  const Term parts = e.ReshapeExactly(x, e.Concat({batch, channels, height, side, width, side}));
+  return e.ReshapeExactly(
+      e.Transpose(parts, channel_first ? IntList{0, 1, 3, 5, 2, 4} : IntList{0, 3, 5, 1, 2, 4}),
+      e.Concat({batch, channels * side * side, height, width}));
+}
+
 Term AffineGrid(Emitter& e) {
-  const Term theta = e.Input(0), size = e.Input(1);
+  const Term theta = Widened(e, e.Input(0)), size = e.Input(1);
   const int64_t axes = size.dim(0).is_number() ? size.size(0) - 2 : theta.size(1);
   if (axes != 2 && axes != 3) {
     Fail<ShapeError>("the grid has {} spatial axes. Give it 2 or 3.", axes);
@@ -53,7 +82,7 @@ Term AffineGrid(Emitter& e) {
     const Term coordinate = e.Unsqueeze(share - 1, Sequence(1, i + 2));
     grid = grid + column(i) * coordinate;
   }
-  return grid;
+  return e.CastLike(grid, e.Input(0));
 }
 
 Term CenterCropPad(Emitter& e) {
@@ -108,10 +137,12 @@ Term SequenceMap(Emitter& e) {
     {"AffineGrid", 20, AffineGrid},
     {"BlackmanWindow", 17, [](Emitter& e) { return Window(e, 0.42, 0.5, 0.08); }},
     {"CenterCropPad", 18, CenterCropPad},
-    {"HammingWindow", 17, [](Emitter& e) { return Window(e, 25.0 / 46, 21.0 / 46, 0); }},
+    {"DepthToSpace", 28, DepthToSpace},
+    {"HammingWindow", 17, HammingWindow},
     {"HannWindow", 17, [](Emitter& e) { return Window(e, 0.5, 0.5, 0); }},
     {"Range", 11, Range},
     {"SequenceMap", 17, SequenceMap},
+    {"SpaceToDepth", 28, SpaceToDepth},
     {"Trilu", 14, Trilu},
 });
 

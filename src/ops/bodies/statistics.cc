@@ -1,5 +1,9 @@
 // Bodies of the operators that reduce: sums, normalisations and losses.
-#include "ops/bodies/emitter.h"
+#include <cmath>
+#include <numbers>
+
+#include "ops/bodies/numerics.h"
+#include "ops/int_lists.h"
 
 namespace sard::ops {
 namespace {
@@ -15,7 +19,7 @@ Term Sum(Emitter& e, const Term& x) {
 
 // Sqrt, Log and Exp take no integers.
 Term InFloat(Emitter& e, const Term& x) {
-  return IsInteger(x.element_type()) ? e.Cast(x, kFloat64) : x;
+  return IsInteger(x.element_type()) ? e.Cast(x, kFloat64) : Widened(e, x);
 }
 
 Term ReduceL1(Emitter& e) { return Sum(e, e.Op("Abs", {e.Input(0)})); }
@@ -54,7 +58,33 @@ Term SoftmaxOf(Emitter& e, const Term& x, int64_t axis, bool logarithm) {
 }
 
 Term Softmax(Emitter& e) {
-  return SoftmaxOf(e, e.Input(0), e.node().Int("axis"), e.node().op_type() == "LogSoftmax");
+  const bool logarithm = e.node().op_type() == "LogSoftmax";
+  return e.CastLike(SoftmaxOf(e, Widened(e, e.Input(0)), e.node().Int("axis"), logarithm),
+                    e.Input(0));
+}
+
+// It runs in double, so that a long axis does not drift.
+Term LogCumSumExp(Emitter& e) {
+  const Term x = e.Input(0);
+  IntList swap = Sequence(0, x.rank());
+  std::swap(swap[0], swap[x.Axis(e.node().Int("axis"))]);
+  const Term items = e.Transpose(e.Cast(x, kFloat64), swap);
+  const Term sizes = e.Concat({e.Ints({1}), e.Slice(e.Shape(items), 0, 1, INT64_MAX)});
+  // It also goes in front of the items, as runtimes refuse to scan none.
+  const Term nothing = e.Op("Expand", {e.Like(-INFINITY, items), sizes});
+  const ValueType item(kFloat64, UnknownDims(x.rank() - 1));
+  Graph body = e.Subgraph("step", {item, item}, [&](const Terms& in) -> Terms {
+    const Term ratio = e.Op("Exp", {e.Op("Neg", {e.Op("Abs", {in[0] - in[1]})})});
+    Term total =
+        e.Where(e.Test("Equal", in), in[0] + std::numbers::ln2, e.Op("Max", in) + Log1p(e, ratio));
+    Term copy = e.Op("Identity", {total});
+    total.type = copy.type = item;
+    return {total, copy};
+  });
+  const Term totals =
+      e.Add(Node("Scan", {}, {}, {{"body", std::move(body)}, {"num_scan_inputs", 1}}),
+            {e.Squeeze(nothing, {0}), e.Concat({nothing, items})}, 2)[1];
+  return e.CastLike(e.Transpose(e.Slice(totals, 0, 1, INT64_MAX), swap), x);
 }
 
 // The axes from the node's `axis` to the last.
@@ -64,8 +94,9 @@ IntList TrailingAxes(Emitter& e) {
   return axis == -1 ? IntList{-1} : Sequence(x.Axis(axis) - x.rank(), 0);
 }
 
+// stash_type is the least precision. As in the kernels, it does not narrow the input.
 Term Stashed(Emitter& e, const Term& x) {
-  return e.node().Has("stash_type") ? e.Cast(x, e.node().Type("stash_type")) : x;
+  return e.node().Type("stash_type") == kFloat64 ? e.Cast(x, kFloat64) : Widened(e, x);
 }
 
 Term RootMeanSquare(Emitter& e, const Term& x, const IntList& axes, double epsilon) {
@@ -78,8 +109,9 @@ Term LayerNormalization(Emitter& e) {
   const Term mean = e.Reduce("ReduceMean", x, axes);
   const Term centred = x - mean;
   const Term deviation = RootMeanSquare(e, centred, axes, e.node().Float("epsilon"));
-  e.SetOutput(1, mean);
-  if (e.HasOutput(2)) e.SetOutput(2, e.Op("Reciprocal", {deviation}));
+  const ElementType stash = e.node().Type("stash_type");
+  if (e.HasOutput(1)) e.SetOutput(1, e.Cast(mean, stash));
+  if (e.HasOutput(2)) e.SetOutput(2, e.Cast(e.Op("Reciprocal", {deviation}), stash));
   const Term scaled = e.CastLike(centred / deviation, e.Input(0)) * e.Input(1);
   return e.Input(2) ? scaled + e.Input(2) : scaled;
 }
@@ -108,8 +140,10 @@ Term GroupNormalization(Emitter& e) {
 
 Term MeanVarianceNormalization(Emitter& e) {
   const IntList axes = e.node().Ints("axes");
-  const Term centred = e.Input(0) - e.Reduce("ReduceMean", e.Input(0), axes);
-  return centred / (e.Op("Sqrt", {e.Reduce("ReduceMean", centred * centred, axes)}) + 1e-9);
+  const Term x = Widened(e, e.Input(0));
+  const Term centred = x - e.Reduce("ReduceMean", x, axes);
+  const Term deviation = e.Op("Sqrt", {e.Reduce("ReduceMean", centred * centred, axes)});
+  return e.CastLike(centred / (deviation + e.node().Float("epsilon", 1e-9F)), e.Input(0));
 }
 
 Term LossOf(Emitter& e, const Term& log_probabilities) {
@@ -124,7 +158,7 @@ Term LossOf(Emitter& e, const Term& log_probabilities) {
   const Term picked =
       e.Op("GatherElements", {log_probabilities, e.Unsqueeze(target, {1})}, {{"axis", 1}});
   Term loss = e.Op("Neg", {e.Squeeze(picked, {1})});
-  const Term weight = e.Input(2) ? e.Gather(e.Input(2), target) : Term();
+  const Term weight = e.Input(2) ? e.Gather(Widened(e, e.Input(2)), target) : Term();
   loss = masked(weight ? loss * weight : loss);
 
   enum Reduction { kMean, kSum, kNone };
@@ -136,20 +170,22 @@ Term LossOf(Emitter& e, const Term& log_probabilities) {
   return total / e.Reduce("ReduceSum", masked(weight ? weight : e.Like(1, loss)), {}, false);
 }
 
-Term NegativeLogLikelihoodLoss(Emitter& e) { return LossOf(e, e.Input(0)); }
+Term NegativeLogLikelihoodLoss(Emitter& e) {
+  return e.CastLike(LossOf(e, Widened(e, e.Input(0))), e.Input(0));
+}
 
 Term SoftmaxCrossEntropyLoss(Emitter& e) {
-  const Term log_probabilities = SoftmaxOf(e, e.Input(0), 1, true);
-  e.SetOutput(1, log_probabilities);
-  return LossOf(e, log_probabilities);
+  const Term log_probabilities = SoftmaxOf(e, Widened(e, e.Input(0)), 1, true);
+  if (e.HasOutput(1)) e.SetOutput(1, e.CastLike(log_probabilities, e.Input(0)));
+  return e.CastLike(LossOf(e, log_probabilities), e.Input(0));
 }
 
 Term DynamicQuantizeLinear(Emitter& e) {
   const Term x = e.Input(0), zero = e.Number(0, kFloat32), top = e.Number(255, kFloat32);
   const Term low = e.Op("Min", {e.Reduce("ReduceMin", x, {}, false), zero});
   const Term span = e.Op("Max", {e.Reduce("ReduceMax", x, {}, false), zero}) - low;
-  // An input of zeros has no span, and any scale will do.
-  const Term scale = e.Where(zero < span, span, e.Number(1, kFloat32)) / top;
+  // An input of zeros has no span, and gets the scale 1.
+  const Term scale = e.Where(zero < span, span, top) / top;
   const Term offset = e.Op("Clip", {e.Op("Neg", {low / scale}), zero, top});
   const Term zero_point = e.Cast(e.Op("Round", {offset}), kUInt8);
   e.SetOutput(1, scale);
@@ -161,6 +197,7 @@ Term DynamicQuantizeLinear(Emitter& e) {
     {"DynamicQuantizeLinear", 11, DynamicQuantizeLinear},
     {"GroupNormalization", 18, GroupNormalization},
     {"LayerNormalization", 17, LayerNormalization},
+    {"LogCumSumExp", 29, LogCumSumExp},
     {"LogSoftmax", 13, Softmax},
     {"MeanVarianceNormalization", 9, MeanVarianceNormalization},
     {"NegativeLogLikelihoodLoss", 12, NegativeLogLikelihoodLoss},

@@ -45,14 +45,16 @@ void BodyForLongIntegers(Step& s) {
   if (IsLongInteger(s.Input(0))) s.UseBody();
 }
 
+// From opset 6 to 10, a bound that is left out is the limit of float, which infinities pass.
+void ClipWithoutDefaults(Step& s) {
+  if (!s.draft().FindAttribute("min")) s.Set({"min", -INFINITY});
+  if (!s.draft().FindAttribute("max")) s.Set({"max", INFINITY});
+}
+
 void ClipToInputs(Step& s) {
-  const Term x = s.Input(0);
-  // The old defaults are the limits of float, whatever the type.
-  const bool is_double = x.type.element_type() == kFloat64;
   for (const auto& [index, name] : {std::pair(1, "min"), std::pair(2, "max")}) {
-    if (is_double || s.draft().FindAttribute(name)) {
-      s.SetInput(index, s.Like(s.node().Float(name), x));
-    }
+    const float bound = s.node().Float(name);
+    if (bound != (index == 1 ? -INFINITY : INFINITY)) s.SetInput(index, s.Like(bound, s.Input(0)));
   }
   s.Remove({"min", "max"});
 }
@@ -65,6 +67,7 @@ void ClipToAttributes(Step& s) {
     if (!bound) return s.UseBody();
     s.Set({name, bound->At<double>(0)});
   }
+  ClipWithoutDefaults(s);
   s.KeepInputs(1);
 }
 
@@ -94,7 +97,8 @@ void RoundByFloor(Step& s) {
   const Term rest = s.Input(0) - low;
   const Term is_odd = s.Op("Floor", {low / 2}) * 2 < low;
   const Term is_odd_tie = s.Test("And", {s.Test("Not", {rest < 0.5}), is_odd});
-  s.SetOutput(0, low + s.CastLike(s.Test("Or", {rest > 0.5, is_odd_tie}), low));
+  const Term step = s.CastLike(s.Test("Or", {rest > 0.5, is_odd_tie}), low);
+  s.SetOutput(0, s.Op("Neg", {s.Op("Neg", {low}) - step}));  // In this form, -0.3 gives -0.
 }
 
 void BitwiseNotBySubtracting(Step& s) {
@@ -273,14 +277,21 @@ void QuantizeInOneType(Step& s) {
   const bool quantizes = s.node().op_type() == "QuantizeLinear";
   const char* name = quantizes ? "precision" : "output_dtype";
   const ElementType type = s.node().Type(name);
-  const Term scale = type == kUndefined ? s.Input(1) : s.Cast(s.Input(1), type);
-  s.SetInput(1, scale);
-  if (quantizes) s.SetInput(0, s.CastLike(s.Input(0), scale));
   s.Remove({name});
+  if (quantizes) {
+    const Term scale = type == kUndefined ? s.Input(1) : s.Cast(s.Input(1), type);
+    s.SetInput(1, scale);
+    s.SetInput(0, s.CastLike(s.Input(0), scale));
+  } else if (type != kUndefined && type != s.Input(1).element_type()) {
+    // A scale that is cast to 16 bits could underflow.
+    s.SetInput(1, s.Cast(s.Input(1), kFloat32));
+    s.SetOutput(0, s.Cast(s.EmitDraft()[0], type));
+  }
 }
 
 [[maybe_unused]] const bool kAdded = AddChanges(
     "", {
+            {{"Clip"}, 6, ClipWithoutDefaults, nullptr},
             {{"Max", "Mean", "Min", "Sum"}, 8, nullptr, WithoutBroadcasting},
             {{"IsNaN"}, 9, nullptr, IsNanByComparing},
             {{"IsInf"}, 10, nullptr, IsInfByComparing},

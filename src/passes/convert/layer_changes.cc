@@ -132,14 +132,35 @@ void RefuseCoordinates(const Step& s, std::string_view mode) {
   Fail<UnsupportedError>("the other opset has no coordinate_transformation_mode {}.", Quoted(mode));
 }
 
+// tf_half_pixel_for_nn reads half a pixel further on than half_pixel does. Two ways of rounding
+// take that in. Otherwise, its positions are the odd ones of an asymmetric Resize to twice the
+// size.
+void ResizeWithoutTfCoordinates(Step& s, size_t request) {
+  const std::string rounding = s.node().String("nearest_mode");
+  if (s.node().String("mode") == "nearest" && rounding.ends_with("floor")) {
+    s.Set({"coordinate_transformation_mode", "half_pixel"});
+    return s.Set({"nearest_mode", rounding == "floor" ? "round_prefer_ceil" : "ceil"});
+  }
+  const Term x = s.Input(0), given = s.Input(request);
+  const Term kept = s.Test("Equal", {given, request == 2 ? s.Like(1, given) : s.Shape(x)});
+  const Term steps = s.Int(2) - s.Cast(kept, kInt64);
+  s.Set({"coordinate_transformation_mode", "asymmetric"});
+  s.SetInput(request, given * s.CastLike(steps, given));
+  const Term twice = s.EmitDraft()[0];
+  s.SetOutput(0, s.Op("Slice", {twice, steps - 1, s.Ints(IntList(x.rank(), INT64_MAX)),
+                                s.Ints(Sequence(0, x.rank())), steps}));
+}
+
 void ResizeWithOptionalInputs(Step& s) {
-  RefuseCoordinates(s, "tf_half_pixel_for_nn");
-  if (s.node().String("coordinate_transformation_mode") != "tf_crop_and_resize") s.SetInput(1, {});
-  if (s.Input(3) && !s.Input(3).dim(0).Is(0)) {
+  const std::string coordinates = s.node().String("coordinate_transformation_mode");
+  if (coordinates != "tf_crop_and_resize") s.SetInput(1, {});
+  const bool has_sizes = s.Input(3) && !s.Input(3).dim(0).Is(0);
+  if (has_sizes) {
     s.SetInput(2, {});
   } else {
     s.KeepInputs(3);
   }
+  if (coordinates == "tf_half_pixel_for_nn") ResizeWithoutTfCoordinates(s, has_sizes ? 3 : 2);
 }
 
 void ResizeWithAllInputs(Step& s) {
@@ -297,13 +318,23 @@ void SequenceFirst(Step& s) {
   }
 }
 
+bool MaskMayBeShort(Step& s) {
+  const Term mask = s.Input(3);
+  if (!mask || mask.rank() == 0) return false;
+  return mask.dim(-1) != s.Input(1).dim(-2) + (s.Input(4) ? s.Input(4).dim(2) : Dim(0));
+}
+
+// A mask of one column serves all keys in version 23. From 24, it hides all but the first.
+void AttentionWithWideMask(Step& s) {
+  if (!MaskMayBeShort(s) || SurelyDifferent(s.Input(3).dim(-1), 1)) return;
+  Term keys = s.Size(s.Input(1), -2);
+  if (s.Input(4)) keys = keys + s.Size(s.Input(4), 2);
+  s.SetInput(3, s.Op("Expand", {s.Input(3), keys}));
+}
+
 // Version 24 takes the lengths of padded keys, and a mask that is too short.
 void AttentionWithWholeMask(Step& s) {
-  if (s.Input(6)) return s.UseBody();
-  const Term mask = s.Input(3);
-  if (!mask || mask.rank() == 0 || mask.dim(-1).Is(1)) return;
-  const Dim length = s.Input(1).dim(-2) + (s.Input(4) ? s.Input(4).dim(2) : Dim(0));
-  if (mask.dim(-1) != length) s.UseBody();
+  if (s.Input(6) || MaskMayBeShort(s)) s.UseBody();
 }
 
 [[maybe_unused]] const bool kAdded = AddChanges(
@@ -328,7 +359,7 @@ void AttentionWithWholeMask(Step& s) {
         {{"GridSample"}, 20, SampleAnyRank, SampleImages},
         {{"GroupNormalization"}, 21, ScalePerChannel, nullptr},
         {{"AveragePool", "LpPool", "MaxPool"}, 22, nullptr, [](Step& s) { RoundDown(s, true); }},
-        {{"Attention"}, 24, nullptr, AttentionWithWholeMask},
+        {{"Attention"}, 24, AttentionWithWideMask, AttentionWithWholeMask},
     });
 
 }  // namespace

@@ -304,6 +304,26 @@ void ScanWithBatch(Step& s) {
   for (size_t i = 0; i < outputs.size(); ++i) s.SetOutput(i, s.Squeeze(outputs[i], {0}));
 }
 
+// Before opset 11, the two branches give the same shapes.
+void BranchesOfOneShape(Step& s) {
+  std::vector<std::vector<ValueType>> types;
+  for (const Attribute& attribute : s.draft().attributes) {
+    const Graph& branch = attribute.graphs.at(0);
+    Facts inner(&s.facts(), branch);
+    for (const Node& node : branch.nodes) inner.Learn(node, {{"", s.opset() - 1}});
+    types.emplace_back();
+    for (const ValueInfo& output : branch.outputs) {
+      const ValueType& found = inner.Of(output.name).type;
+      types.back().push_back(Merge(found, output.type).value_or(found));
+    }
+  }
+  for (size_t i = 0; i < types.front().size() && i < types.back().size(); ++i) {
+    if (Merge(types.front()[i], types.back()[i])) continue;
+    Fail<UnsupportedError>("its branches give {} and {}, and opset 10 needs one shape from both.",
+                           types.front()[i], types.back()[i]);
+  }
+}
+
 void ConstantAsTensor(Step& s) {
   if (s.node().Has("value")) return;
   const std::optional<Tensor> value = TensorOf(s.facts().Of(s.Output(0).name));
@@ -341,6 +361,7 @@ void OptionalOnly(Step& s) {
             {{"Constant"}, 11, nullptr, ConstantAsTensor},
             {{"DepthToSpace"}, 11, nullptr, DepthToSpaceWithoutMode},
             {{"Gather"}, 11, nullptr, PositiveIndices},
+            {{"If"}, 11, nullptr, BranchesOfOneShape},
             {{"OneHot"}, 11, OneHotIgnoresNegatives, OneHotWrapsNegatives},
             {{"Pad"}, 11, PadToInputs, PadToAttributes},
             {{"Scan"}, 11, nullptr, PositiveScanAxes},

@@ -107,6 +107,16 @@ bool Widen(Step& step, const Schema& target) {
   return false;
 }
 
+// Widening an input, for one, would widen what a sequence or an optional made of it holds.
+void CheckSameKind(const ValueType& before, const ValueType& after) {
+  if (!before.is_known() || !after.is_known()) return;
+  const ElementType a = before.element_type(), b = after.element_type();
+  if (before.kind() != after.kind() || (a != b && a != kUndefined && b != kUndefined)) {
+    Fail<UnsupportedError>("the other opset would give {} in place of {}.", after, before);
+  }
+  CheckSameKind(before.item(), after.item());
+}
+
 // ONNX Runtime needs the ranks of a Scan's outputs, and may not infer them through a rewrite.
 void DeclareOutputRanks(Graph& body, const Facts& facts) {
   for (ValueInfo& output : body.outputs) {
@@ -249,6 +259,9 @@ class Stepper {
     };
     try {
       Place(std::move(nodes), draft, facts, placed, depth);
+      for (size_t i = 0; i < known.size(); ++i) {
+        if (node.HasOutput(i)) CheckSameKind(known[i].type, facts.Of(node.outputs[i]).type);
+      }
     } catch (const Error&) {
       restore();
       throw;

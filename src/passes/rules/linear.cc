@@ -34,6 +34,7 @@ std::optional<Layer> LayerOf(const GraphView& graph, const Node* node) {
   if (!transposed && !(gemm && gemm->broadcasts) && !graph.Match<ops::Conv>(node)) {
     return std::nullopt;
   }
+  if (gemm && gemm->any_rank && graph.Type(gemm.input(0)).rank() != 2) return std::nullopt;
   const StoredTensor* weights = graph.Constant(node->inputs[1]);
   if (!weights || !IsFloat(weights->type) || weights->data.empty()) return std::nullopt;
   const std::vector<int64_t>& dims = weights->dims;
@@ -297,6 +298,7 @@ std::optional<Patch> FoldTransposeIntoGemm(const GraphView& graph, const Node& r
   const auto gemm = graph.Match<ops::Gemm>(&root);
   for (size_t side = 0; gemm && side < 2; ++side) {
     const auto transpose = graph.ProducerAs<ops::Transpose>(gemm.input(side));
+    if (gemm->any_rank && graph.Type(gemm.input(side)).rank() != 2) continue;
     if (!transpose || transpose->SourceAxis(0, 2) != 1) continue;
     Node fused = root;
     fused.inputs[side] = transpose.input(0);
