@@ -12,7 +12,7 @@ int Print(const Arguments& arguments) {
     return kSuccess;
   }
   constexpr int64_t kBriefElements = 16;
-  PrintDocument(ToText(ReadModel(arguments),
+  PrintDocument(ToText(WithOpsetWarning(ReadModel(arguments)),
                        {.max_elements = arguments.Has("--brief") ? kBriefElements : INT64_MAX}));
   return kSuccess;
 }

@@ -327,17 +327,22 @@ void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
     const int64_t head = row.head / (op.query_heads / op.key_heads);
     const Doubles vector = query.At(row.sample, row.head, row.position);
     Doubles scores;
+    std::vector<int64_t> seen;
     for (int64_t j = first; j < end; ++j) {
+      const int64_t place = tokens.past_origin + j;
+      const double added = bias[Offset({row.sample, row.head, row.position, place}, strides)];
+      if (added == -INFINITY) continue;
       double score = scale * Dot(vector.data(), key.At(row.sample, head, j), output.size);
       if (op.softcap > 0) score = op.softcap * std::tanh(score / op.softcap);
-      const int64_t place = tokens.past_origin + j;
-      scores.push_back(score + bias[Offset({row.sample, row.head, row.position, place}, strides)]);
+      scores.push_back(score + added);
+      seen.push_back(j);
     }
     scores.push_back(sinks[row.head % sinks.size()]);
     Softmax(scores.data(), std::ssize(scores));
-    MultiplyAdd(scores.data(), value.At(row.sample, head, first),
-                &y[output.At(row.sample, row.head, row.position)], 1, end - first, output.size,
-                output.size);
+    for (size_t i = 0; i < seen.size(); ++i) {
+      MultiplyAdd(&scores[i], value.At(row.sample, head, seen[i]),
+                  &y[output.At(row.sample, row.head, row.position)], 1, 1, output.size, 0);
+    }
   };
   if (!y.empty()) ForEachRow(ctx, output, key.layout.length * output.size, attend);
   ctx.Output(Op::kY).Assign(y);

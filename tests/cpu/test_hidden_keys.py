@@ -91,3 +91,13 @@ def test_a_spelled_out_attention_keeps_its_nans(guard, queries):
         )
         assert np.isnan(cpu[0][0, 0, 0, 0]) == ("Identity" in guard)
         assert_close(cpu, reference)
+
+
+def test_a_bias_of_minus_infinity_hides_a_key_of_group_query_attention():
+    x = np.ones((1, 3, 8), np.float32)
+    odd = x * np.float32([2, np.nan, 4])[:, None]
+    inputs = [x * 0, odd, odd, None, None, np.int32([2]), np.int32(3), None, None, None]
+    bias = np.tile(np.float32([0, -np.inf, 0]), (1, 1, 3, 1))
+    attrs = {"num_heads": 1, "kv_num_heads": 1}
+    y, _, _ = run_op("GroupQueryAttention", 1, [*inputs, bias], attrs, 3, "com.microsoft")
+    assert y[0, :, 0].tolist() == [2, 2, 3]

@@ -9,8 +9,8 @@ import pytest
 from onnx import helper, numpy_helper
 
 import sard
-from support.op_case import run_op
 from support import sard_command
+from support.op_case import run_op
 
 SIX_BITS = [ml_dtypes.float6_e2m3fn, ml_dtypes.float6_e3m2fn]
 NEWER = b"""<ir_version: 15, opset_import: ["": 30]>
@@ -53,9 +53,14 @@ def test_faulty_six_bits(elements, fault):
 
 @pytest.mark.parametrize("name", ["", "Handle", "com.example,a.Handle"])
 def test_opaque_types_as_onnx_writes_them(name):
-    text = f'<ir_version: 14, opset_import: ["": 29]> g (opaque({name}) x) => (opaque({name}) x) {{}}'
+    text = (
+        f'<ir_version: 14, opset_import: ["": 29]> g (opaque({name}) x) => (opaque({name}) x) {{}}'
+    )
     model = sard.load(text.encode())
-    for proto in (onnx.load_from_string(model.to_bytes()), onnx.parser.parse_model(model.to_text())):
+    for proto in (
+        onnx.load_from_string(model.to_bytes()),
+        onnx.parser.parse_model(model.to_text()),
+    ):
         opaque = proto.graph.input[0].type.opaque_type
         assert f"{opaque.domain},{opaque.name}".lstrip(",") == name
 

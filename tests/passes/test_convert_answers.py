@@ -163,7 +163,7 @@ def test_round_keeps_the_sign_of_zero():
 
 
 def test_an_optional_is_not_widened():
-    with pytest.raises(sard.UnsupportedError, match="would give optional"):
+    with pytest.raises(sard.UnsupportedError, match="in place of bfloat16"):
         converted("Optional", 28, 27, [np.ones(1, ml_dtypes.bfloat16)])
 
 
@@ -177,6 +177,8 @@ def test_branches_of_two_shapes_stop_at_opset_11():
 
 @pytest.mark.parametrize(("name", "want"), [("ReduceL2", 500), ("ReduceLogSumExp", 400)])
 def test_a_body_of_halves_stays_in_range(name, want):
-    model = changed(parse(18, f"(float16[2] x) => (float16[1] y) {{ y = {name}(x) }}"), "inline", [name])
+    model = changed(
+        parse(18, f"(float16[2] x) => (float16[1] y) {{ y = {name}(x) }}"), "inline", [name]
+    )
     session = sard.Session(model.SerializeToString(), backend="reference")
     assert session.run(None, {"x": f16([300, 400])})[0] == want

@@ -62,14 +62,19 @@ def main() -> int:
     parser.add_argument("--accept", action="store_true", help="records the texts and cases as read")
     texts, cases = text_digests(), case_digests()
     if parser.parse_args().accept:
-        SEEN.write_text(textwrap.fill(" ".join(sorted([*texts.values(), *cases.values()])), 99) + "\n")
+        SEEN.write_text(
+            textwrap.fill(" ".join(sorted([*texts.values(), *cases.values()])), 99) + "\n"
+        )
     sections = {
-        "Schemas that differ": [f"{key[0]}: {line}" for key in OPERATORS for line in report_on(key)],
+        "Schemas that differ": [
+            f"{key[0]}: {line}" for key in OPERATORS for line in report_on(key)
+        ],
         "Texts that are new or changed": unseen(texts),
         "Cases that are new or changed": unseen(cases),
         "Cases that fail": failures(),
     }
-    print(f"onnx {onnx.__version__} has opset {onnx.defs.onnx_opset_version()} and IR version {onnx.IR_VERSION}.")
+    opset = onnx.defs.onnx_opset_version()
+    print(f"onnx {onnx.__version__} has opset {opset} and IR version {onnx.IR_VERSION}.")
     for title, lines in sections.items():
         print(f"\n{title}: {len(lines)}", *lines, sep="\n  ")
     return int(any(sections.values()))
