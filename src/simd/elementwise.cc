@@ -138,7 +138,9 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
     case Activation::kAbs: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Abs(v); });
     case Activation::kAtan: return Map(x, y, [](Vec v) HWY_ATTR { return Atan(v); });
     case Activation::kCos: return Map(x, y, [](Vec v) HWY_ATTR { return Sine<true>(v); });
-    case Activation::kCeil: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Ceil(v); });
+    // Highway's portable Ceil and Floor lose the sign of a zero.
+    case Activation::kCeil:
+      return Map(x, y, [](Vec v) HWY_ATTR { return hn::CopySign(hn::Ceil(v), v); });
     case Activation::kElu:
       // e^v - 1 = 2t / (1 - t) for t = tanh(v / 2), which stays accurate near 0.
       return Map(x, y, [&](Vec v) HWY_ATTR {
@@ -147,7 +149,8 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
       });
     case Activation::kErf: return Map(x, y, [](Vec v) HWY_ATTR { return Erf(v); });
     case Activation::kExp: return Map(x, y, [](Vec v) HWY_ATTR { return Exp(v); });
-    case Activation::kFloor: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Floor(v); });
+    case Activation::kFloor:
+      return Map(x, y, [](Vec v) HWY_ATTR { return hn::CopySign(hn::Floor(v), v); });
     case Activation::kGelu: return Map(x, y, [](Vec v) HWY_ATTR { return Gelu(v); });
     case Activation::kGeluTanh:
       // (1 + tanh(u)) / 2 is sigmoid(2u).

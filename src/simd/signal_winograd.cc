@@ -15,12 +15,16 @@ namespace sard::simd::HWY_NAMESPACE {
 
 // A component weighs the samples by the polynomial that is zero at all the other points. All but
 // one of those have the factor x - 1/2, so it is applied first.
-void SignalInput(const float* const* samples, int64_t channels, float* components,
-                 int64_t component_stride) {
+SignalPeaks SignalInput(const float* const* samples, int64_t channels, float* components,
+                        int64_t component_stride) {
   const Vec four = Splat(4), two = Splat(2);
+  Vec peaks[2] = {Splat(0), Splat(0)};
   for (int64_t c = 0; c < channels; c += kLanes) {
     Vec d[7], e[6];
-    SARD_UNROLL for (int i = 0; i < 7; ++i) d[i] = LoadFirst(samples[i] + c, channels - c);
+    SARD_UNROLL for (int i = 0; i < 7; ++i) {
+      d[i] = LoadFirst(samples[i] + c, channels - c);
+      peaks[i / kSignalTile] = hn::Max(hn::Abs(d[i]), peaks[i / kSignalTile]);
+    }
     SARD_UNROLL for (int i = 0; i < 6; ++i) e[i] = hn::NegMulAdd(Splat(0.5F), d[i], d[i + 1]);
     const Vec a = hn::NegMulAdd(four, e[2], e[4]), b = hn::NegMulAdd(four, e[1], e[3]);
     const Vec even = e[4] - e[2], odd = e[3] - e[1];
@@ -33,6 +37,8 @@ void SignalInput(const float* const* samples, int64_t channels, float* component
                       hn::NegMulAdd(four, odd, e[5] - e[3])};
     SARD_UNROLL for (int i = 0; i < 7; ++i) Store(v[i], components + i * component_stride + c);
   }
+  return {hn::GetLane(hn::MaxOfLanes(Tag(), peaks[0])),
+          hn::GetLane(hn::MaxOfLanes(Tag(), peaks[1]))};
 }
 
 // The taps' polynomial at each point, over the product of that point's distances from the others.
@@ -100,9 +106,9 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sard::simd {
 
-void SignalInput(const float* const* samples, int64_t channels, float* components,
-                 int64_t component_stride) {
-  SARD_DISPATCH(SignalInput)(samples, channels, components, component_stride);
+SignalPeaks SignalInput(const float* const* samples, int64_t channels, float* components,
+                        int64_t component_stride) {
+  return SARD_DISPATCH(SignalInput)(samples, channels, components, component_stride);
 }
 void SignalWeights(const float* taps, int64_t tap_stride, int64_t count, int64_t size,
                    float* components, int64_t component_stride) {

@@ -12,8 +12,12 @@ namespace sard::simd {
 inline constexpr int kSignalTile = 4;
 inline constexpr int kSignalComponents = 7;
 
+// The largest magnitudes among a tile's first 4 samples, and among its last 3.
+struct SignalPeaks {
+  float head, tail;
+};
 // `samples` points at each of the 7. Each component is written in whole vectors.
-void SignalInput(const float* const* samples, int64_t channels, float* components,
+SignalPeaks SignalInput(const float* const* samples, int64_t channels, float* components,
                  int64_t component_stride);
 
 // There are `count` taps, and the rest of the 4 are zero. Each has `size` floats, in whole vectors,

@@ -44,6 +44,7 @@ class SignalWinograd {
     inputs_ = scratch_.Reserve(kComponents * input_stride_, threads);
     weights_ = scratch_.Reserve((kComponents - 1) * weight_stride_, threads);
     sums_ = scratch_.Reserve(kComponents * sum_stride_, threads);
+    peaks_ = scratch_.Reserve<simd::SignalPeaks>(block + Pieces(conv) - 1, threads);
     window_ = scratch_.Reserve((conv.kernel + kTile - 1) * conv.channels, threads);
     zeros_ = scratch_.Reserve(conv.channels);
     scratch_.Allocate(ctx);
@@ -59,7 +60,8 @@ class SignalWinograd {
                     count = tiles_ * (block + 1) / blocks_ - first;
       Place place = PlaceOf(first);
       for (int64_t i = 0; i < count + Pieces(conv_) - 1; ++i, Advance(place))
-        TransformTile(place, scratch_.Get(inputs_, thread) + i * input_row_);
+        scratch_.Get(peaks_, thread)[i] =
+            TransformTile(place, scratch_.Get(inputs_, thread) + i * input_row_);
       for (int64_t p = panels * part / parts_; p < panels * (part + 1) / parts_; ++p) {
         SumPanel(p, count, thread);
         WritePanel(p, first, count, thread);
@@ -92,10 +94,25 @@ class SignalWinograd {
                : scratch_.Get(zeros_);
   }
 
-  void TransformTile(const Place& place, float* components) const {
+  simd::SignalPeaks TransformTile(const Place& place, float* components) const {
     const float* samples[kComponents];
     for (int64_t i = 0; i < kComponents; ++i) samples[i] = Sample(place, i);
-    simd::SignalInput(samples, conv_.channels, components, input_stride_);
+    return simd::SignalInput(samples, conv_.channels, components, input_stride_);
+  }
+
+  // All of a tile's outputs may read one huge sample, and then they look alike. But each would get
+  // the rounding errors of the others' taps, which matters where its own weighs that sample little.
+  bool HasOutlier(const Place& place, const simd::SignalPeaks* peaks) const {
+    constexpr float kMostRatio = 64;
+    float least = INFINITY, most = 0;
+    for (int64_t piece = 0, last = Pieces(conv_); piece <= last; ++piece) {
+      const float peak = piece < last ? peaks[piece].head : peaks[last - 1].tail;
+      const int64_t start = FirstOutput(place) + piece * kTile * conv_.dilation - conv_.pad_begin;
+      const bool is_padding = start >= conv_.input || start + (kTile - 1) * conv_.dilation < 0;
+      if (!is_padding) least = std::min(least, peak);
+      most = std::max(most, peak);
+    }
+    return most > kMostRatio * least;
   }
 
   void SumPanel(int64_t p, int64_t count, int thread) const {
@@ -142,8 +159,11 @@ class SignalWinograd {
       const simd::Epilogue own = {epilogue.bias + column,
                                   epilogue.addend ? epilogue.addend + at : nullptr, y.stride,
                                   epilogue.activation};
-      const int64_t done = simd::SignalOutput(scratch_.Get(sums_, thread) + i * matrix.Stride(p),
-                                              sum_stride_, own.bias, own.addend, own.activation, y);
+      const int64_t done =
+          HasOutlier(place, scratch_.Get(peaks_, thread) + i)
+              ? 0
+              : simd::SignalOutput(scratch_.Get(sums_, thread) + i * matrix.Stride(p), sum_stride_,
+                                   own.bias, own.addend, own.activation, y);
       if (done == y.columns) continue;
       // Winograd's method would lose digits in the other columns, so they are convolved directly.
       float* window = scratch_.Get(window_, thread);
@@ -163,6 +183,7 @@ class SignalWinograd {
   int64_t input_stride_, weight_stride_, sum_stride_;
   ScratchLayout scratch_;
   ScratchLayout::Part<float> inputs_, weights_, sums_, window_, zeros_;
+  ScratchLayout::Part<simd::SignalPeaks> peaks_ = {};
 };
 
 bool IsFasterByWinograd(const SignalConvolution& conv) {
