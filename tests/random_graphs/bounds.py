@@ -114,6 +114,18 @@ def product(terms):
     return rule
 
 
+def tiled_convolution(terms):
+    """Winograd's method errs by up to 32 roundings of a tile's largest output. Its guard lets that
+    be 64 times the largest of a pixel's own."""
+
+    def rule(run, inputs, y):
+        sizes = run(*(size(value).astype(np.float32) for value, _ in inputs))
+        mixing = 32 * 64 * EPSILON * size(sizes).max(axis=1, keepdims=True)
+        return product(terms)(run, inputs, y) + mixing
+
+    return rule
+
+
 def difference(run, inputs, y):
     """A product whose weights are 1, -1 and 0, two to a sum, which is exact on exact inputs."""
     if np.any(inputs[0][1]):

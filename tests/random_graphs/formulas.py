@@ -25,6 +25,10 @@ def binary(g, op_type, a, b):
     return g.add(op_type, [b, a] if swaps else [a, b], arithmetic, a.shape)
 
 
+def sizes_of(g, x):
+    return g.add("Shape", [x], bounds.shape_only, [len(x.shape)])
+
+
 def activation(g, x):
     op_type = g.pick(*FUNCTIONS, "Relu", "Relu", "Relu", "Gelu", "Sigmoid")
     return g.add(op_type, [x], FUNCTIONS[op_type])
@@ -180,6 +184,18 @@ def instance_norm(g, x):
     )
 
 
+def group_norm(g, x):
+    """As PyTorch exports it: each group is made one channel for InstanceNormalization."""
+    if len(x.shape) < 3 or not isinstance(x.shape[1], int) or x.shape[1] % 2:
+        return None
+    groups = g.add("Reshape", [x, g.ints(0, 2, -1)], moved, (x.shape[0], 2, g.fresh("size")))
+    lists, (ones, zeros) = channel_lists(g, groups, np.ones(2), np.zeros(2))
+    y = g.one_node_for(
+        lambda: spelled_norm(g, groups, [2], ones, zeros), "InstanceNormalization", [groups, *lists]
+    )
+    return g.add("Reshape", [y, sizes_of(g, x)], moved, x.shape)
+
+
 def batch_norm(g, x):
     if len(x.shape) < 2 or not isinstance(x.shape[1], int):
         return None
@@ -201,4 +217,4 @@ def batch_norm(g, x):
 EPILOGUES = [activation, activation, clip, with_scalar, by_channel, by_channel, batch_norm]
 EPILOGUES += [with_earlier, with_earlier, gated, ramp, through_bytes]
 FORMULAS = [*EPILOGUES, wave, power, sign_of_zero, choice, through_halves, through_halves]
-FORMULAS += [softmax, layer_norm, instance_norm]
+FORMULAS += [softmax, layer_norm, instance_norm, group_norm]

@@ -6,7 +6,7 @@ from onnx import helper
 from random_graphs import bounds, formulas
 from random_graphs.bounds import arithmetic, moved, picked, product, summed
 from random_graphs.draft import Value, typed
-from random_graphs.formulas import binary, reduce
+from random_graphs.formulas import binary, reduce, sizes_of
 
 WIDTHS = (1, 3, 8, 16, 16, 20, 32)
 
@@ -53,6 +53,7 @@ def convolution(g, x, kind=None):
     stride, dilation = 2 if kind == "strided" else 1, g.pick(1, 1, 1, 2)
     shape = (maps, channels // group, *[width] * axes)
     terms = int(np.prod(shape[1:]))
+    may_tile = group == stride == 1 and width > 1 and channels >= 8
     if kind == "bytes":
         x, weights = formulas.through_bytes(g, x), coded_weights(g, shape, 0)
     else:
@@ -60,7 +61,7 @@ def convolution(g, x, kind=None):
     y = g.add(
         "Conv",
         [x, weights, g.weights(maps)][: g.pick(2, 3)],
-        product(1024 if width > 1 and channels >= 16 else terms),  # Winograd's method rounds more.
+        bounds.tiled_convolution(terms) if may_tile else product(terms),
         resized(g, x, maps) if stride > 1 else (x.shape[0], maps, *x.shape[2:]),
         group=group,
         strides=[stride] * axes,
@@ -97,7 +98,7 @@ def dense(g, x):
     columns = g.pick(min(depth, 64), *WIDTHS, 70)
     shape, rule = (*x.shape[:-1], columns), product(depth)
     kind = g.pick("floats", "floats", "codes", "bytes", "differences", "tied")
-    if kind == "differences" and depth > 1:
+    if kind == "differences" and 1 < depth <= 1024:  # Longer sums are reordered.
         matrix = np.zeros((depth, columns))
         for column in matrix.T:
             column[g.rng.choice(depth, 2, replace=False)] = 1, -1
@@ -216,11 +217,9 @@ def enlarge(g, x):
         return None
     scales = g.constant([1, 1, *[2] * (len(x.shape) - 2)])
     inputs, shape = [x, g.constant([]), scales], resized(g, x, x.shape[1])
-    return g.add("Resize", inputs, moved, shape, mode="nearest")
-
-
-def sizes_of(g, x):
-    return g.add("Shape", [x], bounds.shape_only, [len(x.shape)])
+    if g.chance(0.5):
+        return g.add("Resize", inputs, moved, shape, mode="nearest")
+    return g.add("Resize", inputs, summed, shape, mode="linear")
 
 
 def reshape(g, x):
