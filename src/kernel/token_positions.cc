@@ -50,7 +50,7 @@ Tokens TokensOf(const ops::GroupQueryAttention& op, const KernelContext& ctx, in
   const bool is_first = IsFirstPrompt(ctx);
   const int64_t least = is_first ? std::min<int64_t>(queries, 1) : queries;
   const int64_t most = std::min<int64_t>(ctx.Input(kTotalLength).data<int32_t>()[0],
-                                         op.slides ? INT64_MAX : capacity + fresh);
+                                         op.slides && capacity > 0 ? INT64_MAX : capacity + fresh);
   if (total < least || total > most) {
     Fail<RunError>(
         "seqlens_k holds {} for sample {}, with {} new tokens and a cache of {}. Give the count of "

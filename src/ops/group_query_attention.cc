@@ -163,11 +163,11 @@ void GroupQueryAttention::Infer(ShapeContext& ctx) const {
                 CheckCoding(*this, ctx, size)};
   CheckDims(ctx, kPastKey, cache);
   CheckDims(ctx, kPastValue, cache);
-  if (slides && SurelyLessEqual(cache[2], window - 1)) {
+  if (slides && SurelyDifferent(cache[2], 0) && SurelyLessEqual(cache[2], window - 1)) {
     Fail<ShapeError>("{} slides, but cannot hold the window. Give it room for {} tokens or more.",
                      ctx.DescribeInput(kPastKey), window);
   }
-  if (!slides) cache[2] = Max(cache[2], total);
+  cache[2] = Max(cache[2], slides ? Dim(window) : total);
   if (rotary) CheckRotaryTables(ctx, size);
   if (rotary) CheckDims(ctx, kPositions, {batch, length});
   if (ctx.HasInput(kBias)) {

@@ -72,8 +72,10 @@ struct GroupQueryAttention {
 
   // Whether a present cache is other than the floats of the past one and of the new vectors.
   bool RecodesCaches() const { return slides || cache_bits != 0; }
-  // The first token that a cache keeps of `count`. When it is full, it drops all that it may.
-  int64_t Origin(int64_t count, int64_t capacity) const {
+  // The first token that a cache keeps of `count`. When it is full, it drops all that it may. An
+  // empty one, as a session's state is at first, grows to hold the window.
+  int64_t Origin(int64_t count, int64_t past_capacity) const {
+    const int64_t capacity = std::max(past_capacity, window);
     return slides && count > capacity ? RoundUp(count - capacity, capacity - window + 1) : 0;
   }
   // A query sees the keys from FirstKey up to EndKey, counted from the past cache's row 0. Only

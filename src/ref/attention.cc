@@ -264,7 +264,7 @@ class NewVectors {
   }
 
   // Writes the present cache, and gives the vectors that queries see, at rank 4.
-  Tensor Append(kernel::CacheRows cache) const {
+  Tensor Append(const kernel::CacheRows& cache) const {
     const Shape shape = cache.shape();
     CheckRoom(ctx_, {shape[0], shape[1], shape[2], shape[3]});
     Tensor all(kFloat32, shape);

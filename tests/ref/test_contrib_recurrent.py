@@ -72,6 +72,14 @@ def test_delta_net_of_uneven_samples(has_state):
     assert_contrib("GatedDeltaNet", inputs[: 6 + has_state], {}, 2, opsets=[23])
 
 
+@pytest.mark.parametrize("bounds", [[0, 2, 9], [-1, 2, 5], [0, 9, 6], [1, 2, 6]])
+def test_delta_net_refuses_bounds_that_do_not_cover_the_tokens(bounds):
+    inputs = delta_inputs(tokens=(6,))
+    inputs[3] = np.int32(bounds)
+    with pytest.raises(sard.Error, match="GatedDeltaNet"):
+        run_op("GatedDeltaNet", 1, inputs, {}, 2, DOMAIN)
+
+
 def test_delta_net_keeps_its_state_in_float():
     inputs = delta_inputs()
     inputs[:3] = [x.astype("f2") for x in inputs[:3]]

@@ -137,12 +137,22 @@ def test_sliding_cache(step, feature):
     assert_step(inputs, attrs, oracle=sliding_oracle(inputs, attrs))
 
 
-def test_a_sliding_cache_as_state_decodes_as_one_long_prompt():
+def test_an_empty_sliding_cache_grows_to_the_window():
+    _, _, inputs, attrs, *_ = make_case(5, [5], 3, **SLIDING)
+    want = sliding_oracle(inputs, attrs)
+    inputs[3:5] = [x[:, :, :0] for x in inputs[3:5]]
+    assert_step(inputs, attrs, oracle=want)
+
+
+@pytest.mark.parametrize("is_open", [False, True])
+def test_a_sliding_cache_as_state_decodes_as_one_long_prompt(is_open):
     _, _, inputs, attrs, *_ = make_case(12, [12], 5, pairs=16, **SLIDING)
     want = run_onnxruntime("GroupQueryAttention", inputs, attrs, 3)[0]
     model = contrib_model("GroupQueryAttention", inputs, attrs, 3, constants=(7, 8))
     for value in model.graph.input[:3]:
         value.type.tensor_type.shape.dim[1].dim_param = "length"
+    for value in model.graph.input[3:5] if is_open else []:
+        value.type.tensor_type.shape.dim[2].dim_param = "capacity"
     session = sard.Session(model.SerializeToString(), state={"x3": "y1", "x4": "y2"})
     for start, end in [(0, 4), (4, 5), (5, 6), (6, 7), (7, 11), (11, 12)]:
         feeds = {f"x{i}": inputs[i][:, start:end] for i in range(3)}

@@ -120,7 +120,11 @@ class GatedDeltaNetBody {
     batch_ = e_.Size(e_.Input(kStarts), 0) - 1;
     length_ = e_.Op("Min", {e_.Reduce("ReduceMax", ends - starts, {0}), tokens_});
     const Term places = e_.Unsqueeze(starts, {1}) + e_.Iota(length_);
-    is_real_ = places < e_.Unsqueeze(ends, {1});
+    // Bounds that do not rise from 0 to the count of tokens leave none, which then fails to
+    // reshape.
+    const Term steps = e_.Concat({bounds, tokens_}) - e_.Concat({e_.Ints({0}), bounds});
+    const Term rises = e_.Reduce("ReduceMin", steps, {0}) > -1;
+    is_real_ = e_.Test("And", {places < e_.Unsqueeze(ends, {1}), rises});
     sources_ = e_.Where(is_real_, places, tokens_);
   }
 
@@ -146,7 +150,7 @@ class GatedDeltaNetBody {
   Term Decay() {
     const int kind =
         e_.node().Choice("gate_activation", {"none", "softplus", "qwen", "sigmoid", "kda"});
-    const Term raw = Wide(e_.Input(kDecay));
+    Term raw = Wide(e_.Input(kDecay));
     if (kind == 0 || !raw) return raw;
     if (!e_.Input(kRateLog) || !e_.Input(kGateBias)) {
       Fail<ModelError>("gate_activation is {}. Give a_log and dt_bias.",

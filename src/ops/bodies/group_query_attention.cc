@@ -36,6 +36,7 @@ class GroupQueryBody {
     places_ = start_ + e.Unsqueeze(e.Iota(length_), {1});
     past_ = e.Where(keys_ > 0, start_, total_);
     end_ = queries_ || op_.slides ? total_ : past_ + keys_;
+    room_ = e.Op("Max", {capacity_, op_.slides ? e.Ints({op_.window}) : longest_});
     origin_ = Origin(past_);
     span_ = op_.slides ? e.Op("Min", {longest_, capacity_ + length_}) : longest_;
   }
@@ -71,8 +72,8 @@ class GroupQueryBody {
   // As GroupQueryAttention::Origin, but false if the cache does not slide.
   Term Origin(const Term& count) {
     if (!op_.slides) return {};
-    const Term step = capacity_ - e_.Int(op_.window - 1);
-    return (e_.Op("Max", {count - capacity_, e_.Int(0)}) + step - 1) / step * step;
+    const Term step = room_ - e_.Int(op_.window - 1);
+    return (e_.Op("Max", {count - room_, e_.Int(0)}) + step - 1) / step * step;
   }
 
   Term Turned(const Term& x, const Term& count) {
@@ -95,11 +96,11 @@ class GroupQueryBody {
     all = e_.Op("Pad", {all, e_.Ints({0, 0, 0, 0, 0, 0, 1, 0})});
     if (op_.slides) {
       if (e_.HasOutput(Op::kPresentKey + which)) {
-        e_.SetOutput(Op::kPresentKey + which, Rows(all, Origin(total_), capacity_));
+        e_.SetOutput(Op::kPresentKey + which, Rows(all, Origin(total_), room_));
       }
       return Decoded(which, Rows(all, origin_, span_));
     }
-    const Term present = Rows(all, {}, e_.Op("Max", {longest_, capacity_}));
+    const Term present = Rows(all, {}, room_);
     e_.SetOutput(Op::kPresentKey + which, present);
     return Decoded(which, Span(e_, present, 2, e_.Ints({0}), span_));
   }
@@ -174,7 +175,8 @@ class GroupQueryBody {
   Term length_;
   Term keys_;  // How many are new.
   Term size_;
-  Term capacity_;
+  Term capacity_;  // Of the past cache, and of the present one.
+  Term room_;
   Term longest_;
   // These follow GroupQueryAttention::Tokens. `queries_` is false unless the node counts them.
   Term total_;
