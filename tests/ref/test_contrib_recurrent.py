@@ -5,7 +5,7 @@ import pytest
 
 import sard
 from support.contrib_case import DOMAIN, assert_contrib, floats
-from support.op_case import run_op
+from support.op_case import assert_close, make_feeds, make_model, run_op
 
 RULES = ["linear", "gated", "delta", "gated_delta"]
 
@@ -37,6 +37,26 @@ def test_linear_attention_ignores_gates_that_its_rule_lacks():
     inputs, attrs = linear_inputs("gated_delta", 2, 2, 2)
     inputs[3] = None
     assert_contrib("LinearAttention", inputs, attrs | {"update_rule": "linear"}, 2, opsets=[23])
+
+
+@pytest.mark.parametrize("heads", [(4, 2, 0), (2, 2, 6)])
+def test_the_tuned_kernel_gives_the_same_bits_on_any_threads(heads):
+    queries, keys, values = heads
+    states = values or keys
+    inputs = [
+        floats(2, 9, queries * 19),
+        floats(2, 2, 9, keys * 19)[1] / 5,
+        floats(2, 9, states * 77),
+    ]
+    inputs += [None, *gates("gated_delta", (2, 9, states), (2, 9, 1))]
+    attrs = {"q_num_heads": queries, "kv_num_heads": keys, "v_num_heads": values}
+    want = run_op("LinearAttention", 29, inputs, attrs, 2)
+    model = make_model("LinearAttention", 29, inputs, attrs, 2)
+    feeds = make_feeds(model, inputs)
+    one, three = (sard.Session(model.SerializeToString(), threads=n) for n in (1, 3))
+    assert [step.kernel for step in one.profile(feeds)] == ["linear attention"]
+    assert_close(one.run(None, feeds), want)
+    assert_close(three.run(None, feeds), one.run(None, feeds), rtol=0, atol=0)
 
 
 def delta_inputs(rule="gated_delta", tokens=(2, 3), batch=2, decays=()):
@@ -86,7 +106,7 @@ def test_delta_net_keeps_its_state_in_float():
     assert_contrib("GatedDeltaNet", inputs, {"qk_l2_norm": 1}, 2, opsets=[23])
 
 
-@pytest.mark.parametrize("dilation", [1])
+@pytest.mark.parametrize("dilation", [1, 2])
 @pytest.mark.parametrize("activation", ["none", "silu"])
 @pytest.mark.parametrize("length", [1, 7])
 def test_causal_convolution(length, activation, dilation):

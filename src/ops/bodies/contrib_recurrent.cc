@@ -7,7 +7,7 @@
 namespace sard::ops {
 namespace {
 
-constexpr int kLinearAttentionOpset = 27;
+constexpr int kLinearAttentionOpset = 27, kDilationOpset = 29;
 
 Term Wide(const Term& x) { return CastIfGiven(x, kFloat32); }
 
@@ -198,10 +198,7 @@ Term CausalConvWithState(Emitter& e) {
   if (const int64_t own = e.node().Int("state_channels_last"); own != -1 && own != channels_last) {
     Fail<UnsupportedError>("state_channels_last is {}. Lay the state out as the input.", own);
   }
-  for (const std::string_view name : {"ndim", "dilation"}) {
-    if (e.node().Int(name) != 1)
-      Fail<UnsupportedError>("{} is {}. Use 1.", name, e.node().Int(name));
-  }
+  if (e.node().Int("ndim") != 1) Fail<UnsupportedError>("ndim is {}. Use 1.", e.node().Int("ndim"));
   Terms inputs = e.Inputs();
   inputs.resize(4);
   const Term x = inputs[0];
@@ -210,7 +207,8 @@ Term CausalConvWithState(Emitter& e) {
     const Term shape = e.Concat({e.Slice(e.Shape(inputs[index]), 0, 0, 2), e.Size(inputs[1], 0)});
     inputs[index] = e.Transpose(e.ReshapeExactly(inputs[index], shape), {0, 2, 1});
   }
-  Terms results = e.Add(Node("CausalConvWithState", {}, {}, Forward(e, {"activation"})), inputs, 2);
+  Terms results =
+      e.Add(Node("CausalConvWithState", {}, {}, Forward(e, {"activation", "dilation"})), inputs, 2);
   for (Term& y : results) {
     if (!channels_last) break;
     y = e.Transpose(y, {0, 2, 1});
@@ -310,7 +308,7 @@ void DefineRecurrences(Registry& registry) {
              .Attr("state_length", 0)
              .Attr("state_update_capacity", 0)
              .Attr("state_window", 0),
-         CausalConvWithState, kLinearAttentionOpset);
+         CausalConvWithState, kDilationOpset);
 }
 
 void DefineGates(Registry& registry) {
