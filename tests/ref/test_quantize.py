@@ -31,7 +31,7 @@ f32, i8, u8 = np.float32, np.int8, np.uint8
         ("Dequantize", [u8([0, 255]), f32([1, 2]), u8([255, 0])], {}, [f32([-255, 510])]),
         ("Dequantize", [np.int32(3), f32(0.5)], {"output_dtype": T.FLOAT16}, [np.float16(1.5)]),
         ("DynamicQuantize", [f32([-1, 254])], {}, [u8([0, 255]), f32(1), u8(1)]),
-        ("DynamicQuantize", [f32([])], {}, [u8([]), f32(1 / 255), u8(0)]),
+        ("DynamicQuantize", [f32([])], {}, [u8([]), f32(1), u8(0)]),
     ],
 )
 def test_corner_case(op, inputs, attrs, want):

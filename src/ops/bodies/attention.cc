@@ -117,13 +117,27 @@ Term FlexAttentionBody(Emitter& e) {
   return e.CastLike(e.Op("MatMul", {weights, value}), query);
 }
 
+// Scan, Conv and a Reshape with -1 need a token. So an empty axis of `x`, which stands for that of
+// input 0, gets one of zeros, and its result is dropped.
+Term WithSpareToken(Emitter& e, const Term& x, int axis) {
+  if (e.Input(0).dim(axis).LowerBound() > 0) return x;
+  const Term count = e.Cast(e.Size(e.Input(0), axis) < 1, kInt64);
+  return e.Op("Pad", {x, e.Concat({e.Ints({0}), count}), {}, e.Ints({axis})});
+}
+
+Term WithoutSpareToken(Emitter& e, const Term& y, int axis) {
+  if (e.Input(0).dim(axis).LowerBound() > 0) return y;
+  return e.Op("Slice", {y, e.Ints({0}), e.Size(e.Input(0), axis), e.Ints({axis})});
+}
+
 Term LinearAttentionBody(Emitter& e) {
   const LinearAttention op = LinearAttention::Parse(e.node());
   const int64_t heads = op.value_heads;
   const ElementType type = e.Input(0).element_type() == kFloat64 ? kFloat64 : kFloat32;
   // Each is [sequence, batch, heads, rows, columns], so that a step is made of matrices.
   const auto steps = [&](const Term& x, int64_t count, int64_t rows, int64_t columns) {
-    return e.Transpose(e.Reshape(e.Cast(x, type), {0, 0, count, rows, columns}), {1, 0, 2, 3, 4});
+    const Term tokens = WithSpareToken(e, e.Cast(x, type), 1);
+    return e.Transpose(e.Reshape(tokens, {0, 0, count, rows, columns}), {1, 0, 2, 3, 4});
   };
   const auto shared = [&](const Term& x) {
     if (heads == op.key_heads) return x;
@@ -159,10 +173,12 @@ Term LinearAttentionBody(Emitter& e) {
             inputs, e.HasOutput(2) ? 3 : 2);
   if (e.HasOutput(1)) e.SetOutput(1, e.CastLike(results[0], past ? past : e.Input(0)));
   if (e.HasOutput(2)) {
-    e.SetOutput(2, e.CastLike(e.Transpose(results[2], {1, 0, 2, 3, 4}), past ? past : e.Input(0)));
+    e.SetOutput(2, e.CastLike(WithoutSpareToken(e, e.Transpose(results[2], {1, 0, 2, 3, 4}), 1),
+                              past ? past : e.Input(0)));
   }
 
-  const Term y = e.Reshape(e.Transpose(results[1], {1, 0, 2, 3, 4}), {0, 0, -1});
+  const Term y =
+      WithoutSpareToken(e, e.Reshape(e.Transpose(results[1], {1, 0, 2, 3, 4}), {0, 0, -1}), 1);
   const double scale = e.node().Float("scale");
   return e.CastLike(
       scale != 0 ? y * e.Number(scale, type) : y / e.Op("Sqrt", {e.Cast(key_size, type)}),
@@ -206,8 +222,9 @@ Term CausalConvWithState(Emitter& e) {
   const Term padded =
       e.Input(3) ? e.Concat({e.Input(3), x}, 2) : e.Op("Pad", {x, e.Ints({0, 0, memory, 0, 0, 0})});
   e.SetOutput(1, e.Slice(padded, 2, -memory, memory == 0 ? 0 : INT64_MAX));
-  const Term y = e.Op("Conv", {padded, weight, e.Input(2)},
-                      {{"group", weight.size(0)}, {"dilations", IntList{dilation}}});
+  const Term all = e.Op("Conv", {WithSpareToken(e, padded, 2), weight, e.Input(2)},
+                        {{"group", weight.size(0)}, {"dilations", IntList{dilation}}});
+  const Term y = WithoutSpareToken(e, all, 2);
   const bool is_plain = e.node().Choice("activation", {"none", "silu", "swish"}) == 0;
   return is_plain ? y : y * e.Op("Sigmoid", {y});
 }
