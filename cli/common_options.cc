@@ -112,7 +112,7 @@ Options LimitFlags() {
           {"--max-nodes", "N", Format("Limit on nodes after inlining ({})", defaults.max_nodes)},
           {"--max-memory", "SIZE", "Limit on tensors' memory, such as 4GB (all there is)"},
           {"--timeout", "SECONDS", "Stops the command after this time"},
-          {"--copy", "", "Reads the model into memory instead of mapping it"},
+          {"--copy", "", "Reads all weights at the start, not when they are needed"},
           {"--assume-newest-opset", "", "Reads an opset that is newer than sard as sard's newest"}};
 }
 

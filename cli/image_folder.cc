@@ -58,7 +58,7 @@ void ImageFolder::ForEach(const Arguments& arguments, const Model& model,
   for (size_t i = 0; i < files.size(); ++i) {
     bool was_read = false;
     try {
-      if (!IsPicture(Bytes::MapFile(files[i]).view())) {
+      if (!IsPicture(Bytes::OpenFile(files[i]).view())) {
         throw FormatError(
             Format("{} is no PNG, JPEG, BMP, WebP or TIFF. Save it as one.", Quoted(files[i])));
       }

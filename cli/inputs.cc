@@ -89,13 +89,13 @@ class InputReader {
 
   void ReadFile(const std::string& typed, const ValueInfo* input) {
     const std::string path = HomeExpanded(typed);
-    const Bytes content = Bytes::MapFile(path);
-    if (!input && RequiredInputs(graph_).size() == 1 && !content.view().starts_with("PK"))
+    const Bytes content = Bytes::OpenFile(path);
+    const std::string head(content.Slice(0, std::min<size_t>(content.size(), 64)).view());
+    if (!input && RequiredInputs(graph_).size() == 1 && !head.starts_with("PK"))
       input = &OnlyInput(path);
-    const bool is_numpy =
-        content.view().starts_with("PK") || content.view().starts_with("\x93NUMPY");
+    const bool is_numpy = head.starts_with("PK") || head.starts_with("\x93NUMPY");
     const bool is_container = input && !is_numpy && input->type.item().is_known();
-    if (!IsPicture(content.view()) && !is_container)
+    if (is_numpy || (!is_container && !IsPicture(content.Loaded().view())))
       return SetTensors(LoadTensors(path, limits_), path, input);
     if (!input) input = &OnlyInput(path);
     try {

@@ -207,14 +207,22 @@ nb::object ShareSequence(const Value& sequence, Access access) {
 
 int GetBuffer(PyObject* self, Py_buffer* view, int flags) {
   const Bytes& bytes = *nb::inst_ptr<Bytes>(self);
-  char* const data = const_cast<char*>(bytes.empty() ? "" : bytes.data());
-  return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(bytes.size()), 1, flags);
+  try {
+    char* const data = const_cast<char*>(bytes.empty() ? "" : bytes.data());
+    return PyBuffer_FillInfo(view, self, data, static_cast<Py_ssize_t>(bytes.size()), 1, flags);
+  } catch (const Error& error) {
+    PyErr_SetObject(ToPython(error.kind()).ptr(), ToPython(std::string(error.what())).ptr());
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  }
+  view->obj = nullptr;
+  return -1;
 }
 
 void BindBytes(nb::module_& module) {
   static PyType_Slot slots[] = {{Py_bf_getbuffer, reinterpret_cast<void*>(GetBuffer)}, {}};
   nb::class_<Bytes>(module, "Bytes", nb::type_slots(slots), nb::is_final(),
-                    "Read-only memory, which may be a part of a mapped file.")
+                    "Read-only bytes. Those of a file are read when they are needed.")
       .def(nb::new_([](nb::handle content) { return FromPython<Bytes>(content); }),
            nb::arg("content"))
       .def("__len__", &Bytes::size)
@@ -224,13 +232,13 @@ void BindBytes(nb::module_& module) {
           "__eq__",
           [](const Bytes& self, nb::handle other) {
             return PyObject_CheckBuffer(other.ptr()) &&
-                   self.view() == FromPython<Bytes>(other).view();
+                   self.Loaded().view() == FromPython<Bytes>(other).Loaded().view();
           },
           nb::is_operator())
       .def("__deepcopy__", [](nb::handle self, nb::handle) { return nb::borrow(self); })
       .def("__reduce__", [](const Bytes& self) {
         return nb::make_tuple(nb::type<Bytes>(),
-                              nb::make_tuple(nb::bytes(self.data(), self.size())));
+                              nb::make_tuple(nb::bytes(self.Loaded().data(), self.size())));
       });
 }
 

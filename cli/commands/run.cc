@@ -107,7 +107,7 @@ Json SummaryJson(const NamedTensor& output) {
 }
 
 std::vector<std::string> ReadLabels(const std::string& path) {
-  std::string text(Bytes::MapFile(path).view());
+  std::string text(Bytes::OpenFile(path).view());
   if (text.find('\0') != std::string::npos) {
     throw FormatError(
         Format("{} is binary, or text in UTF-16. Save it as UTF-8, with one label on each line.",

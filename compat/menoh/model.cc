@@ -44,13 +44,6 @@ sard::Tensor BufferFor(const menoh_model_builder& builder, const std::string& na
   return {profile.element_type(), profile.shape()};
 }
 
-sard::Session Compile(sard::Model model) {
-  for (sard::StoredTensor& tensor : model.graph.initializers) {
-    if (!tensor.data.owner()) tensor.data = sard::Bytes(std::string(tensor.data.view()));
-  }
-  return sard::Session(sard::Program(std::move(model)));
-}
-
 void Log(LogOutput output, const sard::Graph& graph) {
   if (output == LogOutput::kNone) return;
   constexpr const char* kPath = "composite_backend_log.txt";
@@ -126,7 +119,8 @@ menoh_error_code menoh_build_model(menoh_model_builder_handle builder,
       model->variables[name] = {profile, BufferFor(*builder, name, source.graph)};
     }
     if (!request.outputs.empty()) {
-      sard::Session& session = model->session.emplace(Compile(Translate(source, request).model));
+      sard::Session& session =
+          model->session.emplace(sard::Program(Translate(source, request).model));
       for (const auto& [name, variable] : model->variables) {
         if (request.inputs.contains(name)) {
           session.SetInput(name, variable.buffer);

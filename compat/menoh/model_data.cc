@@ -52,18 +52,6 @@ menoh_model_data_handle NewModelData(Model model) {
   return data.release();
 }
 
-// Clients may overwrite the file once it is loaded, so its mapping is not kept.
-Model LoadCopy(const std::string& path) {
-  const Bytes content(std::string(Bytes::MapFile(path).view()));
-  const std::string folder = path.substr(0, path.rfind('/') + 1) + ".";
-  try {
-    return LoadModel(content, {.external_data_folder = folder});
-  } catch (Error& error) {
-    error.AddPlace(Quoted(path));
-    throw;
-  }
-}
-
 Node& CurrentNode(menoh_model_data_handle data) {
   std::vector<Node>& nodes = NotNull(data, "model_data")->model.graph.nodes;
   if (nodes.empty())
@@ -91,7 +79,9 @@ menoh_error_code menoh_make_model_data_from_onnx(const char* onnx_filename,
                                                  menoh_model_data_handle* dst_handle) {
   return Guarded([&] {
     NotNull(dst_handle, "dst_handle");
-    *dst_handle = NewModelData(LoadCopy(NotNull(onnx_filename, "onnx_filename")));
+    // Clients may overwrite the file once it is loaded.
+    *dst_handle =
+        NewModelData(sard::LoadModel(NotNull(onnx_filename, "onnx_filename"), {.copy = true}));
   });
 }
 

@@ -9,31 +9,42 @@
 
 namespace sard {
 
-// A read-only range of memory that keeps its owner alive. Copies and slices share the memory.
+// A read-only range of bytes that keeps its owner alive. Copies and slices share them.
+//
+// Those of a file are read when they are needed. They are then what the file held when it was
+// opened, or else a FileError says that it has changed.
 class SARD_API Bytes {
  public:
   Bytes() = default;
   explicit Bytes(std::string content);
   // With no owner, the caller keeps the memory alive for as long as any copy is in use.
   Bytes(const void* data, size_t size, std::shared_ptr<const void> owner);
+  static Bytes OpenFile(const std::string& path);
+  // For a file that is never written to. Its pages are shared with other processes.
   static Bytes MapFile(const std::string& path);
 
-  const char* data() const { return data_; }
   size_t size() const { return size_; }
   bool empty() const { return size_ == 0; }
-  std::string_view view() const { return {data_, size_}; }
   const std::shared_ptr<const void>& owner() const { return owner_; }
 
-  // `part` must lie within this range.
-  Bytes Slice(std::string_view part) const;
-  // Gives a mapped file's pages back to the system. They are read again if they are needed.
-  void ReleasePages() const;
+  // Bytes that these have to read stay in memory for as long as any copy of this lives.
+  const char* data() const { return is_late_ ? Keep() : data_; }
+  std::string_view view() const { return {data(), size_}; }
+  // The same bytes, in memory that lasts only as long as the result does.
+  Bytes Loaded() const;
+
+  // The part must lie within this range. Nothing is read.
+  Bytes Slice(size_t offset, size_t size) const;
 
  private:
+  friend class LateBytes;
+
+  const char* Keep() const;
+
   const char* data_ = nullptr;
   size_t size_ = 0;
   std::shared_ptr<const void> owner_;
-  bool mapped_ = false;
+  bool is_late_ = false;  // The owner is then a LateBytes.
 };
 
 }  // namespace sard

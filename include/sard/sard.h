@@ -225,7 +225,7 @@ SARD_API void sard_report_free(sard_report* report);
 // ---- Loading and saving
 
 enum {
-  SARD_LOAD_COPY = 1,  // Reads files into memory, so that later changes to them do no harm.
+  SARD_LOAD_COPY = 1,  // Reads all weights now, so that the model no longer needs its files.
   SARD_LOAD_ASSUME_NEWEST_OPSET = 2  // Reads an opset that is newer than sard as sard's newest.
 };
 
@@ -240,7 +240,8 @@ typedef struct sard_load_options {
   uint64_t flags;  // Any of SARD_LOAD_*.
 } sard_load_options;
 
-// Both read ONNX's wire format or its text syntax. A file is mapped, and memory is copied.
+// Both read ONNX's wire format or its text syntax. A file's weights are read when they are needed,
+// and memory is copied.
 SARD_API sard_status sard_model_load(const char* path, const sard_load_options* options,
                                      sard_model** model);
 SARD_API sard_status sard_model_load_memory(const void* data, size_t size,

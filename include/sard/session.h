@@ -42,6 +42,7 @@ struct ProgramOptions {
 };
 
 // A compiled model. It never changes, and copies share it, so any number of threads may use it.
+// It owns its weights, so nothing that happens to the model's files matters to it.
 class SARD_API Program {
  public:
   explicit Program(Model model, ProgramOptions options = {});
@@ -52,6 +53,7 @@ class SARD_API Program {
   const std::vector<ValueInfo>& outputs() const;
   // The type of any value in the main graph, in terms of the inputs' dimensions.
   ValueType TypeOf(std::string_view name) const;
+  // For its graph. A large weight that is left only in a changed form can no longer be read.
   const Model& model() const;
   int threads() const;
   // The vector instructions in use, such as "avx2".

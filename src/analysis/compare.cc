@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "base/format.h"
+#include "base/late_bytes.h"
 #include "sard/cancel.h"
 
 namespace sard::analysis {
@@ -30,7 +31,7 @@ Tensor RealElements(const StoredTensor& stored) {
 
 bool SameTensor(const StoredTensor& a, const StoredTensor& b) {
   return a.type == b.type && a.dims == b.dims && a.data_fault.empty() && b.data_fault.empty() &&
-         a.strings == b.strings && a.data.view() == b.data.view();
+         a.strings == b.strings && SameBytes(a.data, b.data);
 }
 
 void CompareTensors(const StoredTensor& a, const StoredTensor& b, Difference::Kind kind,

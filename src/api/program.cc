@@ -3,6 +3,7 @@
 
 #include "api/program_state.h"
 #include "base/machine.h"
+#include "runtime/own_weights.h"
 
 namespace sard {
 namespace {
@@ -28,6 +29,8 @@ Program::State::State(Model source, ProgramOptions given)
         "{}, without it. Use the precision fp32.",
         InstructionSet());
   }
+  runtime::AdoptWeights(model);
+  if (written) runtime::KeepOnlySmallWeights(*written);
   try {
     usual = runtime::Compile(model, written, options, most_trust, pool);
   } catch (const ShapeError&) {
@@ -40,6 +43,7 @@ Program::State::State(Model source, ProgramOptions given)
       std::rethrow_exception(first);
     }
   }
+  runtime::SettleWeights(model, runtime::TrustCanFail(model.graph, usual), pool);
 
   const Graph& graph = model.graph;
   defaults.resize(graph.inputs.size());
@@ -67,7 +71,8 @@ const runtime::Compiled& Program::State::PlanFor(runtime::Trust trust) {
   mutex.LockUnlessCancelled();
   const std::lock_guard lock(mutex, std::adopt_lock);
   runtime::Compiled& compiled = others[static_cast<int>(trust)];
-  if (!compiled.plan) compiled = runtime::Compile(model, written, options, trust, pool);
+  if (!compiled.plan)
+    compiled = runtime::Compile(model, written, options, trust, pool, usual.forms);
   return compiled;
 }
 

@@ -15,8 +15,6 @@
 namespace sard {
 namespace {
 
-constexpr size_t kHugePage = size_t{2} << 20;
-
 // With its alignment and its owner's record, the smallest block takes about this much.
 int64_t CostOf(size_t bytes) { return std::max<int64_t>(static_cast<int64_t>(bytes), 256); }
 

@@ -7,6 +7,7 @@ namespace sard {
 
 // A cache line, and the widest vector.
 inline constexpr size_t kAlignment = 64;
+inline constexpr size_t kHugePage = size_t{2} << 20;
 
 // Uninitialised, aligned memory. Large blocks ask for huge pages. Throws a LimitError if the
 // process cannot have that much.

@@ -7,22 +7,23 @@
 
 namespace sard::cpu {
 
-void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row,
-                      int64_t last_row) const {
+void Matrix::PackRows(const void* source, int64_t stride, int64_t first_row, int64_t last_row,
+                      int64_t skipped) const {
   // A few rows at a time, so that the lines that are read and those that are written stay cached.
   constexpr int64_t kRows = 16;
   for (int64_t top = first_row; top < last_row; top += kRows) {
     for (int64_t p = 0; p < panels(); ++p) {
       simd::CopyPadded(
-          FloatAt(source, top * stride + p * panel_width), stride,
+          FloatAt(source, (top - skipped) * stride + p * panel_width), stride,
           {Panel(p) + top * Stride(p), Stride(p), std::min(kRows, last_row - top), Columns(p)});
     }
   }
 }
 
-void Matrix::PackTransposed(const void* source, int64_t stride, int64_t panel, int64_t taps) const {
+void Matrix::PackTransposed(const void* source, int64_t stride, int64_t panel, int64_t taps,
+                            int64_t skipped) const {
   const int64_t width = Stride(panel), count = Columns(panel);
-  source = FloatAt(source, panel * panel_width * stride);
+  source = FloatAt(source, (panel * panel_width - skipped) * stride);
   if (count < width) std::fill_n(Panel(panel), depth * width, 0.0F);
   if (taps == 1) return simd::Transpose(source, stride, {Panel(panel), width, depth, count});
   constexpr int64_t kRows = 144;

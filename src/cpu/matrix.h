@@ -46,11 +46,14 @@ struct Matrix {
     return item;
   }
 
-  // Each fills a part from a source that need not be aligned. Strides count floats.
-  void PackRows(const void* source, int64_t stride, int64_t first_row, int64_t last_row) const;
+  // Each fills a part from a source that need not be aligned. Strides count floats. The source may
+  // lack its first `skipped` rows.
+  void PackRows(const void* source, int64_t stride, int64_t first_row, int64_t last_row,
+                int64_t skipped = 0) const;
   // Here the source has the matrix's columns as its rows. Each runs over [channels, taps], and the
   // depth over [taps, channels].
-  void PackTransposed(const void* source, int64_t stride, int64_t panel, int64_t taps = 1) const;
+  void PackTransposed(const void* source, int64_t stride, int64_t panel, int64_t taps = 1,
+                      int64_t skipped = 0) const;
 
   float* data = nullptr;
   int64_t depth = 0;

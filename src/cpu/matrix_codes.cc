@@ -1,8 +1,10 @@
 // Reading narrow weights from a file, and packing them.
 #include <numeric>
 
+#include "base/late_bytes.h"
 #include "cpu/coding.h"
 #include "cpu/packed_weights.h"
+#include "cpu/weight_memory.h"
 
 namespace sard::cpu {
 namespace {
@@ -41,10 +43,13 @@ class StripPacker {
         first_(first),
         count_(count) {}
 
-  void Pack(float* strip) const {
-    std::fill_n(strip, layout_.Offset(layout_.depth), 0.0F);
+  // A block starts at the first step.
+  void Pack(float* strip, int64_t first, int64_t last) const {
+    float* const end = strip + layout_.Offset(last == depth_ ? layout_.depth : last);
+    strip += layout_.Offset(first);
+    std::fill(strip, end, 0.0F);
     const int steps = NarrowLayout::StepsInWord(layout_.format);
-    for (int64_t k = 0; k < depth_; k += steps, strip += layout_.width) {
+    for (int64_t k = first; k < last; k += steps, strip += layout_.width) {
       if ((k & (layout_.block - 1)) == 0 && layout_.HeaderSize() > 0) {
         PackHeader(k, strip);
         strip += layout_.HeaderSize();
@@ -106,6 +111,64 @@ class StripPacker {
   int64_t depth_, first_, count_;
 };
 
+// The header of the block that has this step, from this column on.
+const float* HeaderAt(const Matrix& matrix, int64_t step, int64_t column) {
+  const NarrowLayout& layout = matrix.narrow;
+  return matrix.Strip(column / layout.width) + layout.Offset(step & -layout.block) +
+         column % layout.width;
+}
+
+uint32_t CodeAt(const Matrix& matrix, int64_t step, int64_t column) {
+  const NarrowLayout& layout = matrix.narrow;
+  const int steps = NarrowLayout::StepsInWord(layout.format), bits = 32 / steps;
+  const float* word = HeaderAt(matrix, step, column) + layout.HeaderSize() +
+                      (step & (layout.block - 1)) / steps * layout.width;
+  uint32_t code = 0;
+  if (layout.format == Narrow::kFloat16) {
+    const int64_t lane = column % layout.width;
+    std::memcpy(&code,
+                reinterpret_cast<const char*>(word - lane) + 2 * (step % 2 * layout.width + lane),
+                2);
+    return code;
+  }
+  std::memcpy(&code, word, sizeof code);
+  return code >> step % steps * bits & ((1U << bits) - 1);
+}
+
+// Floats that were rounded cannot be read back, and nor can the padding of rows.
+void ReadBackCodes(const CodedMatrix& source, const NarrowOptions& options,
+                   const PackedWeights& packed) {
+  const Coding& coding = source.coding();
+  const int64_t row_bits = coding.columns * coding.bits;
+  if (coding.bits > 16 || options.items * options.taps > 1) return;
+  const bool transposed = options.transposed;
+  const uint32_t sign = source.signs() & ((1U << coding.bits) - 1);
+  const auto codes = [=](int64_t row, char* target) {
+    uint32_t word = 0;
+    for (int64_t i = 0, bits = 0; i < coding.columns; ++i) {
+      word |= (CodeAt(packed.matrix(), transposed ? i : row, transposed ? row : i) ^ sign) << bits;
+      for (bits += coding.bits; bits >= 8; bits -= 8, word >>= 8) {
+        *target++ = static_cast<char>(word);
+      }
+    }
+  };
+  if (coding.stride == coding.columns && row_bits % 8 == 0) {
+    ReadBackFromPacked(source.codes(), coding.rows, row_bits / 8, codes);
+  }
+  if (!NarrowLayout::HasCodes(packed.matrix().narrow.format)) return;
+  const int64_t across = DivideUp(coding.columns, coding.block_columns);
+  const auto scales = [=](int64_t block_row, char* target) {
+    const int64_t row = block_row * coding.block_rows;
+    for (int64_t block = 0; block < across; ++block, target += sizeof(float)) {
+      const int64_t i = block * coding.block_columns;
+      std::memcpy(target, HeaderAt(packed.matrix(), transposed ? i : row, transposed ? row : i),
+                  sizeof(float));
+    }
+  };
+  ReadBackFromPacked(source.scales(), DivideUp(coding.rows, coding.block_rows),
+                     across * static_cast<int64_t>(sizeof(float)), scales);
+}
+
 }  // namespace
 
 CodedMatrix::CodedMatrix(const Coding& coding, const StoredTensor& codes,
@@ -118,18 +181,20 @@ CodedMatrix::CodedMatrix(const Coding& coding, const StoredTensor& codes,
     signs_ |= 1U << bit;
   }
   if (IsSignedInteger(type_)) coding_.default_zero += 1 << (coding.bits - 1);
-  if (scales) scales_ = scales->data;
+  if (scales) given_scales_ = scales->data;
+  scales_ = given_scales_.Loaded();
   if (zero_points) {
-    zero_points_ = zero_points->data;
+    zero_points_ = zero_points->data.Loaded();
     zero_type_ = zero_points->type;
   }
 }
 
 float CodedMatrix::ZeroPoint(int64_t row, int64_t column) const {
   if (zero_type_ == kUndefined) return static_cast<float>(coding_.default_zero);
-  if (zero_type_ == kFloat32) return Read<float>(zero_points_, row * blocks_across_ + column);
+  if (zero_type_ == kFloat32)
+    return Read<float>(zero_points_.data(), row * blocks_across_ + column);
   const int64_t padded = (blocks_across_ + coding_.zero_multiple - 1) & -coding_.zero_multiple;
-  return static_cast<float>(SmallCode(zero_points_, row * padded + column));
+  return static_cast<float>(SmallCode(zero_points_.data(), (row * padded + column) * coding_.bits));
 }
 
 void CodedMatrix::DecodeRow(int64_t row, float* values) const {
@@ -143,11 +208,16 @@ void CodedMatrix::DecodeRow(int64_t row, float* values) const {
   }
 }
 
-void CodedMatrix::ReleasePages() const {
-  constexpr size_t kWorthACall = 64 << 10;
-  for (const Bytes* bytes : {&codes_, &scales_, &zero_points_}) {
-    if (bytes->size() >= kWorthACall) bytes->ReleasePages();
-  }
+void CodedMatrix::LoadCodes(ThreadPool& pool) {
+  codes_ = LoadOnThreads(codes_, pool);
+  part_ = codes_.data();
+}
+
+CodedMatrix CodedMatrix::WithCodes(const char* bytes, int64_t offset) const {
+  CodedMatrix part = *this;
+  part.part_ = bytes;
+  part.part_offset_ = offset;
+  return part;
 }
 
 void GatherRows::Infer(ShapeContext& ctx) const {
@@ -162,18 +232,32 @@ PackedWeights PackedWeights::FromCodes(const CodedMatrix& source, const NarrowOp
   const Coding& coding = source.coding();
   const int64_t depth = options.transposed ? coding.columns : coding.rows;
   const int64_t columns = (options.transposed ? coding.rows : coding.columns) / options.items;
-  PackedWeights packed(options.items, Matrix(depth, columns, LayoutFor(source, options, depth)));
-  const Matrix first = packed.Borrow(pool).matrix;
-  const int64_t strips = first.panels(), width = first.panel_width;
-  pool.ForRanges(options.items * strips, depth * width, [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t item = task / strips, strip = task % strips;
-      const Matrix matrix = first.Item(item);
-      StripPacker(source, options, matrix, item * columns + strip * width, matrix.Columns(strip))
-          .Pack(matrix.Strip(strip));
+  PackedWeights packed(options.items, Matrix(depth, columns, LayoutFor(source, options, depth)),
+                       pool);
+  const int64_t width = packed.matrix_.panel_width;
+  // A piece is some of the source's rows: whole strips, or else whole blocks of every strip.
+  const int64_t rows = coding.rows / options.items, row_bits = coding.stride * coding.bits;
+  const int64_t step = PieceReader::LinesInPiece(
+      rows, DivideUp(row_bits, 8), options.transposed ? width : packed.matrix_.narrow.block);
+  const int64_t pieces = DivideUp(rows, step);
+  PieceReader reader(source.codes(), pool);
+  pool.For(options.items * pieces, [&](int64_t task, int thread) {
+    const int64_t item = task / pieces, first = task % pieces * step;
+    const int64_t last = std::min(first + step, rows), start = (item * rows + first) * row_bits / 8;
+    const int64_t end = DivideUp((item * rows + last) * row_bits, 8);
+    const CodedMatrix part = source.WithCodes(reader.Read(start, end - start, thread), start);
+    const Matrix matrix = packed.matrix_.Item(item);
+    const auto pack = [&](int64_t strip, int64_t first_step, int64_t last_step) {
+      StripPacker(part, options, matrix, item * columns + strip * width, matrix.Columns(strip))
+          .Pack(matrix.Strip(strip), first_step, last_step);
+    };
+    if (options.transposed) {
+      for (int64_t strip = first / width; strip * width < last; ++strip) pack(strip, 0, depth);
+    } else {
+      for (int64_t strip = 0; strip < matrix.panels(); ++strip) pack(strip, first, last);
     }
   });
-  source.ReleasePages();
+  ReadBackCodes(source, options, packed);
   return packed;
 }
 

@@ -1,15 +1,10 @@
-// Constant weights in their packed form, and when they come to have it.
-//
-// Fresh memory costs more than anything else in a start: on a virtual machine, up to 4 ms for each
-// MB. So the float weights of a mapped file touch theirs only when they are used a second time. The
-// first use packs them into memory that the layers take turns with.
+// Constant weights in their packed form.
 #pragma once
 
 #include <cstdint>
 #include <memory>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "base/thread_pool.h"
 #include "cpu/matrix.h"
 #include "sard/stored_tensor.h"
@@ -26,19 +21,10 @@ struct NarrowOptions {
   int64_t taps = 1;
 };
 
-// Uninitialised memory for packed weights.
-std::shared_ptr<std::byte> AllocateWeights(int64_t bytes);
-
-// Copies share the weights. Packing gives back the mapped pages that it has read, so
-// a weight is never held twice.
+// Copies share the weights. A source that is packed without loss is read back from here afterwards,
+// so nothing else has to hold it.
 class PackedWeights {
  public:
-  // The matrix is valid while this lives, which must be within one run of a kernel.
-  struct Loan {
-    Matrix matrix;
-    std::shared_ptr<const void> memory = nullptr;
-  };
-
   PackedWeights() = default;
 
   // From [depth, columns].
@@ -52,24 +38,15 @@ class PackedWeights {
   static PackedWeights FromCodes(const CodedMatrix& source, const NarrowOptions& options,
                                  ThreadPool& pool);
 
-  // The sizes and the format. Its data is null.
-  const Matrix& shape() const { return shape_; }
-  // Empty for no weights.
-  Loan Borrow(ThreadPool& pool) const;
-  // The same for one item, in parts that have whole panels of columns, so that a loan stays small.
-  void ForEachPart(ThreadPool& pool,
-                   FunctionRef<void(const Matrix& part, int64_t first_column)> use) const;
+  // The first item. Empty for no weights.
+  const Matrix& matrix() const { return matrix_; }
 
  private:
-  struct Store;
+  // `items` uninitialised matrices.
+  PackedWeights(int64_t items, const Matrix& shape, ThreadPool& pool);
 
-  // `items` uninitialised matrices, which `Borrow` gives at once.
-  PackedWeights(int64_t items, const Matrix& shape);
-  // Packs floats into them, now or when they are used.
-  void Read(const Bytes& source, ThreadPool& pool);
-
-  Matrix shape_;
-  std::shared_ptr<Store> store_;
+  Matrix matrix_;
+  std::shared_ptr<std::byte> memory_;
 };
 
 // The elements, or zeros if there is no tensor, padded to whole panels.

@@ -3,16 +3,16 @@
 #include <algorithm>
 #include <cerrno>
 #include <charconv>
-#include <climits>
-#include <cstdlib>
 #include <cstring>
 
+#include "base/file_system.h"
 #include "base/format.h"
-#include "base/read_file.h"
-#include "io/paths.h"
+#include "io/file_kind.h"
 
 namespace sard::io {
 namespace {
+
+constexpr std::string_view kStampMagic = "sarddata";
 
 using TensorVisitor = FunctionRef<void(const StoredTensor&)>;
 
@@ -39,12 +39,6 @@ void Visit(const Graph& graph, TensorVisitor visit) {
   for (const Node& node : graph.nodes) Visit(node.attributes, visit);
 }
 
-// Empty, with errno set, if there is no such file.
-std::string RealPath(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(path.c_str(), resolved) ? resolved : "";
-}
-
 bool ClimbsOut(std::string_view location) {
   int64_t depth = 0;
   for (size_t start = 0; start < location.size() && depth >= 0;) {
@@ -67,7 +61,21 @@ std::optional<uint64_t> FindCount(const StoredTensor& tensor, std::string_view k
   return count;
 }
 
+int64_t StampOf(const Bytes& file) {
+  int64_t stamp = 0;
+  const size_t size = kStampMagic.size() + sizeof stamp;
+  if (file.size() < size) return 0;
+  const Bytes end = file.Slice(file.size() - size, size);
+  if (!end.view().starts_with(kStampMagic)) return 0;
+  std::memcpy(&stamp, end.data() + kStampMagic.size(), sizeof stamp);
+  return stamp;
+}
+
 }  // namespace
+
+std::string DataFileEnd(int64_t stamp) {
+  return std::string(kStampMagic).append(reinterpret_cast<const char*>(&stamp), sizeof stamp);
+}
 
 void ForEachTensor(const Model& model, TensorVisitor visit) {
   Visit(model.graph, visit);
@@ -103,15 +111,15 @@ ExternalFiles ExternalFiles::In(const std::string& folder, bool copy) {
     return path.ends_with('/') ? path : path + '/';
   };
   ExternalFiles files;
-  if (folder.empty()) return files;
   files.copy_ = copy;
+  if (folder.empty()) return files;
   files.folder_ = with_slash(folder);
   const std::string real = RealPath(folder);
   if (!real.empty()) files.allowed_folders_.push_back(with_slash(real));
   return files;
 }
 
-const Bytes& ExternalFiles::Map(std::string_view location) {
+ExternalFiles::File& ExternalFiles::Open(std::string_view location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second;
   if (location.empty() || location.find('\0') != std::string_view::npos) {
     Fail<FileError>("its external data has the location {}. Name a file beside the model.",
@@ -143,18 +151,24 @@ const Bytes& ExternalFiles::Map(std::string_view location) {
         "instead.",
         Quoted(path), Quoted(real));
   }
-  Bytes file = ReadFile(real, copy_);
-  if (file.size() < 1024 && file.view().starts_with("version https://git-lfs")) {
+  const Bytes file = Bytes::OpenFile(real);
+  if (file.size() < 1024 && HeadOf(file).starts_with("version https://git-lfs")) {
     Fail<FileError>(
         "its external data file {} is a Git LFS pointer. Run `git lfs pull` to get the real file.",
         Quoted(path));
   }
-  return files_.emplace(location, std::move(file)).first->second;
+  return files_.emplace(location, File{file, StampOf(file)}).first->second;
 }
 
-Bytes ExternalFiles::Find(const StoredTensor& tensor) {
+Bytes ExternalFiles::Find(const StoredTensor& tensor, int64_t stamp) {
   const std::string_view location = FindExternalKey(tensor, "location").value_or("");
-  const Bytes& file = Map(location);
+  auto& [file, file_stamp, parts] = Open(location);
+  if (stamp != 0 && file_stamp != 0 && stamp != file_stamp) {
+    Fail<FileError>(
+        "its external data file {} was saved with another model, or another version of this one. "
+        "Put back the data file that was saved with it.",
+        Quoted(folder_ + std::string(location)));
+  }
   const uint64_t offset = FindCount(tensor, "offset").value_or(0);
   std::optional<uint64_t> length = FindCount(tensor, "length");
   if (!length) {
@@ -169,13 +183,17 @@ Bytes ExternalFiles::Find(const StoredTensor& tensor) {
         "That file is truncated or belongs to another model: copy it again.",
         *length, offset, Quoted(location), file.size());
   }
-  return file.Slice(file.view().substr(offset, *length));
+  Bytes& part = parts[{offset, *length}];
+  if (part.empty()) part = file.Slice(offset, *length);
+  return copy_ ? part.Loaded() : part;
 }
 
-void ExternalFiles::Attach(StoredTensor& tensor) {
+void ExternalFiles::Attach(StoredTensor& tensor, int64_t stamp) {
   if (!tensor.data_fault.empty()) return;
   try {
-    tensor.data = Find(tensor);
+    tensor.data = Find(tensor, stamp);
+  } catch (const CancelledError&) {
+    throw;
   } catch (const Error& error) {
     tensor.data_fault = error.what();
   }

@@ -1,6 +1,8 @@
 // Weights that lie in files beside the model.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,7 +20,11 @@ void ForEachTensor(const Model& model, FunctionRef<void(const StoredTensor&)> vi
 // The value for "location", "offset" or "length".
 std::optional<std::string_view> FindExternalKey(const StoredTensor& tensor, std::string_view key);
 
-// The data files of one model. Each is mapped, or copied, once.
+// Sard ends a data file with a stamp, which is a hash of the rest, and gives the model the same
+// one. So a model that meets a later version's data is refused. A stamp of 0 stands for none.
+std::string DataFileEnd(int64_t stamp);
+
+// The data files of one model. Each is opened once.
 class ExternalFiles {
  public:
   static ExternalFiles Beside(const std::string& model_path, bool copy = false);
@@ -26,16 +32,24 @@ class ExternalFiles {
   static ExternalFiles In(const std::string& folder, bool copy = false);
 
   // Sets the `data` or the `data_fault` of an external tensor.
-  void Attach(StoredTensor& tensor);
+  void Attach(StoredTensor& tensor, int64_t stamp = 0);
+  bool copies() const { return copy_; }
 
  private:
-  const Bytes& Map(std::string_view location);
-  Bytes Find(const StoredTensor& tensor);
+  struct File {
+    Bytes content;
+    int64_t stamp;
+    // By offset and length, so that tensors which share their data are known to.
+    std::map<std::pair<uint64_t, uint64_t>, Bytes> parts = {};
+  };
+
+  File& Open(std::string_view location);
+  Bytes Find(const StoredTensor& tensor, int64_t stamp);
 
   bool copy_ = false;
   std::string folder_;
   std::vector<std::string> allowed_folders_;  // Real paths, each with a final slash.
-  StringMap<Bytes> files_;
+  StringMap<File> files_;
 };
 
 }  // namespace sard::io

@@ -1,5 +1,6 @@
 #include "io/field_writer.h"
 
+#include <algorithm>
 #include <protozero/varint.hpp>
 
 #include "sard/cancel.h"
@@ -7,13 +8,10 @@
 namespace sard::io {
 
 void StreamBytes(const Bytes& bytes, Sink sink) {
-  constexpr size_t kPieceSize = 16 << 20;
-  constexpr size_t kWorthASystemCall = 4096;
+  constexpr size_t kPieceSize = 1 << 20;
   for (size_t at = 0; at < bytes.size(); at += kPieceSize) {
     CheckCancelled();
-    const Bytes piece = bytes.Slice(bytes.view().substr(at, kPieceSize));
-    sink(piece.view());
-    if (piece.size() >= kWorthASystemCall) piece.ReleasePages();
+    sink(bytes.Slice(at, std::min(kPieceSize, bytes.size() - at)).view());
   }
 }
 

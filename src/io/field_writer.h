@@ -14,7 +14,7 @@ namespace sard::io {
 
 using Sink = FunctionRef<void(std::string_view)>;
 
-// Sends the bytes in pieces, and releases the mapped pages of each.
+// Sends the bytes in pieces, so that few are in memory at a time.
 void StreamBytes(const Bytes& bytes, Sink sink);
 
 // A message's length goes before its content. So the content is described twice: once to Measure,

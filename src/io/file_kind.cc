@@ -73,6 +73,10 @@ std::string_view DescribeText(std::string_view head) {
 
 }  // namespace
 
+std::string HeadOf(const Bytes& content) {
+  return std::string(content.Slice(0, std::min(content.size(), kHeadSize)).view());
+}
+
 bool LooksLikeText(std::string_view content) {
   const std::string_view head = content.substr(0, kHeadSize);
   // No field starts with this byte, so a string in the header may hold anything.

@@ -1,10 +1,15 @@
 // Telling what a file is from its first bytes.
 #pragma once
 
+#include <string>
 #include <string_view>
+
+#include "sard/bytes.h"
 
 namespace sard::io {
 
+// As much of the content as the functions below look at.
+std::string HeadOf(const Bytes& content);
 // False for the wire format, which always has control characters near its start.
 bool LooksLikeText(std::string_view content);
 

@@ -1,5 +1,5 @@
+#include "base/file_system.h"
 #include "base/format.h"
-#include "base/read_file.h"
 #include "io/external_data.h"
 #include "io/file_kind.h"
 #include "io/text_parser.h"
@@ -11,14 +11,16 @@ namespace sard {
 namespace {
 
 Model Read(const Bytes& bytes, const Limits& limits, io::ExternalFiles files) {
-  const bool text = io::LooksLikeText(bytes.view());
+  const std::string head = io::HeadOf(bytes);
+  const bool text = io::LooksLikeText(head);
   try {
-    if (text) return io::ParseModelText(bytes.view(), limits, files);
+    if (text) return io::ParseModelText(bytes.Loaded().view(), limits, files);
     Model model;
-    io::WireReader(bytes, limits, files).Read(bytes.view(), model);
+    io::Window window(bytes);
+    io::WireReader(limits, files).Read(window, model);
     return model;
   } catch (const FormatError& error) {
-    const std::string_view foreign = io::DescribeForeignContent(bytes.view());
+    const std::string_view foreign = io::DescribeForeignContent(head);
     if (!foreign.empty()) Fail<FormatError>("this is not an ONNX model: it is {}.", foreign);
     if (text)
       Fail<FormatError>("{} (The file is text, so it was read as ONNX's text syntax.)",
@@ -33,12 +35,8 @@ Model Load(const Bytes& bytes, const LoadOptions& options, io::ExternalFiles fil
   return model;
 }
 
-}  // namespace
-
-std::string NewerOpsetWarning(const Model& model) { return ir::DescribeIfNewer(model); }
-
-Model LoadModel(const std::string& path, const LoadOptions& options) {
-  const Bytes bytes = ReadFile(path, options.copy);
+Model LoadFile(const std::string& path, const LoadOptions& options) {
+  const Bytes bytes = Bytes::OpenFile(path);
   const std::string& folder = options.external_data_folder;
   try {
     return Load(bytes, options,
@@ -48,6 +46,22 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
     error.AddPlace(Quoted(path));
     throw;
   }
+}
+
+}  // namespace
+
+std::string NewerOpsetWarning(const Model& model) { return ir::DescribeIfNewer(model); }
+
+Model LoadModel(const std::string& path, const LoadOptions& options) {
+  // A save replaces a model before it touches the model's data files. So if the model is still
+  // there after they have been opened, they are its own.
+  constexpr int kMostAttempts = 100;
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const std::optional<FileStatus> before = StatusOf(path);
+    Model model = LoadFile(path, options);
+    if (StatusOf(path) == before) return model;
+  }
+  Fail<FileError>("{} kept changing while it was read. Wait until it is written.", Quoted(path));
 }
 
 Model LoadModel(const Bytes& bytes, const LoadOptions& options) {

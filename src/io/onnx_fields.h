@@ -141,6 +141,12 @@ struct PairField {
   enum { kFirst = 1, kSecond = 2 };
 };
 
+// Sard's own, in the entry for the location of external data. Other tools refuse a key that they do
+// not know, but pass over a field.
+struct LocationField {
+  enum { kStamp = 0x5A4D };
+};
+
 // SequenceProto and OptionalProto. Items of kind k, from kTensor on, are in the field kKind + k.
 struct ContainerField {
   enum {

@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include "base/arithmetic.h"
-#include "io/atomic_file.h"
+#include "io/data_users.h"
 #include "io/external_data.h"
-#include "io/paths.h"
+#include "io/output_file.h"
+#include "io/replace_model.h"
 #include "io/wire_writer.h"
 #include "sard/io.h"
 #include "sard/text.h"
@@ -11,7 +10,6 @@
 namespace sard {
 namespace {
 
-using io::AtomicFile;
 using io::DataFileLayout;
 
 constexpr uint64_t kLargestMessage = INT32_MAX;  // Protobuf's libraries read no more.
@@ -59,73 +57,47 @@ void WriteModel(const Model& model, const DataFileLayout& layout, AtomicFile& fi
   file.Sync();
 }
 
-void WriteData(const Model& model, const DataFileLayout& layout, AtomicFile& file) {
+// Returns the file's stamp.
+int64_t WriteData(const Model& model, const DataFileLayout& layout, AtomicFile& file) {
+  uint64_t hash = 0;
   io::ForEachTensor(model, [&](const StoredTensor& tensor) {
     const auto placed = layout.offsets.find(&tensor);
     if (placed == layout.offsets.end()) return;
     file.Write(std::string(placed->second - file.size(), '\0'));
-    io::StreamBytes(tensor.data, [&](std::string_view bytes) { file.Write(bytes); });
-  });
-  file.Sync();
-}
-
-StringSet DataFilesOf(const std::string& path) {
-  StringSet locations;
-  try {
-    io::ForEachTensor(LoadModel(path), [&](const StoredTensor& tensor) {
-      locations.emplace(io::FindExternalKey(tensor, "location").value_or(""));
+    io::StreamBytes(tensor.data, [&](std::string_view bytes) {
+      hash = hash * 0x100000001b3 + StringHash()(bytes);
+      file.Write(bytes);
     });
-  } catch (const Error&) {
-    return {};  // What is not a model has no data files.
-  }
-  return locations;
-}
-
-// A file that the replaced model does not use may be another's, as after renaming that model.
-std::string ChooseDataName(const std::string& path) {
-  const StringSet replaceable = DataFilesOf(path);
-  std::string name = io::FileNameOf(path) + ".data";
-  for (int number = 1; io::PathExists(io::FolderOf(path) + name) && !replaceable.contains(name);
-       ++number) {
-    name = Format("{}.{}.data", io::FileNameOf(path), number);
-  }
-  return name;
+  });
+  const auto stamp = static_cast<int64_t>(hash >> 2 | uint64_t{1} << 62);
+  file.Write(io::DataFileEnd(stamp));
+  file.Sync();
+  return stamp;
 }
 
 void SaveWithData(const Model& model, DataFileLayout layout, const std::string& path) {
-  AtomicFile model_file(path);
-  layout.location = ChooseDataName(path);
-  const std::string data_path = io::FolderOf(path) + layout.location;
-  AtomicFile data_file(data_path);
-  WriteModel(model, layout, model_file);
-  WriteData(model, layout, data_file);
-  if (!io::PathExists(data_path)) {
-    data_file.Commit();
-    return model_file.Commit();
-  }
+  RequireFitsOneFile(MeasureModel(model, layout));
+  io::OutputFile model_file(path);
+  const auto write_data = [&](AtomicFile& file) { layout.stamp = WriteData(model, layout, file); };
+  const auto write_model = [&](AtomicFile& file, const std::string& location) {
+    layout.location = location;
+    WriteModel(model, layout, file);
+  };
+  io::ReplaceModelAndData(path, model_file, {write_data, write_model});
+}
 
-  // Two files cannot be replaced in one step. While the data file changes, a model stands in that
-  // reads the new data under a second name. Where there are no hard links, that is a copy.
-  AtomicFile spare_data(data_path);
-  std::string spare_path = spare_data.temporary_path() + ".data";
-  const bool linked = link(data_file.temporary_path().c_str(), spare_path.c_str()) == 0;
-  if (!linked) {
-    spare_path = spare_data.temporary_path();
-    WriteData(model, layout, spare_data);
-    spare_data.KeepTemporary();
+// An OutputFile finds only the models near it, and this one's data may have come from anywhere.
+void RefuseOwnData(const Model& model, const std::string& path) {
+  if (!PathExists(path)) return;
+  const std::string name = FileNameOf(path);
+  bool has_its_name = false;
+  io::ForEachTensor(model, [&](const StoredTensor& tensor) {
+    const auto location = io::FindExternalKey(tensor, "location");
+    has_its_name |= location && FileNameOf(std::string(*location)) == name;
+  });
+  if (has_its_name && !io::DataFilesOf(path)) {
+    io::FailToReplaceData(path, "the model that is being saved");
   }
-  try {
-    AtomicFile interim_model(path);
-    layout.location = io::FileNameOf(spare_path);
-    WriteModel(model, layout, interim_model);
-    interim_model.Commit();
-  } catch (...) {
-    unlink(spare_path.c_str());
-    throw;
-  }
-  data_file.Commit();
-  model_file.Commit();
-  unlink(spare_path.c_str());
 }
 
 void SaveAsText(const Model& model, const std::string& path, WeightStorage weights) {
@@ -135,15 +107,17 @@ void SaveAsText(const Model& model, const std::string& path, WeightStorage weigh
         ".onnx.",
         Quoted(path));
   }
-  AtomicFile file(path);
+  io::OutputFile file(path);
   file.Write(ToText(model, {.inline_external_data = true}));
-  file.Commit();
+  io::ReplaceModel(path, file);
 }
 
 }  // namespace
 
 void SaveModel(const Model& model, const std::string& path, const SaveOptions& options) {
   RequireData(model);
+  RefuseOwnData(model, path);
+  io::RemoveLeftovers(FolderOf(path));
   if (path.ends_with(".onnxtxt") || path.ends_with(".onnxtext")) {
     return SaveAsText(model, path, options.weights);
   }
@@ -161,9 +135,9 @@ void SaveModel(const Model& model, const std::string& path, const SaveOptions& o
     layout = LayOut(model, is_large);
   }
   if (!layout.offsets.empty()) return SaveWithData(model, std::move(layout), path);
-  AtomicFile file(path);
+  io::OutputFile file(path);
   WriteModel(model, layout, file);
-  file.Commit();
+  io::ReplaceModel(path, file);
 }
 
 std::string SerializeModel(const Model& model) {

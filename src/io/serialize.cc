@@ -22,20 +22,19 @@ constexpr ValueKind kItemKinds[] = {ValueKind::kTensor, ValueKind::kSparseTensor
 
 class ValueReader {
  public:
-  ValueReader(const Bytes& source, const LoadOptions& options)
-      : source_(source), options_(options) {}
+  explicit ValueReader(const LoadOptions& options) : options_(options) {}
 
-  Value Read(std::string_view message, ValueKind kind, int depth) {
+  Value Read(io::Message message, ValueKind kind, int depth) {
     io::CheckDepth(depth, options_.limits);
     switch (kind) {
       case ValueKind::kTensor: {
-        const auto stored = Deserialize<StoredTensor>(source_.Slice(message), options_);
+        const auto stored = Deserialize<StoredTensor>(message.bytes(), options_);
         stored.Validate();
         Charge(stored.type, stored.dims);
         return stored.ToTensor().Clone();
       }
       case ValueKind::kSparseTensor: {
-        const auto sparse = Deserialize<SparseTensor>(source_.Slice(message), options_);
+        const auto sparse = Deserialize<SparseTensor>(message.bytes(), options_);
         Charge(sparse.values.type, sparse.dims);
         return sparse.ToDense();
       }
@@ -58,19 +57,19 @@ class ValueReader {
     io::CheckMemory(used_, options_.limits);
   }
 
-  std::vector<Value> ReadItems(std::string_view message, int depth) {
+  std::vector<Value> ReadItems(io::Message message, int depth) {
     std::vector<Value> items;
     for (FieldReader field(message); field.Next();) {
       // Another kind of message has other wire types here, and is refused.
       if (field.number() == ContainerField::kName) field.View();
       const size_t kind = field.number() - ContainerField::kTensor;
       if (kind < std::size(kItemKinds))
-        items.push_back(Read(field.View(), kItemKinds[kind], depth + 1));
+        items.push_back(Read(field.Content(), kItemKinds[kind], depth + 1));
     }
     return items;
   }
 
-  Value ReadMap(std::string_view message, int depth) {
+  Value ReadMap(io::Message message, int depth) {
     ElementType key_type = kUndefined;
     std::vector<int64_t> numbers;
     std::vector<std::string> strings;
@@ -79,7 +78,7 @@ class ValueReader {
       if (field.number() == MapField::kKeyType) key_type = static_cast<ElementType>(field.Int());
       if (field.number() == MapField::kKeys) field.AppendInts(numbers);
       if (field.number() == MapField::kStringKeys) strings.emplace_back(field.View());
-      if (field.number() == MapField::kValues) items = ReadItems(field.View(), depth);
+      if (field.number() == MapField::kValues) items = ReadItems(field.Content(), depth);
     }
     const auto count = static_cast<int64_t>(items.size());
     if (key_type == kString && numbers.empty() && strings.size() == items.size()) {
@@ -94,7 +93,6 @@ class ValueReader {
         key_type, numbers.size(), strings.size(), count);
   }
 
-  const Bytes& source_;
   const LoadOptions& options_;
   int64_t used_ = 0;
 };
@@ -137,7 +135,8 @@ template <class Part>
 Part Deserialize(const Bytes& bytes, const LoadOptions& options) {
   io::ExternalFiles files = io::ExternalFiles::In(options.external_data_folder, options.copy);
   Part part;
-  io::WireReader(bytes, options.limits, files).Read(bytes.view(), part);
+  io::Window window(bytes);
+  io::WireReader(options.limits, files).Read(window, part);
   return part;
 }
 
@@ -161,7 +160,8 @@ SARD_SERIALIZABLE(StoredTensor);
 SARD_SERIALIZABLE(SparseTensor);
 
 Value DeserializeValue(const Bytes& bytes, ValueKind kind, const LoadOptions& options) {
-  return ValueReader(bytes, options).Read(bytes.view(), kind, 0);
+  io::Window window(bytes);
+  return ValueReader(options).Read(window, kind, 0);
 }
 
 std::string SerializeValue(const Value& value) {

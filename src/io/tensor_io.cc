@@ -34,10 +34,11 @@ NamedTensor ReadTensorProto(const Bytes& bytes, const std::string& path, const L
   StoredTensor stored;
   try {
     io::ExternalFiles files = io::ExternalFiles::Beside(path);
-    io::WireReader(bytes, limits, files).Read(bytes.view(), stored);
+    io::Window window(bytes);
+    io::WireReader(limits, files).Read(window, stored);
     if (stored.type == kUndefined) Fail<FormatError>("it has no element type.");
   } catch (const FormatError& error) {
-    const std::string_view foreign = io::DescribeForeignContent(bytes.view());
+    const std::string_view foreign = io::DescribeForeignContent(io::HeadOf(bytes));
     Fail<FormatError>(
         "this is not a .npy, .npz or TensorProto file: {} Save the tensor with numpy.save.",
         foreign.empty() ? error.what()
@@ -53,10 +54,11 @@ NamedTensor ReadTensorProto(const Bytes& bytes, const std::string& path, const L
 }  // namespace
 
 std::vector<NamedTensor> LoadTensors(const std::string& path, const Limits& limits) {
-  const Bytes bytes = Bytes::MapFile(path);
+  const Bytes bytes = Bytes::OpenFile(path);
+  const std::string head = io::HeadOf(bytes);
   try {
-    if (bytes.view().starts_with(io::kNpyMagic)) return {{"", io::ReadNpy(bytes.view(), limits)}};
-    if (bytes.view().starts_with("PK")) return ReadNpz(bytes.view(), limits);
+    if (head.starts_with(io::kNpyMagic)) return {{"", io::ReadNpy(bytes.view(), limits)}};
+    if (head.starts_with("PK")) return ReadNpz(bytes.view(), limits);
     return {ReadTensorProto(bytes, path, limits)};
   } catch (Error& error) {
     error.AddPlace(Quoted(path));
@@ -65,7 +67,7 @@ std::vector<NamedTensor> LoadTensors(const std::string& path, const Limits& limi
 }
 
 void SaveNpy(const Tensor& tensor, const std::string& path) {
-  io::AtomicFile file(path);
+  io::OutputFile file(path);
   io::WriteNpy(tensor, [&](std::string_view bytes) { file.Write(bytes); });
   file.Commit();
 }

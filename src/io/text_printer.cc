@@ -281,8 +281,9 @@ class TextPrinter {
       (out_ += std::exchange(separator, ", ")) += text;
     };
     const auto add_floats = [&](auto value) {
-      for (size_t at = 0; at < tensor.data.size(); at += sizeof value) {
-        std::memcpy(&value, tensor.data.data() + at, sizeof value);
+      const Bytes data = tensor.data.Loaded();
+      for (size_t at = 0; at < data.size(); at += sizeof value) {
+        std::memcpy(&value, data.data() + at, sizeof value);
         add(FloatText(value));
       }
     };

@@ -80,7 +80,7 @@ void TypedField::Store(std::string numbers, StoredTensor& tensor) const {
   }
 }
 
-void DecodeTypedField(const Bytes& message, int number, StoredTensor& tensor) {
+void DecodeTypedField(Message message, int number, StoredTensor& tensor) {
   const TypedField layout = TypedField::Of(tensor.type);
   if (layout.number != number) {
     tensor.data_fault =
@@ -89,14 +89,14 @@ void DecodeTypedField(const Bytes& message, int number, StoredTensor& tensor) {
     return;
   }
   std::string decoded;
-  std::string_view last_floats;  // Nearly always the only run, which then needs no copy.
-  for (FieldReader field(message.view()); field.Next();) {
+  Bytes last_floats;  // Nearly always the only run, which then needs no copy.
+  for (FieldReader field(message); field.Next();) {
     if (field.number() != number) continue;
     if (tensor.type == kString) {
       tensor.strings.emplace_back(field.View());
     } else if (layout.is_float()) {
-      decoded += last_floats;
-      last_floats = field.FixedWidthValues(layout.width);
+      decoded += last_floats.view();
+      last_floats = field.FixedWidthValues(layout.width).bytes();
     } else {
       field.ForEachInt([&](int64_t value) {
         if (tensor.type == kBool) value = value != 0;
@@ -109,9 +109,9 @@ void DecodeTypedField(const Bytes& message, int number, StoredTensor& tensor) {
     }
   }
   if (decoded.empty()) {
-    tensor.data = message.Slice(last_floats);
+    tensor.data = last_floats;
   } else {
-    layout.Store(std::move(decoded += last_floats), tensor);
+    layout.Store(std::move(decoded += last_floats.view()), tensor);
   }
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/function_ref.h"
+#include "io/message.h"
 #include "sard/stored_tensor.h"
 
 namespace sard::io {
@@ -30,6 +31,6 @@ struct TypedField {
 };
 
 // Fills the tensor's data from the field `number` of its message, or says why not in `data_fault`.
-void DecodeTypedField(const Bytes& message, int number, StoredTensor& tensor);
+void DecodeTypedField(Message message, int number, StoredTensor& tensor);
 
 }  // namespace sard::io

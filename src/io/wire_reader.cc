@@ -1,11 +1,11 @@
 #include "io/wire_reader.h"
 
 #include <cstring>
-#include <protozero/buffer_string.hpp>
 #include <protozero/varint.hpp>
 
 #include "base/format.h"
 #include "io/input_limits.h"
+#include "io/kept_fields.h"
 #include "io/onnx_fields.h"
 #include "io/typed_fields.h"
 
@@ -21,6 +21,28 @@ ElementType ReadElementType(const FieldReader& field, std::string& unknown_field
 // Protobuf would merge the two. No writer relies on that for a tensor or a value's type.
 void RefuseRepeat(const FieldReader& field, bool seen) {
   if (seen) Fail<FormatError>("field {} is given twice.", field.number());
+}
+
+// An entry that is anything but a key and a value is kept among the unknown fields too.
+void ReadEntry(const FieldReader& entry, Metadata& entries, std::string& unknown_fields,
+               int64_t* stamp = nullptr) {
+  auto& [key, value] = entries.emplace_back();
+  bool has_key = false, has_value = false, has_more = false;
+  for (FieldReader field(entry.Content()); field.Next();) {
+    if (field.number() == PairField::kFirst) {
+      key = field.View();
+      has_key = true;
+    } else if (field.number() == PairField::kSecond) {
+      value = field.View();
+      has_value = true;
+    } else if (stamp && field.number() == LocationField::kStamp &&
+               field.type() == WireType::varint) {
+      *stamp = field.Int();
+    } else {
+      has_more = true;
+    }
+  }
+  if (has_more || !has_key || !has_value) unknown_fields += entry.whole_field();
 }
 
 struct ValueField {
@@ -69,7 +91,7 @@ bool HoldsValue(const FieldReader& field, const Attribute& attribute) {
 
 }  // namespace
 
-void WireReader::Read(std::string_view message, Model& model) {
+void WireReader::Read(Message message, Model& model) {
   using F = ModelField;
   std::string& unknown = model.unknown_fields;
   bool has_graph = false;
@@ -82,11 +104,11 @@ void WireReader::Read(std::string_view message, Model& model) {
       case F::kModelVersion: field.Set(model.model_version, unknown); break;
       case F::kDoc: field.Set(model.doc, unknown); break;
       case F::kOpset: Append(field, model.opsets); break;
-      case F::kMetadata: Append(field, model.metadata); break;
+      case F::kMetadata: ReadEntry(field, model.metadata, model.unknown_fields); break;
       case F::kTrainingInfo: Append(field, model.training_info); break;
       case F::kFunction: Append(field, model.functions); break;
       case F::kGraph:
-        Read(field.View(), model.graph);
+        Read(field.Content(), model.graph);
         has_graph = true;
         break;
       default: unknown += field.whole_field();
@@ -95,7 +117,7 @@ void WireReader::Read(std::string_view message, Model& model) {
   if (!has_graph) Fail<FormatError>("it has no graph, so it is incomplete or something else.");
 }
 
-void WireReader::Read(std::string_view message, Graph& graph) {
+void WireReader::Read(Message message, Graph& graph) {
   using F = GraphField;
   CheckDepth(graph_depth_++, limits_);
   int64_t nodes = 0;
@@ -113,14 +135,14 @@ void WireReader::Read(std::string_view message, Graph& graph) {
       case F::kValueInfo: Append(field, graph.value_info); break;
       case F::kAnnotation: Append(field, graph.quantization_annotations); break;
       case F::kSparseInitializer: Append(field, graph.sparse_initializers); break;
-      case F::kMetadata: Append(field, graph.metadata); break;
+      case F::kMetadata: ReadEntry(field, graph.metadata, graph.unknown_fields); break;
       default: graph.unknown_fields += field.whole_field();
     }
   }
   --graph_depth_;
 }
 
-void WireReader::Read(std::string_view message, Node& node) {
+void WireReader::Read(Message message, Node& node) {
   using F = NodeField;
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
@@ -132,13 +154,13 @@ void WireReader::Read(std::string_view message, Node& node) {
       case F::kDoc: field.Set(node.doc, node.unknown_fields); break;
       case F::kDomain: field.Set(node.domain, node.unknown_fields); break;
       case F::kOverload: field.Set(node.overload, node.unknown_fields); break;
-      case F::kMetadata: Append(field, node.metadata); break;
+      case F::kMetadata: ReadEntry(field, node.metadata, node.unknown_fields); break;
       default: node.unknown_fields += field.whole_field();
     }
   }
 }
 
-void WireReader::Read(std::string_view message, Attribute& attribute) {
+void WireReader::Read(Message message, Attribute& attribute) {
   using F = AttributeField;
   std::string& unknown = attribute.unknown_fields;
   // The type says how to take the values, but it comes after them.
@@ -180,7 +202,7 @@ void WireReader::ReadAttributeValue(const FieldReader& field, Attribute& attribu
     case F::kSparseTensor: RefuseRepeat(field, !attribute.sparse_tensors.empty()); [[fallthrough]];
     case F::kSparseTensors: Append(field, attribute.sparse_tensors); break;
     default: {
-      const std::string_view floats = field.FixedWidthValues(sizeof(float));
+      const std::string_view floats = field.FixedWidthValues(sizeof(float)).view();
       for (size_t at = 0; at < floats.size(); at += sizeof(float)) {
         std::memcpy(&attribute.floats.emplace_back(), floats.data() + at, sizeof(float));
       }
@@ -188,7 +210,7 @@ void WireReader::ReadAttributeValue(const FieldReader& field, Attribute& attribu
   }
 }
 
-void WireReader::Read(std::string_view message, Function& function) {
+void WireReader::Read(Message message, Function& function) {
   using F = FunctionField;
   std::string& unknown = function.unknown_fields;
   ++graph_depth_;  // The body is at the level of the main graph.
@@ -205,26 +227,26 @@ void WireReader::Read(std::string_view message, Function& function) {
       case F::kAttributeDefault: Append(field, function.attribute_defaults); break;
       case F::kValueInfo: Append(field, function.value_info); break;
       case F::kOverload: field.Set(function.overload, unknown); break;
-      case F::kMetadata: Append(field, function.metadata); break;
+      case F::kMetadata: ReadEntry(field, function.metadata, function.unknown_fields); break;
       default: unknown += field.whole_field();
     }
   }
   --graph_depth_;
 }
 
-void WireReader::Read(std::string_view message, ValueInfo& info) {
+void WireReader::Read(Message message, ValueInfo& info) {
   using F = ValueInfoField;
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
       case F::kName: field.Set(info.name, info.unknown_fields); break;
       case F::kDoc: field.Set(info.doc, info.unknown_fields); break;
-      case F::kMetadata: Append(field, info.metadata); break;
+      case F::kMetadata: ReadEntry(field, info.metadata, info.unknown_fields); break;
       case F::kType:
-        if (field.View().empty()) {
+        if (field.Content().size() == 0) {
           info.unknown_fields += field.whole_field();
         } else {
           RefuseRepeat(field, info.type.is_known());
-          Read(field.View(), info.type);
+          Read(field.Content(), info.type);
         }
         break;
       default: info.unknown_fields += field.whole_field();
@@ -253,21 +275,7 @@ struct WireReader::TypeParts {
   ValueType::Notes notes;
 };
 
-namespace {
-
-// Keeps the unknown fields of a nested message that has no place for them. When it is written
-// ahead of the real one, protobuf merges the two.
-void KeepNested(int number, std::string_view nested, std::string& unknown_fields) {
-  if (nested.empty()) return;
-  protozero::add_varint_to_buffer(&unknown_fields,
-                                  number << 3 | static_cast<int>(WireType::length_delimited));
-  protozero::add_varint_to_buffer(&unknown_fields, nested.size());
-  unknown_fields += nested;
-}
-
-}  // namespace
-
-void WireReader::Read(std::string_view message, ValueType& type) {
+void WireReader::Read(Message message, ValueType& type) {
   using F = TypeField;
   CheckDepth(type_depth_++, limits_);
   TypeParts parts;
@@ -297,7 +305,7 @@ void WireReader::ReadTypeKind(const FieldReader& kind, TypeParts& parts) {
   const bool tensor = parts.kind == TypeField::kTensor || parts.kind == TypeField::kSparseTensor;
   const bool map = parts.kind == TypeField::kMap;
   std::string unknown;
-  for (FieldReader field(kind.View()); field.Next();) {
+  for (FieldReader field(kind.Content()); field.Next();) {
     const bool first = field.number() == PairField::kFirst;
     const bool second = field.number() == PairField::kSecond;
     if (parts.kind == TypeField::kOpaque && (first || second)) {
@@ -305,41 +313,55 @@ void WireReader::ReadTypeKind(const FieldReader& kind, TypeParts& parts) {
     } else if (first && (tensor || map)) {
       parts.element_type = ReadElementType(field, unknown);
     } else if (second && tensor) {
-      ReadShape(field.View(), parts);
-    } else if ((map ? second : first) && !field.View().empty()) {
-      Read(field.View(), parts.item);
+      const std::string of_shape = ReadShape(field.Content(), parts);
+      if (!of_shape.empty()) AppendField(PairField::kSecond, of_shape, unknown);
+    } else if ((map ? second : first) && field.Content().size() > 0) {
+      Read(field.Content(), parts.item);
     } else {
       unknown += field.whole_field();
     }
   }
-  KeepNested(parts.kind, unknown, parts.notes.unknown_fields);
+  if (!unknown.empty()) AppendField(parts.kind, unknown, parts.notes.unknown_fields);
 }
 
-void WireReader::ReadShape(std::string_view message, TypeParts& parts) const {
+std::string WireReader::ReadShape(Message message, TypeParts& parts) const {
   Dims& dims = parts.dims ? *parts.dims : parts.dims.emplace();
+  std::string of_shape, of_dims;
+  bool dims_have_any = false;
   for (FieldReader axis(message); axis.Next();) {
-    if (axis.number() != PairField::kFirst) continue;
+    if (axis.number() != PairField::kFirst) {
+      of_shape += axis.whole_field();
+      continue;
+    }
     std::optional<Dim> dim;
-    for (FieldReader field(axis.View()); field.Next();) {
-      if (field.number() == DimField::kValue) dim = field.Int();
-      if (field.number() == DimField::kParam) dim = Dim::Symbol(std::string(field.View()));
-      if (field.number() == DimField::kDenotation) {
-        parts.notes.dim_denotations.resize(dims.size() + 1);
-        parts.notes.dim_denotations.back() = field.View();
+    std::string unknown;
+    for (FieldReader field(axis.Content()); field.Next();) {
+      switch (field.number()) {
+        case DimField::kValue: dim = field.Int(); break;
+        case DimField::kParam: dim = Dim::Symbol(std::string(field.View())); break;
+        case DimField::kDenotation:
+          parts.notes.dim_denotations.resize(dims.size() + 1);
+          field.Set(parts.notes.dim_denotations.back(), unknown);
+          break;
+        default: unknown += field.whole_field();
       }
     }
     dims.push_back(dim ? std::move(*dim) : Dim::Unknown());
+    AppendField(PairField::kFirst, unknown, of_dims);
+    dims_have_any |= !unknown.empty();
   }
   CheckRank(dims.size(), limits_);
   if (!parts.notes.dim_denotations.empty()) parts.notes.dim_denotations.resize(dims.size());
+  return dims_have_any ? of_shape + of_dims : of_shape;
 }
 
-void WireReader::Read(std::string_view message, StoredTensor& tensor) {
+void WireReader::Read(Message message, StoredTensor& tensor) {
   using F = TensorField;
   std::string& unknown = tensor.unknown_fields;
   bool is_external = false;
   bool has_raw_data = false;
   int data_field = 0;
+  int64_t stamp = 0;
   const auto note_data = [&](int number) {
     if (data_field != 0 && data_field != number) {
       tensor.data_fault = Format("it has elements in both {} and {}. Keep one of the two.",
@@ -353,15 +375,15 @@ void WireReader::Read(std::string_view message, StoredTensor& tensor) {
       case F::kType: tensor.type = ReadElementType(field, unknown); break;
       case F::kName: field.Set(tensor.name, unknown); break;
       case F::kDoc: field.Set(tensor.doc, unknown); break;
-      case F::kExternalData: Append(field, tensor.external_data); break;
+      case F::kExternalData: ReadEntry(field, tensor.external_data, unknown, &stamp); break;
       case F::kIsExternal:
         is_external = field.Int() == 1;
         if (!is_external) unknown += field.whole_field();
         break;
-      case F::kMetadata: Append(field, tensor.metadata); break;
+      case F::kMetadata: ReadEntry(field, tensor.metadata, tensor.unknown_fields); break;
       case F::kRaw:
         has_raw_data = true;
-        tensor.data = source_.Slice(field.View());
+        tensor.data = field.Content().bytes();
         if (!tensor.data.empty()) note_data(F::kRaw);
         break;
       case F::kFloats:
@@ -381,22 +403,23 @@ void WireReader::Read(std::string_view message, StoredTensor& tensor) {
           Format("it is marked as external, but it has {} too. Keep one of the two.",
                  TypedField::Name(data_field));
     }
-    files_.Attach(tensor);
+    files_.Attach(tensor, stamp);
   } else if (data_field != 0 && data_field != F::kRaw) {
     tensor.encoding = StoredTensor::Encoding::kTypedFields;
-    DecodeTypedField(source_.Slice(message), data_field, tensor);
+    DecodeTypedField(message, data_field, tensor);
   } else if (!has_raw_data) {
     tensor.encoding = StoredTensor::Encoding::kTypedFields;
   }
+  if (files_.copies()) tensor.data = tensor.data.Loaded();
 }
 
-void WireReader::Read(std::string_view message, SparseTensor& tensor) {
+void WireReader::Read(Message message, SparseTensor& tensor) {
   using F = SparseTensorField;
   for (FieldReader field(message); field.Next();) {
     if (field.number() == F::kValues || field.number() == F::kIndices) {
       StoredTensor& part = field.number() == F::kValues ? tensor.values : tensor.indices;
       RefuseRepeat(field, part.type != kUndefined);
-      Read(field.View(), part);
+      Read(field.Content(), part);
     } else if (field.number() == F::kDims) {
       field.AppendInts(tensor.dims);
     } else {
@@ -406,20 +429,22 @@ void WireReader::Read(std::string_view message, SparseTensor& tensor) {
   CheckRank(tensor.dims.size(), limits_);
 }
 
-void WireReader::Read(std::string_view message, TrainingInfo& info) {
+void WireReader::Read(Message message, TrainingInfo& info) {
   using F = TrainingField;
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
-      case F::kInitialization: Read(field.View(), info.initialization.emplace()); break;
-      case F::kAlgorithm: Read(field.View(), info.algorithm.emplace()); break;
-      case F::kInitializationBinding: Append(field, info.initialization_bindings); break;
-      case F::kUpdateBinding: Append(field, info.update_bindings); break;
+      case F::kInitialization: Read(field.Content(), info.initialization.emplace()); break;
+      case F::kAlgorithm: Read(field.Content(), info.algorithm.emplace()); break;
+      case F::kInitializationBinding:
+        ReadEntry(field, info.initialization_bindings, info.unknown_fields);
+        break;
+      case F::kUpdateBinding: ReadEntry(field, info.update_bindings, info.unknown_fields); break;
       default: info.unknown_fields += field.whole_field();
     }
   }
 }
 
-void WireReader::Read(std::string_view message, Opset& opset) {
+void WireReader::Read(Message message, Opset& opset) {
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
       case PairField::kFirst: field.Set(opset.domain, opset.unknown_fields); break;
@@ -429,22 +454,15 @@ void WireReader::Read(std::string_view message, Opset& opset) {
   }
 }
 
-void WireReader::Read(std::string_view message, QuantizationAnnotation& annotation) {
+void WireReader::Read(Message message, QuantizationAnnotation& annotation) {
   for (FieldReader field(message); field.Next();) {
     switch (field.number()) {
       case PairField::kFirst: field.Set(annotation.tensor_name, annotation.unknown_fields); break;
       case PairField::kSecond:
-        Read(field.View(), annotation.parameter_tensors.emplace_back());
+        ReadEntry(field, annotation.parameter_tensors, annotation.unknown_fields);
         break;
       default: annotation.unknown_fields += field.whole_field();
     }
-  }
-}
-
-void WireReader::Read(std::string_view message, Metadata::value_type& entry) {
-  for (FieldReader field(message); field.Next();) {
-    if (field.number() == PairField::kFirst) entry.first = field.View();
-    if (field.number() == PairField::kSecond) entry.second = field.View();
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <string_view>
+#include <string>
 #include <vector>
 
 #include "io/external_data.h"
@@ -10,40 +10,37 @@
 
 namespace sard::io {
 
-// Reads ONNX's messages from parts of `source`. Weights stay there, or in `files`, and are not
-// touched.
+// Reads ONNX's messages. Weights stay in the source, or in `files`, and are not touched.
 class WireReader {
  public:
-  WireReader(Bytes source, const Limits& limits, ExternalFiles& files)
-      : source_(std::move(source)), limits_(limits), files_(files) {}
+  WireReader(const Limits& limits, ExternalFiles& files) : limits_(limits), files_(files) {}
 
-  void Read(std::string_view message, Model& model);
-  void Read(std::string_view message, Graph& graph);
-  void Read(std::string_view message, Node& node);
-  void Read(std::string_view message, Attribute& attribute);
-  void Read(std::string_view message, Function& function);
-  void Read(std::string_view message, ValueInfo& info);
-  void Read(std::string_view message, ValueType& type);
-  void Read(std::string_view message, StoredTensor& tensor);
-  void Read(std::string_view message, SparseTensor& tensor);
+  void Read(Message message, Model& model);
+  void Read(Message message, Graph& graph);
+  void Read(Message message, Node& node);
+  void Read(Message message, Attribute& attribute);
+  void Read(Message message, Function& function);
+  void Read(Message message, ValueInfo& info);
+  void Read(Message message, ValueType& type);
+  void Read(Message message, StoredTensor& tensor);
+  void Read(Message message, SparseTensor& tensor);
 
  private:
   struct TypeParts;
 
-  void Read(std::string_view message, TrainingInfo& info);
-  static void Read(std::string_view message, Opset& opset);
-  static void Read(std::string_view message, QuantizationAnnotation& annotation);
-  static void Read(std::string_view message, Metadata::value_type& entry);
+  void Read(Message message, TrainingInfo& info);
+  static void Read(Message message, Opset& opset);
+  static void Read(Message message, QuantizationAnnotation& annotation);
   void ReadAttributeValue(const FieldReader& field, Attribute& attribute);
   void ReadTypeKind(const FieldReader& kind, TypeParts& parts);
-  void ReadShape(std::string_view message, TypeParts& parts) const;
+  // Returns the unknown fields.
+  std::string ReadShape(Message message, TypeParts& parts) const;
 
   template <class T>
   void Append(const FieldReader& field, std::vector<T>& list) {
-    Read(field.View(), list.emplace_back());
+    Read(field.Content(), list.emplace_back());
   }
 
-  Bytes source_;
   Limits limits_;
   ExternalFiles& files_;
   int graph_depth_ = 0;

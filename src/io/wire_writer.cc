@@ -1,8 +1,9 @@
 #include "io/wire_writer.h"
 
-#include <algorithm>
+#include <map>
 
 #include "base/format.h"
+#include "io/kept_fields.h"
 #include "io/onnx_fields.h"
 #include "io/typed_fields.h"
 
@@ -10,7 +11,7 @@ namespace sard::io {
 
 void WireWriter::Write(const Model& model) {
   using F = ModelField;
-  Raw(model.unknown_fields);
+  Raw(Without(model.unknown_fields, {F::kMetadata}));
   IntIfSet(F::kIrVersion, model.ir_version);
   StringIfSet(F::kProducerName, model.producer_name);
   StringIfSet(F::kProducerVersion, model.producer_version);
@@ -19,14 +20,14 @@ void WireWriter::Write(const Model& model) {
   StringIfSet(F::kDoc, model.doc);
   One(F::kGraph, model.graph);
   Each(F::kOpset, model.opsets);
-  Each(F::kMetadata, model.metadata);
+  WriteEntries(F::kMetadata, model.metadata, model.unknown_fields);
   Each(F::kTrainingInfo, model.training_info);
   Each(F::kFunction, model.functions);
 }
 
 void WireWriter::Write(const Graph& graph) {
   using F = GraphField;
-  Raw(graph.unknown_fields);
+  Raw(Without(graph.unknown_fields, {F::kMetadata}));
   Each(F::kNode, graph.nodes);
   StringIfSet(F::kName, graph.name);
   Each(F::kInitializer, graph.initializers);
@@ -36,12 +37,12 @@ void WireWriter::Write(const Graph& graph) {
   Each(F::kValueInfo, graph.value_info);
   Each(F::kAnnotation, graph.quantization_annotations);
   Each(F::kSparseInitializer, graph.sparse_initializers);
-  Each(F::kMetadata, graph.metadata);
+  WriteEntries(F::kMetadata, graph.metadata, graph.unknown_fields);
 }
 
 void WireWriter::Write(const Node& node) {
   using F = NodeField;
-  Raw(node.unknown_fields);
+  Raw(Without(node.unknown_fields, {F::kMetadata}));
   Strings(F::kInput, node.inputs);
   Strings(F::kOutput, node.outputs);
   StringIfSet(F::kName, node.name);
@@ -50,7 +51,7 @@ void WireWriter::Write(const Node& node) {
   StringIfSet(F::kDoc, node.doc);
   StringIfSet(F::kDomain, node.domain);
   StringIfSet(F::kOverload, node.overload);
-  Each(F::kMetadata, node.metadata);
+  WriteEntries(F::kMetadata, node.metadata, node.unknown_fields);
 }
 
 void WireWriter::Write(const Attribute& attribute) {
@@ -81,7 +82,7 @@ void WireWriter::Write(const Attribute& attribute) {
 
 void WireWriter::Write(const Function& function) {
   using F = FunctionField;
-  Raw(function.unknown_fields);
+  Raw(Without(function.unknown_fields, {F::kMetadata}));
   StringIfSet(F::kName, function.name);
   Strings(F::kInput, function.inputs);
   Strings(F::kOutput, function.outputs);
@@ -93,16 +94,16 @@ void WireWriter::Write(const Function& function) {
   Each(F::kAttributeDefault, function.attribute_defaults);
   Each(F::kValueInfo, function.value_info);
   StringIfSet(F::kOverload, function.overload);
-  Each(F::kMetadata, function.metadata);
+  WriteEntries(F::kMetadata, function.metadata, function.unknown_fields);
 }
 
 void WireWriter::Write(const ValueInfo& info) {
   using F = ValueInfoField;
-  Raw(info.unknown_fields);
+  Raw(Without(info.unknown_fields, {F::kMetadata}));
   StringIfSet(F::kName, info.name);
   WriteTypeIfSet(F::kType, info.type);
   StringIfSet(F::kDoc, info.doc);
-  Each(F::kMetadata, info.metadata);
+  WriteEntries(F::kMetadata, info.metadata, info.unknown_fields);
 }
 
 void WireWriter::WriteTypeIfSet(int number, const ValueType& type) {
@@ -114,26 +115,36 @@ void WireWriter::WriteTypeIfSet(int number, const ValueType& type) {
 void WireWriter::Write(const ValueType& type) {
   using F = TypeField;
   const ValueType::Notes& notes = type.notes();
-  Raw(notes.unknown_fields);
+  Raw(Without(notes.unknown_fields,
+              {F::kTensor, F::kSparseTensor, F::kSequence, F::kOptional, F::kMap, F::kOpaque}));
+  const auto kept = [&](int kind) { return Join(ContentsOf(notes.unknown_fields, kind), ""); };
   switch (type.kind()) {
     case ValueKind::kUnknown: break;
     case ValueKind::kTensor:
-    case ValueKind::kSparseTensor:
-      Message(type.is_tensor() ? F::kTensor : F::kSparseTensor, [&] { WriteTensorType(type); });
+    case ValueKind::kSparseTensor: {
+      const int kind = type.is_tensor() ? F::kTensor : F::kSparseTensor;
+      Message(kind, [&] { WriteTensorType(type, kept(kind)); });
       break;
+    }
     case ValueKind::kSequence:
-    case ValueKind::kOptional:
-      Message(type.kind() == ValueKind::kSequence ? F::kSequence : F::kOptional,
-              [&] { WriteTypeIfSet(PairField::kFirst, type.item()); });
+    case ValueKind::kOptional: {
+      const int kind = type.kind() == ValueKind::kSequence ? F::kSequence : F::kOptional;
+      Message(kind, [&] {
+        Raw(kept(kind));
+        WriteTypeIfSet(PairField::kFirst, type.item());
+      });
       break;
+    }
     case ValueKind::kMap:
       Message(F::kMap, [&] {
+        Raw(kept(F::kMap));
         IntIfSet(PairField::kFirst, static_cast<int>(type.element_type()));
         WriteTypeIfSet(PairField::kSecond, type.item());
       });
       break;
     case ValueKind::kOpaque:
       Message(F::kOpaque, [&] {
+        Raw(kept(F::kOpaque));
         StringIfSet(PairField::kFirst, notes.opaque_domain);
         StringIfSet(PairField::kSecond, notes.opaque_name);
       });
@@ -142,53 +153,62 @@ void WireWriter::Write(const ValueType& type) {
   StringIfSet(F::kDenotation, notes.denotation);
 }
 
-void WireWriter::WriteTensorType(const ValueType& type) {
+void WireWriter::WriteTensorType(const ValueType& type, std::string_view kept) {
+  Raw(Without(kept, {PairField::kSecond}));
   IntIfSet(PairField::kFirst, static_cast<int>(type.element_type()));
   if (!type.has_rank()) return;
   const std::vector<std::string>& denotations = type.notes().dim_denotations;
-  // A list of nothing but empty ones comes from a file that spelled them out.
-  const bool all_empty = std::all_of(denotations.begin(), denotations.end(),
-                                     [](const std::string& text) { return text.empty(); });
+  const std::string of_shape = Join(ContentsOf(kept, PairField::kSecond), "");
+  const std::vector<std::string> of_dims = ContentsOf(of_shape, PairField::kFirst);
   Message(PairField::kSecond, [&] {
+    Raw(Without(of_shape, {PairField::kFirst}));
     for (int axis = 0; axis < type.rank(); ++axis) {
       Message(PairField::kFirst, [&] {
+        if (std::ssize(of_dims) == type.rank()) Raw(of_dims[axis]);
         const Dim& dim = type.dims()[axis];
         if (dim.is_number()) {
           Int(DimField::kValue, dim.number());
         } else if (!dim.has_unknown()) {
           String(DimField::kParam, ToString(dim));
         }
-        if (axis < denotations.size() && (all_empty || !denotations[axis].empty())) {
-          String(DimField::kDenotation, denotations[axis]);
-        }
+        if (axis < denotations.size()) StringIfSet(DimField::kDenotation, denotations[axis]);
       });
     }
   });
 }
 
+void WireWriter::WritePlace(const StoredTensor& tensor) {
+  Metadata place = {{"location", layout_->location},
+                    {"offset", std::to_string(layout_->offsets.at(&tensor))},
+                    {"length", std::to_string(tensor.data.size())}};
+  for (const auto& [key, value] : tensor.external_data) {
+    const bool is_of_old_file = key == "location" || key == "offset" || key == "length" ||
+                                key == "checksum" || key == "basepath";
+    if (!is_of_old_file) place.emplace_back(key, value);
+  }
+  WriteEntries(TensorField::kExternalData, place, tensor.unknown_fields, layout_->stamp);
+}
+
 void WireWriter::Write(const StoredTensor& tensor) {
   using F = TensorField;
   const bool external = tensor.encoding == StoredTensor::Encoding::kExternal;
-  Raw(tensor.unknown_fields);
+  Raw(Without(tensor.unknown_fields, {F::kExternalData, F::kMetadata}));
   for (const int64_t size : tensor.dims) Int(F::kDims, size);
   IntIfSet(F::kType, static_cast<int>(tensor.type));
   StringIfSet(F::kName, tensor.name);
   if (layout_ && layout_->offsets.contains(&tensor)) {
-    const Metadata place = {{"location", layout_->location},
-                            {"offset", std::to_string(layout_->offsets.at(&tensor))},
-                            {"length", std::to_string(tensor.data.size())}};
-    Each(F::kExternalData, place);
+    WritePlace(tensor);
     Int(F::kIsExternal, 1);
   } else if (external && !tensor.data_fault.empty() && tensor.data.empty()) {
-    Each(F::kExternalData, tensor.external_data);
+    WriteEntries(F::kExternalData, tensor.external_data, tensor.unknown_fields);
     Int(F::kIsExternal, 1);
   } else {
     if (!tensor.data_fault.empty()) tensor.Validate();
     WriteElements(tensor);
-    if (!external) Each(F::kExternalData, tensor.external_data);
+    if (!external) WriteEntries(F::kExternalData, tensor.external_data, tensor.unknown_fields);
   }
   StringIfSet(F::kDoc, tensor.doc);
-  Each(F::kMetadata, tensor.metadata);
+  WriteEntries(F::kMetadata, tensor.metadata, tensor.unknown_fields);
 }
 
 void WireWriter::WriteElements(const StoredTensor& tensor) {
@@ -216,11 +236,11 @@ void WireWriter::Write(const SparseTensor& tensor) {
 
 void WireWriter::Write(const TrainingInfo& info) {
   using F = TrainingField;
-  Raw(info.unknown_fields);
+  Raw(Without(info.unknown_fields, {F::kInitializationBinding, F::kUpdateBinding}));
   if (info.initialization) One(F::kInitialization, *info.initialization);
   if (info.algorithm) One(F::kAlgorithm, *info.algorithm);
-  Each(F::kInitializationBinding, info.initialization_bindings);
-  Each(F::kUpdateBinding, info.update_bindings);
+  WriteEntries(F::kInitializationBinding, info.initialization_bindings, info.unknown_fields);
+  WriteEntries(F::kUpdateBinding, info.update_bindings, info.unknown_fields);
 }
 
 void WireWriter::Write(const Opset& opset) {
@@ -230,14 +250,33 @@ void WireWriter::Write(const Opset& opset) {
 }
 
 void WireWriter::Write(const QuantizationAnnotation& annotation) {
-  Raw(annotation.unknown_fields);
+  Raw(Without(annotation.unknown_fields, {PairField::kSecond}));
   StringIfSet(PairField::kFirst, annotation.tensor_name);
-  Each(PairField::kSecond, annotation.parameter_tensors);
+  WriteEntries(PairField::kSecond, annotation.parameter_tensors, annotation.unknown_fields);
 }
 
-void WireWriter::Write(const Metadata::value_type& entry) {
-  String(PairField::kFirst, entry.first);
-  String(PairField::kSecond, entry.second);
+void WireWriter::WriteEntries(int number, const Metadata& entries, std::string_view kept,
+                              int64_t stamp) {
+  std::multimap<std::string, std::string> originals;  // By key.
+  for (std::string& original : ContentsOf(kept, number)) {
+    const std::vector<std::string> keys = ContentsOf(original, PairField::kFirst);
+    originals.emplace(keys.empty() ? "" : keys.back(), std::move(original));
+  }
+  for (const auto& entry : entries) {
+    const auto found = originals.lower_bound(entry.first);
+    const bool is_plain = found == originals.end() || found->first != entry.first;
+    const std::string original = is_plain ? "" : std::move(originals.extract(found).mapped());
+    const auto write = [&](int part, const std::string& text) {
+      if (is_plain || !text.empty() || !ContentsOf(original, part).empty()) String(part, text);
+    };
+    Message(number, [&] {
+      write(PairField::kFirst, entry.first);
+      write(PairField::kSecond, entry.second);
+      Raw(Without(original, {PairField::kFirst, PairField::kSecond}));
+      // A stamp that was kept goes before this one, which therefore counts.
+      if (entry.first == "location") IntIfSet(LocationField::kStamp, stamp);
+    });
+  }
 }
 
 }  // namespace sard::io

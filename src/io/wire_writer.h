@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -12,6 +13,7 @@ namespace sard::io {
 // The tensors whose bytes go to a data file, in place of the model's own.
 struct DataFileLayout {
   std::string location;
+  int64_t stamp = INT64_MAX;  // As long as any, for measuring.
   std::unordered_map<const StoredTensor*, uint64_t> offsets;
 };
 
@@ -35,8 +37,10 @@ class WireWriter : public FieldWriter {
   void Write(const TrainingInfo& info);
   void Write(const Opset& opset);
   void Write(const QuantizationAnnotation& annotation);
-  void Write(const Metadata::value_type& entry);
-  void WriteTensorType(const ValueType& type);
+  // `kept` is the unknown fields of the message that has the entries.
+  void WriteEntries(int number, const Metadata& entries, std::string_view kept, int64_t stamp = 0);
+  void WritePlace(const StoredTensor& tensor);
+  void WriteTensorType(const ValueType& type, std::string_view kept);
   void WriteTypeIfSet(int number, const ValueType& type);
   void WriteElements(const StoredTensor& tensor);
 

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
-#include "io/atomic_file.h"
 #include "io/field_writer.h"
+#include "io/output_file.h"
 #include "sard/limits.h"
 
 namespace sard::io {
@@ -24,7 +24,7 @@ class ZipWriter {
   void Commit();
 
  private:
-  AtomicFile file_;
+  OutputFile file_;
   std::string directory_;
   uint64_t count_ = 0;
 };

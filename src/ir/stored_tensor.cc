@@ -84,23 +84,23 @@ void StoredTensor::Validate() const {
 Tensor StoredTensor::ToTensor() const {
   Validate();
   if (type == kString) return Tensor::Of(dims, strings);
+  const Bytes bytes = data.Loaded();
   const size_t alignment = std::min<size_t>(ElementSize(type), 8);
   // Any byte but 0 is true in a file, and C++ allows only 1.
   const bool has_odd_bools =
-      type == kBool && data.view().find_first_not_of("\0\1", 0, 2) != std::string_view::npos;
+      type == kBool && bytes.view().find_first_not_of("\0\1", 0, 2) != std::string_view::npos;
   if (!IsPacked(type) && !has_odd_bools && !data.empty() &&
-      reinterpret_cast<uintptr_t>(data.data()) % alignment == 0) {
-    return Tensor::View(type, dims, const_cast<char*>(data.data()), data.owner());
+      reinterpret_cast<uintptr_t>(bytes.data()) % alignment == 0) {
+    return Tensor::View(type, dims, const_cast<char*>(bytes.data()), bytes.owner());
   }
   Tensor tensor(type, dims);
   if (IsPacked(type)) {
-    Unpack(data, tensor);
+    Unpack(bytes, tensor);
   } else if (has_odd_bools) {
-    ConvertElements(kUInt8, data.data(), kBool, tensor.bytes(), tensor.size());
+    ConvertElements(kUInt8, bytes.data(), kBool, tensor.bytes(), tensor.size());
   } else {
-    ConvertElements(type, data.data(), type, tensor.bytes(), tensor.size());
+    ConvertElements(type, bytes.data(), type, tensor.bytes(), tensor.size());
   }
-  if (data.size() > 65536) data.ReleasePages();  // Smaller ones are not worth a system call.
   return tensor;
 }
 

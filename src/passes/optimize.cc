@@ -11,7 +11,7 @@ namespace {
 
 void CountWeight(const StoredTensor& tensor, ModelSize& size) {
   ++size.weights;
-  size.weight_bytes += std::ssize(tensor.data.view());
+  size.weight_bytes += std::ssize(tensor.data);
   for (const std::string& text : tensor.strings) size.weight_bytes += std::ssize(text);
 }
 

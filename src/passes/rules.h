@@ -52,8 +52,6 @@ std::optional<double> UniformValue(const GraphView& graph, std::string_view valu
 std::optional<std::vector<int64_t>> ListOf(const GraphView& graph, const Node& node, size_t input,
                                            const std::optional<std::vector<int64_t>>& attribute,
                                            std::vector<int64_t> absent = {});
-// Gives back the pages of a mapped weight that has been read.
-void DoneReading(const StoredTensor& tensor);
 
 // A constant target with which a Reshape takes `input` to the dims that `view` gives its own input,
 // and which fails for no sizes that `view` accepts.

@@ -86,7 +86,8 @@ std::optional<double> UniformValue(const GraphView& graph, std::string_view valu
     return std::nullopt;
   }
   // The bytes repeat if they equal themselves shifted by one element.
-  const std::string_view bytes = constant->data.view();
+  const Bytes loaded = constant->data.Loaded();
+  const std::string_view bytes = loaded.view();
   const size_t step = ElementSize(constant->type);
   if (BitWidth(constant->type) < 8 || bytes.size() < step ||
       !bytes.starts_with(bytes.substr(step))) {
@@ -101,10 +102,6 @@ std::optional<std::vector<int64_t>> ListOf(const GraphView& graph, const Node& n
   if (attribute) return attribute;
   if (node.HasInput(input)) return graph.Ints(node.inputs[input]);
   return absent;
-}
-
-void DoneReading(const StoredTensor& tensor) {
-  if (tensor.data.size() > 1 << 16) tensor.data.ReleasePages();  // Less is not worth a system call.
 }
 
 }  // namespace sard::passes

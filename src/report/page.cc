@@ -3,7 +3,7 @@
 #include <set>
 
 #include "base/format.h"
-#include "io/atomic_file.h"
+#include "io/output_file.h"
 #include "report/escape.h"
 #include "report/graphviz.h"
 #include "report/profile.h"
@@ -214,7 +214,7 @@ std::string ToHtml(const Model& model, const ReportOptions& options) {
 std::string SaveReport(const Model& model, const std::string& path, const ReportOptions& options) {
   report::PageWriter writer(model, options);
   const std::string page = writer.Write();
-  io::AtomicFile file(path);  // Only now, so that Ctrl-C during the layout leaves nothing behind.
+  io::OutputFile file(path);  // Only now, so that Ctrl-C during the layout leaves nothing behind.
   file.Write(page);
   file.Commit();
   return writer.layout_fault();

@@ -4,7 +4,7 @@
 
 #include "base/format.h"
 #include "base/string_map.h"
-#include "io/atomic_file.h"
+#include "io/output_file.h"
 #include "report/escape.h"
 #include "sard/text.h"
 
@@ -78,7 +78,7 @@ std::string ProfileJson(const Outline& outline, const ReportOptions& options) {
 
 void SaveTrace(const std::vector<StepProfile>& run, const std::string& path) {
   using report::JsonString;
-  io::AtomicFile file(path);
+  io::OutputFile file(path);
   file.Write(R"({"displayTimeUnit":"ns","traceEvents":[)"
              "\n"
              R"({"ph":"M","pid":1,"tid":1,"name":"process_name","args":{"name":"sard"}})");

@@ -22,6 +22,7 @@ class Assumptions {
   void AddAxis(const Dim& symbol, int input, int axis);
   // Takes the bound on, if a run can check it and will usually find that it holds.
   bool Assume(const ops::Bound& bound);
+  bool empty() const { return bounds_.empty(); }
   // It allocates nothing while the sizes stay the same.
   bool HoldFor(std::span<const Value> inputs, Memo& memo) const;
 

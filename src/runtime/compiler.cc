@@ -7,6 +7,7 @@
 #include "base/arithmetic.h"
 #include "ir/graph_walk.h"
 #include "passes/inline.h"
+#include "runtime/own_weights.h"
 #include "runtime/state.h"
 
 namespace sard::runtime {
@@ -191,13 +192,15 @@ Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& 
 }
 
 Compiled Compile(const Model& prepared, const std::optional<Model>& written,
-                 const ProgramOptions& options, Trust trust, ThreadPool& pool) {
+                 const ProgramOptions& options, Trust trust, ThreadPool& pool,
+                 const kernel::PackedForms& earlier) {
   Model model = prepared;
   analysis::Environment environment = EnvironmentFor(model, options);
   const bool tuned = options.backend == Backend::kCpu;
   Compiled compiled = {
       .source = {analysis::Describing(EnvironmentFor(written ? *written : prepared, options)),
-                 &prepared}};
+                 &prepared},
+      .forms = earlier};
   environment.input_types = TrustedTypes(model, trust, compiled.assumptions);
   if (trust != Trust::kNumbersOnly) {
     environment.assumes = [&](const ops::Bound& bound) {
@@ -210,13 +213,29 @@ Compiled Compile(const Model& prepared, const std::optional<Model>& written,
   if (tuned)
     compiled.source.origins = cpu::Lower(model, environment, options.precision == Precision::kBf16,
                                          PrivateState(model.graph, options.state));
+  AdoptComputedWeights(model.graph);
   try {
-    compiled.plan = BuildPlan(std::move(model.graph), environment, compiled.source, tuned, pool);
+    compiled.plan = BuildPlan(std::move(model.graph), environment, compiled.source, tuned, pool,
+                              compiled.forms);
   } catch (const Error& error) {
     compiled.source.ThrowOwnFault(error.kind(), std::vector<Position>(1));
     throw;
   }
   return compiled;
+}
+
+bool TrustCanFail(const Graph& graph, const Compiled& first) {
+  if (!first.assumptions.empty()) return true;
+  StringSet inputs, dims;
+  for (const ValueInfo& input : graph.inputs) {
+    if (!input.type.is_tensor()) return true;
+    inputs.insert(input.name);
+    for (const Dim& dim : input.type.dims()) {
+      if (dim.is_symbol() && !dims.insert(ToString(dim)).second) return true;
+    }
+  }
+  return std::any_of(graph.initializers.begin(), graph.initializers.end(),
+                     [&](const StoredTensor& tensor) { return inputs.contains(tensor.name); });
 }
 
 StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "kernel/packed_forms.h"
 #include "runtime/assumptions.h"
 #include "runtime/plan.h"
 #include "runtime/source.h"
@@ -26,7 +27,8 @@ inline constexpr int kNumTrusts = 3;
 struct Compiled {
   std::unique_ptr<const Plan> plan;
   Source source;
-  Assumptions assumptions;
+  Assumptions assumptions = {};
+  kernel::PackedForms forms;
 };
 
 // Applies the options that change what the model takes and gives: the chosen outputs and the fixed
@@ -35,9 +37,14 @@ struct Compiled {
 Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& written);
 
 // Both models are from Prepare, and must outlive the result. With kAsDeclared, the plan's inputs
-// are those with no default.
+// are those with no default. It shares the `earlier` forms of its weights.
 Compiled Compile(const Model& prepared, const std::optional<Model>& written,
-                 const ProgramOptions& options, Trust trust, ThreadPool& pool);
+                 const ProgramOptions& options, Trust trust, ThreadPool& pool,
+                 const kernel::PackedForms& earlier = {});
+
+// Whether any run can need another plan than `first`. If not, the program drops the weights that it
+// would be made from, so this must cover all that kAsDeclared takes for granted.
+bool TrustCanFail(const Graph& graph, const Compiled& first);
 
 // The types of all values in the prepared model's main graph.
 StringMap<ValueType> InferTypes(Model model, const ProgramOptions& options);

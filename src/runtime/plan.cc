@@ -1,6 +1,6 @@
 #include "runtime/plan.h"
 
-#include "kernel/packed_forms.h"
+#include "base/late_bytes.h"
 #include "runtime/lifetimes.h"
 #include "runtime/source.h"
 #include "sard/cancel.h"
@@ -71,7 +71,9 @@ class PlanBuilder {
   void LoadElements(int index) {
     Slot& slot = plan_->slots[index];
     if (slot.is_constant() && !slot.constant.tensor().bytes()) {
-      slot.constant = scope_.Find(slot.name)->constant->ToTensor();
+      StoredTensor constant = *scope_.Find(slot.name)->constant;
+      constant.data = LoadOnThreads(constant.data, pool_);
+      slot.constant = constant.ToTensor();
     }
   }
 
@@ -169,8 +171,8 @@ const Subplan& Step::SubplanOf(std::string_view attribute) const {
 }
 
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
-                                      const Source& source, bool tuned, ThreadPool& pool) {
-  kernel::PackedForms forms;
+                                      const Source& source, bool tuned, ThreadPool& pool,
+                                      kernel::PackedForms& forms) {
   return PlanBuilder(environment, source, nullptr, tuned, pool, forms).Build(std::move(graph));
 }
 

@@ -72,6 +72,7 @@ struct Plan {
 // The graph is sorted, and calls no functions. With `tuned`, a tuned kernel is chosen where there
 // is one.
 std::unique_ptr<const Plan> BuildPlan(Graph graph, const analysis::Environment& environment,
-                                      const Source& source, bool tuned, ThreadPool& pool);
+                                      const Source& source, bool tuned, ThreadPool& pool,
+                                      kernel::PackedForms& forms);
 
 }  // namespace sard::runtime

@@ -1,8 +1,5 @@
-// When weights are packed, and how often.
-#include <thread>
-
+// How weights are packed, and how often.
 #include "base/format.h"
-#include "cpu/packed_weights.h"
 #include "kernel/packed_forms.h"
 #include "ops/matmul.h"
 #include "support/graph_case.h"
@@ -11,7 +8,7 @@ namespace sard::test {
 namespace {
 
 std::vector<GraphCase> Layers() {
-  return {// These two are lent in several parts.
+  return {// These two are read in several pieces.
           {"t = MatMul(x, w) u = Add(t, b) v = Add(u, r) y = Relu(v)",
            {{"x", {3, 130}}, {"r", {3, 4111}}},
            {{"w", {130, 4111}}, {"b", {4111}}}},
@@ -27,44 +24,20 @@ std::vector<GraphCase> Layers() {
            {{"w", {2, 288, 20}}, {"r", {2, 288, 96}}}}};
 }
 
-TEST(WeightsTest, LentAndKeptOnesGiveTheSameBits) {
+TEST(WeightsTest, ThoseOfAFileGiveTheSameBitsAndCanBeReadBack) {
   for (const GraphCase& layer : Layers()) {
     SCOPED_TRACE(layer.text);
-    const Model model = layer.Mapped();
+    const Model model = layer.FromFile();
     const Tensor exact = layer.Run({.backend = Backend::kReference})[0].tensor();
     ForEachTarget([&] {
       const Tensor want = layer.Run({.threads = 1})[0].tensor();
       EXPECT_TRUE(Near(want, exact, 2e-5));
       Session session(Program(model, {.threads = 2}));
-      for (int run = 0; run < 3; ++run)
-        EXPECT_TRUE(Identical(session.Run(layer.inputs)[0].tensor(), want)) << "run " << run;
+      EXPECT_TRUE(Identical(session.Run(layer.inputs)[0].tensor(), want));
+      EXPECT_TRUE(Identical(session.program().model().graph.initializers.back().ToTensor(),
+                            model.graph.initializers.back().ToTensor()));
     });
   }
-}
-
-TEST(WeightsTest, ThreadsMayRaceToUseThemFirst) {
-  for (const GraphCase& layer : Layers()) {
-    const Program program(layer.Mapped(), {.threads = 2});
-    const Tensor want = layer.Run({.threads = 1})[0].tensor();
-    std::vector<std::jthread> threads;
-    threads.reserve(4);
-    while (threads.size() < 4) {
-      threads.emplace_back([&] {
-        Session session(program);
-        for (int run = 0; run < 2; ++run)
-          EXPECT_TRUE(Identical(session.Run(layer.inputs)[0].tensor(), want)) << layer.text;
-      });
-    }
-  }
-}
-
-TEST(WeightsTest, OnlyTheFirstUseIsALoan) {
-  const Model model = GraphCase("y = MatMul(x, w)", {}, {{"w", {100, 100}}}).Mapped();
-  ThreadPool pool(1);
-  const auto weights =
-      cpu::PackedWeights::FromRows(model.graph.initializers[0].data, 100, 100, pool);
-  EXPECT_NE(weights.Borrow(pool).memory, nullptr);
-  EXPECT_EQ(weights.Borrow(pool).memory, nullptr);
 }
 
 TEST(WeightsTest, ASharedOneIsPackedOnceForEachWayOfReadingIt) {

@@ -1,4 +1,4 @@
-"""Saves that cannot finish, and files that change under a loaded model."""
+"""Saves that cannot finish, and files that cannot be read."""
 
 import resource
 import signal
@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import pytest
-from sard_command import report
 
 import sard
 
@@ -55,22 +54,10 @@ def test_a_full_disk_or_a_kill_leaves_the_old_model(tmp_path, weights, room, kil
         assert set(tmp_path.iterdir()) == before
     save(tmp_path / "m.onnx", 3, weights)
     assert result(tmp_path / "m.onnx") == 3
+    assert set(tmp_path.iterdir()) == before
 
 
-@pytest.mark.parametrize("weights", ["inside", "external"])
-def test_a_copy_is_safe_from_writes_and_a_mapping_from_replacement(tmp_path, weights):
-    path = tmp_path / "m.onnx"
-    save(path, 1, weights)
-    mapped = sard.load(path)
-    save(path, 2, weights)
-    assert report("run", path, "--copy")["outputs"][0]["first"] == [2]
-    copy = sard.load(path, copy=True)
-    for file in tmp_path.iterdir():
-        file.write_bytes(b"")
-    assert (result(mapped), result(copy)) == (1, 2)
-
-
-def test_a_copy_refuses_what_a_mapping_does(tmp_path):
+def test_a_copy_refuses_what_a_late_read_does(tmp_path):
     for path, cause in [(tmp_path, "directory"), (tmp_path / "none", "No such file")]:
         with pytest.raises(sard.FileError, match=cause):
             sard.load(path, copy=True)

@@ -15,6 +15,14 @@ def weight(path):
     return numpy_helper.to_array(onnx.load(path).graph.initializer[0])
 
 
+def messages_in(message):
+    yield message
+    for spec, value in message.ListFields():
+        if spec.message_type:
+            for part in [value] if hasattr(value, "ListFields") else value:
+                yield from messages_in(part)
+
+
 def test_every_model_of_the_onnx_package_survives():
     paths = MODEL_FILES
     assert len(paths) > 1000
@@ -46,9 +54,35 @@ def test_rare_parts_defaults_and_unknown_fields_survive():
     model.training_info.add(algorithm=graph).update_binding.add(key="w", value="t")
     model.functions.add(name="f", overload="o", attribute_proto=node.attribute, value_info=[x])
     newer = field(99, b"new") + varint(100 << 3) + b"\1" + varint(101 << 3 | 1) + bytes(8)
-    for part in (model, graph, node, x, x.type, x.type.tensor_type, graph.initializer[0]):
-        part.MergeFromString(newer)
+    group = varint(102 << 3 | 3) + newer + varint(102 << 3 | 4)
+    graph.value_info.add(name="sparse").type.sparse_tensor_type.shape.dim.add(dim_value=1)
+    graph.value_info.add(name="optional").type.optional_type.elem_type.CopyFrom(x.type)
+    for part in (model, graph, node, x, graph.initializer[0], model.functions[0]):
+        part.metadata_props.add(key="both", value="")
+        part.metadata_props.add(key="no value")
+        part.metadata_props.add(value="no key")
     assert onnx.load_from_string(sard.load(model.SerializeToString()).to_bytes()) == model
+    for number, part in enumerate(list(messages_in(model))):
+        part.MergeFromString(newer + group + field(103, b"%d" % number))
+    assert onnx.load_from_string(sard.load(model.SerializeToString()).to_bytes()) == model
+
+
+def test_unknown_fields_follow_edits_and_external_data(tmp_path):
+    proto, newer = dense(), field(99, b"new")
+    for key in "ab":
+        proto.metadata_props.add(key=key, value="old").MergeFromString(newer)
+    onnx.save(proto, tmp_path / "m.onnx", save_as_external_data=True)
+    proto.graph.initializer[0].external_data[0].MergeFromString(newer)
+    (tmp_path / "m.onnx").write_bytes(proto.SerializeToString())
+    model = sard.load(tmp_path / "m.onnx")
+    model.metadata = {"c": "added", "b": "changed"}
+    model.save(tmp_path / "saved.onnx")
+    saved = onnx.load(tmp_path / "saved.onnx", load_external_data=False)
+    assert [entry.SerializeToString() for entry in saved.metadata_props] == [
+        field(1, b"c") + field(2, b"added"),
+        field(1, b"b") + field(2, b"changed") + newer,
+    ]
+    assert newer in saved.graph.initializer[0].external_data[0].SerializeToString()
 
 
 def test_an_edit_wins_over_a_default_that_was_spelled_out():

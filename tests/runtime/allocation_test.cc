@@ -71,7 +71,7 @@ TEST(AllocationTest, ASecondRunWithTheSameShapesAllocatesNothing) {
                    {"out", {8, 5}}});
   graph.model.graph.inputs[0].type = {kFloat32,
                                       {Dim::Symbol("n"), 32, Dim::Symbol("h"), Dim::Symbol("w")}};
-  Session session(Program(graph.Mapped(), {.threads = 2}));
+  Session session(Program(graph.FromFile(), {.threads = 2}));
   for (const Shape& shape : {Shape{1, 32, 16, 16}, Shape{2, 32, 20, 24}, Shape{1, 32, 10, 12}}) {
     session.SetInput("x", RandomFloats(shape));
     EXPECT_GT(AllocationsOfRun(session), 0);
@@ -155,7 +155,7 @@ TEST(FaultTest, RunningLeaksNothingAndLeavesTheSessionUsable) {
 
 TEST(FaultTest, LendingWeightsLeaksNothing) {
   const GraphCase graph("y = MatMul(x, w)", {{"x", {2, 100}}}, {{"w", {100, 100}}});
-  const Model model = graph.Mapped();
+  const Model model = graph.FromFile();
   const Tensor want = graph.Run({.threads = 1})[0].tensor();
   ExpectNoFaultLeaks([&] {
     Session session(Program(model, {.threads = 1}));

@@ -43,12 +43,12 @@ std::vector<Value> GraphCase::Run(const ProgramOptions& options) const {
   return Session(Program(model, options)).Run(inputs);
 }
 
-Model GraphCase::Mapped() const {
-  const std::string path = Format("{}mapped{}.onnx", ::testing::TempDir(), getpid());
+Model GraphCase::FromFile() const {
+  const std::string path = Format("{}case{}.onnx", ::testing::TempDir(), getpid());
   SaveModel(model, path);
-  Model mapped = LoadModel(path);
+  Model loaded = LoadModel(path);
   std::remove(path.c_str());
-  return mapped;
+  return loaded;
 }
 
 std::vector<std::string> GraphCase::Steps() const {

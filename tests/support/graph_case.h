@@ -18,8 +18,8 @@ struct GraphCase {
   GraphCase(const std::string& nodes, const Shapes& input_shapes, const Shapes& weight_shapes = {});
 
   std::vector<Value> Run(const ProgramOptions& options) const;
-  // The model as a file gives it, with its weights mapped.
-  Model Mapped() const;
+  // The model as a file gives it, with its weights not yet read.
+  Model FromFile() const;
   // The op_type of each step on the cpu back end that is no view. A reference kernel's ends in "*".
   std::vector<std::string> Steps() const;
   // Holds cpu to the reference on each instruction set, and to the same bits at 1 and 3 threads.

@@ -194,7 +194,8 @@ void Encoder::WriteCopy(const Bytes& x) {
   objects_.emplace_back([x] { return NewArray(x.view()); });
 }
 
-void Encoder::Write(const Bytes& x) {
+void Encoder::Write(const Bytes& given) {
+  const Bytes x = given.Loaded();  // A buffer cannot be read late.
   if (x.size() < kSmallestShared || !x.owner()) return WriteCopy(x);
   // What came from a Java buffer goes back as a slice of it, so owners never form a chain.
   if (jobject buffer = KeptBy(x.owner())) {

@@ -41,10 +41,10 @@ def load(
 ) -> Model:
     """Reads a model from a path or from bytes, in ONNX's wire format or its text syntax.
 
-    Files are mapped, and must not be written to while the model lives, unless `copy` reads them
-    into memory. `external_data_folder` is for a model that comes from bytes. A model whose opset
-    is newer than sard gives a warning, and runs only if `assume_newest_opset` reads it as the
-    newest that sard knows.
+    Weights are read when they are needed, which raises FileError if their file has been written
+    to. `copy` reads them all now. `external_data_folder` is for a model that comes from bytes.
+    A model whose opset is newer than sard gives a warning, and runs only if `assume_newest_opset`
+    reads it as the newest that sard knows.
     """
     options = {
         "external_data_folder": path_text(external_data_folder),

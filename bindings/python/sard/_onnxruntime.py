@@ -108,7 +108,7 @@ class InferenceSession:
     ) -> None:
         self.set_providers(providers)
         self._options = options = sess_options or SessionOptions()
-        self._model = model = load(path_or_bytes)
+        model = load(path_or_bytes)
         if options.optimized_model_filepath:
             model.optimize()
             model.save(options.optimized_model_filepath)
@@ -117,6 +117,17 @@ class InferenceSession:
             used = {size for x in model.graph.inputs for size in x.type.shape or ()}
             dims = {name: size for name, size in dims.items() if name in used}
         self._session = Session(model, threads=options.intra_op_num_threads, dims=dims)
+        # The model is not kept, as it would hold its file open, or its weights a second time.
+        self._declared = model.graph.inputs if model.ir_version >= 4 else []
+        self._metadata = ModelMetadata(
+            producer_name=model.producer_name,
+            graph_name=model.graph.name,
+            domain=model.domain,
+            description=model.doc,
+            graph_description=model.graph.doc,
+            version=model.model_version,
+            custom_metadata_map=dict(model.metadata),
+        )
 
     def run(
         self,
@@ -134,20 +145,10 @@ class InferenceSession:
 
     def get_overridable_initializers(self) -> list[NodeArg]:
         needed = {value.name for value in self._session.inputs}
-        inputs = self._model.graph.inputs if self._model.ir_version >= 4 else []
-        return _arguments(value for value in inputs if value.name not in needed)
+        return _arguments(value for value in self._declared if value.name not in needed)
 
     def get_modelmeta(self) -> ModelMetadata:
-        model = self._model
-        return ModelMetadata(
-            producer_name=model.producer_name,
-            graph_name=model.graph.name,
-            domain=model.domain,
-            description=model.doc,
-            graph_description=model.graph.doc,
-            version=model.model_version,
-            custom_metadata_map=dict(model.metadata),
-        )
+        return self._metadata
 
     def get_session_options(self) -> SessionOptions:
         return self._options

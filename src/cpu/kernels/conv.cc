@@ -61,7 +61,7 @@ class ConvKernel final : public Kernel {
     bias_ = PackBias(ConstantInput(request, FusedConv::kBias), maps);
     if (op_.depthwise) {
       by_tap_.resize(taps * maps);
-      simd::Transpose(weights.data.data(), taps, {by_tap_.data(), maps, taps, maps});
+      simd::Transpose(weights.data.Loaded().data(), taps, {by_tap_.data(), maps, taps, maps});
       for (int64_t tap = 0; tap < taps; ++tap) tap_rows_.push_back(tap * maps);
       return;
     }
@@ -83,8 +83,7 @@ class ConvKernel final : public Kernel {
     const int64_t maps = y.shape().back();
     const simd::Epilogue epilogue = {bias_.data(), FloatsOrNull(ctx, FusedConv::kAddend), maps,
                                      op_.activation};
-    const PackedWeights::Loan loan = weights_.Borrow(ctx.pool());
-    const Matrix& matrix = loan.matrix;
+    const Matrix& matrix = weights_.matrix();
     if (ctx.HasInput(FusedConv::kGate)) return MultiplyGated(ctx, matrix, epilogue);
     if (has_winograd_window_ && op_.conv.group == 1 && !op_.may_round) {
       const ImageConvolution conv = {x.data<float>(),    x.shape()[0], x.shape().back(),

@@ -1,10 +1,14 @@
 // A matrix product gives what each input pixel adds at each tap, and then each output pixel
 // collects its share. A depthwise one needs no product, and collects from the input itself.
+#include <cstring>
+
+#include "base/late_bytes.h"
 #include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
 #include "cpu/packed_weights.h"
+#include "cpu/weight_memory.h"
 #include "simd/packing.h"
 #include "simd/rows.h"
 
@@ -62,23 +66,30 @@ class ConvTransposeKernel final : public Kernel {
     bias_ = PackBias(ConstantInput(request, 2), op_.group * maps_);
     if (IsDepthwise()) {
       by_tap_.resize(taps_ * op_.group);
-      simd::Transpose(source.data(), taps_, {by_tap_.data(), op_.group, taps_, op_.group});
+      simd::Transpose(source.Loaded().data(), taps_, {by_tap_.data(), op_.group, taps_, op_.group});
       return;
     }
     // From [channels, maps, taps] to [channels, taps, maps].
-    const int64_t row = taps_ * maps_;
-    Tensor turned(kFloat32, {depth_, row});
+    const int64_t row = taps_ * maps_, line = row * static_cast<int64_t>(sizeof(float));
+    std::vector<Bytes> groups;
     for (int64_t group = 0; group < op_.group; ++group) {
+      const Bytes rows = source.Slice(group * depth_ * line, depth_ * line).Loaded();
+      Tensor turned(kFloat32, {depth_, row});
       for (int64_t c = 0; c < depth_; ++c) {
-        simd::Transpose(source.data() + (group * depth_ + c) * row * sizeof(float), taps_,
+        simd::Transpose(rows.data() + c * line, taps_,
                         {turned.data<float>() + c * row, maps_, taps_, maps_});
       }
-      if (group + 1 == op_.group) source.ReleasePages();
-      const std::shared_ptr<std::byte> memory =
-          AllocateWeights(Matrix(depth_, row).size() * sizeof(float));
-      weights_.push_back({Matrix(depth_, row, reinterpret_cast<float*>(memory.get())), memory});
-      weights_.back().matrix.PackRows(turned.bytes(), row, 0, depth_);
+      groups.push_back(LateBytes::StandIn(StoredTensor(turned).data, /*shares=*/true));
+      weights_.push_back(PackedWeights::FromRows(groups.back(), depth_, row, request.pool));
     }
+    const auto turn_back = [groups, line, depth = depth_, maps = maps_, taps = taps_](
+                               int64_t c, char* target) {
+      const Bytes turned = groups[c / depth].Slice(c % depth * line, line).Loaded();
+      std::vector<float> floats(maps * taps);
+      simd::Transpose(turned.data(), maps, {floats.data(), taps, maps, taps});
+      std::memcpy(target, floats.data(), line);
+    };
+    ReadBackFromPacked(source, op_.group * depth_, line, turn_back);
     ones_.assign(taps_ + 1, 1.0F);
   }
 
@@ -107,7 +118,7 @@ class ConvTransposeKernel final : public Kernel {
         Multiply(ctx.pool(), op_.group, [&](int64_t group) {
           return MatrixProduct{.a = {source + group * depth_, channels, depth_},
                                .rows = pixels,
-                               .b = weights_[group].matrix,
+                               .b = weights_[group].matrix(),
                                .c = scratch.Get(shares) + group * taps_ * maps_,
                                .c_stride = pixel_step};
         });
@@ -137,11 +148,6 @@ class ConvTransposeKernel final : public Kernel {
   bool Consumes(int input) const override { return input > 0; }
 
  private:
-  struct Packed {
-    Matrix matrix;
-    std::shared_ptr<std::byte> memory;
-  };
-
   bool IsDepthwise() const { return depth_ == 1 && maps_ == 1; }
 
   void Collect(const float* source, const Sources& offsets, const float** rows, float* y) const {
@@ -160,7 +166,7 @@ class ConvTransposeKernel final : public Kernel {
   const ops::ConvTranspose& op_;
   Shape weight_shape_;
   int64_t depth_, maps_, taps_;  // Of each group.
-  std::vector<Packed> weights_;
+  std::vector<PackedWeights> weights_;
   std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].
   std::vector<float> bias_;
   std::vector<float> ones_;

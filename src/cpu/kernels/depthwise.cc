@@ -21,9 +21,10 @@ class DepthwiseKernel final : public Kernel {
     const int64_t channels = weights.dims[0], taps = kernel_.NumElements();
     bias_ = PackBias(ConstantInput(request, FusedConv::kBias), channels);
     weights_ = Tensor(kFloat32, {taps * std::ssize(bias_)});
+    const Bytes source = weights.data.Loaded();
     for (int64_t c = 0; c < channels; c += panel_) {
       simd::Transpose(
-          weights.data.data() + c * taps * sizeof(float), taps,
+          source.data() + c * taps * sizeof(float), taps,
           {weights_.data<float>() + c * taps, panel_, taps, std::min(panel_, channels - c)});
     }
     if (!op_.expansion) return;
@@ -54,7 +55,6 @@ class DepthwiseKernel final : public Kernel {
     const auto buffers = scratch.Reserve(CheckedMul(lines, line), ctx.pool().threads());
     const auto expanded = scratch.Reserve(kExpandedPixels * panel_, ctx.pool().threads());
     scratch.Allocate(ctx);
-    const PackedWeights::Loan expansion = expansion_.Borrow(ctx.pool());
     ctx.pool().For(x.shape()[0] * bands * panels, [&](int64_t task, int thread) {
       const int64_t image = task / panels / bands, top = task / panels % bands * band,
                     c = task % panels * panel_;
@@ -66,7 +66,7 @@ class DepthwiseKernel final : public Kernel {
           .channels = std::min(panel_, channels - c),
           .first_row = top * down.stride - down.pad_begin,
           .rows = (height - 1) * down.stride + down.span(),
-          .expansion = expansion.matrix};
+          .expansion = expansion_.matrix()};
       float* buffer = scratch.Get(buffers, thread);
       Fill(source, window, buffer, scratch.Get(expanded, thread));
       simd::ConvolveDepthwise(

@@ -7,7 +7,7 @@
 #include "cpu/int8_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/packed_weights.h"
+#include "cpu/matrix.h"
 #include "simd/int8_fused.h"
 
 namespace sard::cpu {

@@ -14,7 +14,8 @@ class Int8DepthwiseKernel final : public Kernel {
     const StoredTensor& source = *request.constants[Int8Product::kWeights];
     kernel_ = ops::SpatialSizes(source.dims);
     const int64_t width = kernel_.back(), taps = kernel_.NumElements(), channels = op_.columns();
-    const auto* bytes = reinterpret_cast<const uint8_t*>(source.data.data());
+    const Bytes loaded = source.data.Loaded();
+    const auto* bytes = reinterpret_cast<const uint8_t*>(loaded.data());
     const uint8_t flip = FlipOf(source.type);
     const auto weight = [&](int64_t c, int64_t tap) {
       return (bytes[c * taps + tap] ^ flip) - flip - op_.weight_zeros[c];

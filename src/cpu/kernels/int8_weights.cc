@@ -1,6 +1,8 @@
 #include "cpu/kernels/int8_weights.h"
 
+#include "base/late_bytes.h"
 #include "cpu/fused_ops.h"
+#include "cpu/weight_memory.h"
 
 namespace sard::cpu {
 
@@ -28,7 +30,7 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
   steps = DivideUp(places_in_tap * channels, form.per_step());
   panels_ = DivideUp(columns, form.panel);
   const int64_t all_panels = groups * panels_ + (zeros.empty() ? 0 : 1);
-  memory_ = AllocateWeights(CheckedMul(all_panels, panel_size()));
+  memory_ = AllocateWeights(CheckedMul(all_panels, panel_size()), pool);
 
   // Where each of a column's weights goes in its panel, in the order in which the source has them.
   std::vector<int64_t> targets;
@@ -39,6 +41,7 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
   }
   const bool by_rows = !op.conv && !op.transposed;
   const int64_t column_stride = by_rows ? 1 : depth, depth_stride = by_rows ? columns : 1;
+  const Bytes loaded = LoadOnThreads(source.data, pool);
   ShareOut(pool, all_panels, static_cast<double>(source.data.size()), [&](int64_t p, int) {
     int8_t* const panel = data() + p * panel_size();
     std::fill_n(panel, panel_size(), 0);
@@ -48,7 +51,7 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
     }
     const int64_t left = p % panels_ * form.panel, first = p / panels_ * columns + left;
     const int64_t count = std::min<int64_t>(form.panel, columns - left), width = form.per_step();
-    const char* const from = source.data.data() + first * column_stride;
+    const char* const from = loaded.data() + first * column_stride;
     const int64_t across = column_stride, down = depth_stride;
     const int flip = shift;
     std::vector<int64_t> totals(count);
@@ -67,7 +70,18 @@ Int8Weights::Int8Weights(const Int8Product& op, const StoredTensor& source, Int8
     for (int64_t c = 0; c < count; ++c)
       epilogue.AddToTotal(first + c, totals[c] - depth * (op.weight_zeros[first + c] - shift));
   });
-  if (source.data.size() > 1 << 16) source.data.ReleasePages();
+  const int64_t lines = by_rows ? depth : op.columns(), length = by_rows ? op.columns() : depth;
+  ReadBackFromPacked(source.data, lines, length, [=, packed = *this](int64_t line, char* target) {
+    const auto column = [&](int64_t index) {
+      const int64_t c = index % packed.columns;
+      return packed.Panel(index / packed.columns, c) +
+             c % packed.form.panel * packed.form.per_step();
+    };
+    const int8_t* const own = by_rows ? nullptr : column(line);
+    for (int64_t i = 0; i < length; ++i) {
+      target[i] = static_cast<char>((by_rows ? column(i)[targets[line]] : own[targets[i]]) ^ shift);
+    }
+  });
 }
 
 }  // namespace sard::cpu

@@ -37,34 +37,32 @@ class GemmKernel final : public Kernel {
   explicit GemmKernel(const Request& request)
       : op_(*request.op.As<FusedGemm>()), weights_(PackOnce(op_, request)) {
     if (const StoredTensor* bias = ConstantInput(request, FusedGemm::kBias)) {
-      bias_ = PackBias(bias, weights_.shape().columns);
+      bias_ = PackBias(bias, weights_.matrix().columns);
     }
   }
 
   void Run(KernelContext& ctx) const override {
     Tensor& y = ctx.Output(0);
-    const int64_t columns = weights_.shape().columns;
+    const int64_t columns = weights_.matrix().columns;
     const simd::Epilogue epilogue = {bias_.empty() ? nullptr : bias_.data(),
                                      FloatsOrNull(ctx, FusedGemm::kAddend), columns,
                                      op_.activation};
-    weights_.ForEachPart(ctx.pool(), [&](const Matrix& b, int64_t column) {
-      const MatrixProduct product = {
-          .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-          .rows = y.size() / columns,
-          .b = b,
-          .epilogue = epilogue.From(0, column),
-          .c = y.data<float>() + column,
-          .c_stride = columns};
-      if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
-      std::byte* scratch =
-          ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
-      MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
-    });
+    const Matrix& b = weights_.matrix();
+    const MatrixProduct product = {.a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
+                                   .rows = y.size() / columns,
+                                   .b = b,
+                                   .epilogue = epilogue,
+                                   .c = y.data<float>(),
+                                   .c_stride = columns};
+    if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
+    std::byte* scratch =
+        ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
+    MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
   }
   std::string_view name() const override {
     constexpr std::string_view kNames[] = {"packed gemm", "4-bit gemm", "8-bit gemm",
                                            "float16 gemm", "bfloat16 gemm"};
-    return kNames[static_cast<int>(weights_.shape().narrow.format)];
+    return kNames[static_cast<int>(weights_.matrix().narrow.format)];
   }
   bool Consumes(int input) const override {
     return input != FusedGemm::kX && input != FusedGemm::kAddend;

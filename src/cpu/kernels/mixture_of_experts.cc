@@ -9,6 +9,7 @@
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
 #include "cpu/packed_weights.h"
+#include "cpu/weight_memory.h"
 #include "kernel/packed_forms.h"
 #include "sard/cancel.h"
 
@@ -31,12 +32,12 @@ StoredTensor PartOf(const Request& request, int input, int64_t expert) {
   const size_t bytes = whole->data.size() / whole->dims[0];
   part.type = whole->type;
   part.dims.assign(whole->dims.begin() + 1, whole->dims.end());
-  part.data = whole->data.Slice({whole->data.data() + expert * bytes, bytes});
+  part.data = whole->data.Slice(expert * bytes, bytes);
   return part;
 }
 
-PackedWeights Pack(const Op& op, const Op::Layer& layer, const Request& request, int64_t expert) {
-  const StoredTensor stored = PartOf(request, layer.weights, expert);
+PackedWeights Pack(const Op& op, const Op::Layer& layer, const Request& request, int64_t expert,
+                   const StoredTensor& stored) {
   const int64_t outputs = stored.dims[0];
   if (layer.bits == 0) {
     return PackedWeights::FromColumns(stored.data, 1, outputs, stored.dims[1], 1, request.pool);
@@ -60,12 +61,16 @@ std::vector<PackedLayer> PackExperts(const Op& op, const Op::Layer& layer, const
   const auto at = [](int input) { return static_cast<size_t>(input); };
   const auto pack = [&] {
     std::vector<PackedLayer> experts;
+    std::vector<Bytes> parts;
     const std::vector<int64_t>& dims = request.constants[layer.weights]->dims;
     for (int64_t expert = 0; expert < dims[0]; ++expert) {
       const StoredTensor bias = PartOf(request, layer.bias, expert);
-      experts.push_back({Pack(op, layer, request, expert),
+      const StoredTensor stored = PartOf(request, layer.weights, expert);
+      parts.push_back(stored.data);
+      experts.push_back({Pack(op, layer, request, expert, stored),
                          bias.data.empty() ? std::vector<float>() : PackBias(&bias, dims[1])});
     }
+    ReadBackFromParts(request.constants[layer.weights]->data, std::move(parts));
     return experts;
   };
   return request.forms.Get(
@@ -81,7 +86,7 @@ class ExpertsKernel final : public Kernel {
         second_(PackExperts(op_, op_.layers[1], request)) {}
 
   void Run(KernelContext& ctx) const override {
-    const Matrix &up = first_[0].weights.shape(), &down = second_[0].weights.shape();
+    const Matrix &up = first_[0].weights.matrix(), &down = second_[0].weights.matrix();
     const int64_t hidden = up.depth, inner = down.depth, experts = std::ssize(first_);
     const int64_t tokens = ctx.Input(Op::kX).size() / hidden;
     ScratchLayout scratch;
@@ -142,16 +147,15 @@ class ExpertsKernel final : public Kernel {
   static void Apply(ThreadPool& pool, const PackedLayer& layer, const float* x, int64_t rows,
                     float* y, float* prepared) {
     const simd::Epilogue epilogue = {layer.bias.empty() ? nullptr : layer.bias.data()};
-    layer.weights.ForEachPart(pool, [&](const Matrix& b, int64_t column) {
-      const MatrixProduct product = {.a = {x, b.depth, b.depth},
-                                     .rows = rows,
-                                     .b = b,
-                                     .epilogue = epilogue.From(0, column),
-                                     .c = y + column,
-                                     .c_stride = layer.weights.shape().columns};
-      if (SuitsRowByRow(product)) return MultiplyRowByRow(pool, product, prepared);
-      Multiply(pool, product);
-    });
+    const Matrix& b = layer.weights.matrix();
+    const MatrixProduct product = {.a = {x, b.depth, b.depth},
+                                   .rows = rows,
+                                   .b = b,
+                                   .epilogue = epilogue,
+                                   .c = y,
+                                   .c_stride = b.columns};
+    if (SuitsRowByRow(product)) return MultiplyRowByRow(pool, product, prepared);
+    Multiply(pool, product);
   }
 
   const Op& op_;

@@ -242,16 +242,12 @@ void RunConcat(const ops::Concat& op, KernelContext& ctx) {
 // never loaded.
 class GatherKernel final : public Kernel {
  public:
-  explicit GatherKernel(const Request& request) : axis_(request.op.As<ops::Gather>()->axis) {
-    const StoredTensor* table = request.constants[0];
-    if (table && BitWidth(table->type) >= 8) table_ = table->data;
-  }
+  explicit GatherKernel(const Request& request) : axis_(request.op.As<ops::Gather>()->axis) {}
 
   void Run(KernelContext& ctx) const override {
     const Tensor &x = ctx.Input(0), &indices = ctx.Input(1);
     const AxisSplit split(x.shape(), NormalizeAxis(axis_, x.rank()));
-    const auto* table =
-        table_.empty() ? x.bytes() : reinterpret_cast<const std::byte*>(table_.data());
+    const std::byte* table = x.bytes();
     const int64_t row_bytes = split.inner * static_cast<int64_t>(ElementSize(x.type()));
     std::byte* y = ctx.Output(0).bytes();
     const int64_t count = indices.size();
@@ -277,11 +273,9 @@ class GatherKernel final : public Kernel {
     });
   }
   std::string_view name() const override { return "gather"; }
-  bool Consumes(int input) const override { return input == 0 && !table_.empty(); }
 
  private:
   int64_t axis_;
-  Bytes table_;
 };
 
 bool MovesBytes(const Request& request) {

@@ -6,14 +6,16 @@
 namespace sard::cpu {
 namespace {
 
-// The table is read where the file has it, so rows that no run asks for are never loaded.
+// The table stays as narrow as the file has it.
 class GatherRowsKernel final : public Kernel {
  public:
   explicit GatherRowsKernel(const Request& request)
       : op_(*request.op.As<GatherRows>()),
         table_(op_.coding, *request.constants[GatherRows::kCodes],
                request.constants[GatherRows::kScales],
-               ConstantInput(request, GatherRows::kZeroPoints)) {}
+               ConstantInput(request, GatherRows::kZeroPoints)) {
+    table_.LoadCodes(request.pool);
+  }
 
   void Run(KernelContext& ctx) const override {
     const Tensor& indices = ctx.Input(GatherRows::kIndices);

@@ -5,6 +5,7 @@
 #include "cpu/kernels/tuned.h"
 #include "cpu/multiply.h"
 #include "cpu/packed_weights.h"
+#include "cpu/weight_memory.h"
 #include "ref/copier.h"
 #include "sard/cancel.h"
 
@@ -27,11 +28,12 @@ class RecurrentKernel final : public Kernel {
         PackedWeights::FromColumns(w.data, op_.num_directions(), gates, w.dims[2], 1, request.pool);
     const StoredTensor* stored_bias = ConstantInput(request, Op::kBias);
     const std::vector<float> biases = PackBias(stored_bias, op_.num_directions() * 2 * gates);
+    const auto line = static_cast<int64_t>(size_ * sizeof(float));
+    std::vector<Bytes> parts;
     for (int d = 0; d < op_.num_directions(); ++d) {
       const auto pack = [&](int64_t first, int64_t count) {
-        const std::string_view rows =
-            r.data.view().substr((d * gates + first) * size_ * sizeof(float));
-        return PackedWeights::FromColumns(r.data.Slice(rows), 1, count, size_, 1, request.pool);
+        parts.push_back(r.data.Slice((d * gates + first) * line, count * line));
+        return PackedWeights::FromColumns(parts.back(), 1, count, size_, 1, request.pool);
       };
       Direction& direction = directions_[d];
       direction.weights = pack(0, early);
@@ -42,6 +44,7 @@ class RecurrentKernel final : public Kernel {
       for (int64_t i = 0; i < merged; ++i) direction.bias[i] += recurrent[i];
       direction.late_bias.assign(recurrent + merged, recurrent + gates);
     }
+    ReadBackFromParts(r.data, std::move(parts));
   }
 
   void Run(KernelContext& ctx) const override {
@@ -60,15 +63,12 @@ class RecurrentKernel final : public Kernel {
       scratch.Get(lengths)[b] =
           ragged ? ref::LengthOfSample(ctx.Input(Op::kLengths), b, steps) : steps;
     }
-    const PackedWeights::Loan input_weights = input_weights_.Borrow(ctx.pool());
     Multiply(ctx.pool(), directions, [&](int64_t d) {
-      const Matrix w = input_weights.matrix.Item(d);
+      const Matrix w = input_weights_.matrix().Item(d);
       return MatrixProduct{{x.data<float>(), w.depth, w.depth}, steps * batch,        w,
                            {directions_[d].bias.data()},        scratch.Get(sums, d), gates};
     });
     ctx.pool().For(directions, [&](int64_t d, int) {
-      const PackedWeights::Loan weights = directions_[d].weights.Borrow(ctx.pool()),
-                                late_weights = directions_[d].late_weights.Borrow(ctx.pool());
       float *hidden = scratch.Get(hiddens, d), *cell = scratch.Get(cells, d);
       for (const auto& [input, target] :
            {std::pair(Op::kInitialH, hidden), std::pair(Op::kInitialC, cell)}) {
@@ -79,8 +79,8 @@ class RecurrentKernel final : public Kernel {
       for (int64_t i = 0; i < steps; ++i) {
         CheckCancelled();
         const int64_t t = op_.RunsBackwards(static_cast<int>(d)) ? steps - 1 - i : i;
-        const Step step = {weights.matrix,
-                           late_weights.matrix,
+        const Step step = {directions_[d].weights.matrix(),
+                           directions_[d].late_weights.matrix(),
                            directions_[d].late_bias.data(),
                            scratch.Get(sums, d) + t * batch * gates,
                            hidden,

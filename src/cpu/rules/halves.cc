@@ -123,7 +123,6 @@ std::optional<Patch> WidenConstant(const GraphView& graph, const Node& root) {
   const Tensor halves = constant->ToTensor();
   Tensor floats(kFloat32, halves.shape());
   simd::WidenHalves(HalfFormat(halves.type()), halves.bytes(), floats.data<float>(), halves.size());
-  passes::DoneReading(*constant);
   Patch patch("widen weights");
   patch.Replace(cast.output(), patch.Constant(floats));
   return patch;

@@ -76,7 +76,6 @@ void WeightedLayer::ForEachChannel(ThreadPool& pool,
       visit(channel, row);
     }
   });
-  weights->data.ReleasePages();
 }
 
 float NumberOf(const Node& node, std::string_view attribute, float otherwise) {

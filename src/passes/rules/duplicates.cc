@@ -14,6 +14,13 @@ namespace {
 
 using analysis::SameTensor;
 
+// Weights that differ nearly always do so at their ends, so the rest need not be read.
+size_t HashOfEnds(const Bytes& bytes) {
+  const size_t size = std::min<size_t>(bytes.size(), 512);
+  return MixHash(StringHash()(bytes.Slice(0, size).view()),
+                 StringHash()(bytes.Slice(bytes.size() - size, size).view()));
+}
+
 class WeightMerger {
  public:
   explicit WeightMerger(size_t max_bytes) : max_bytes_(max_bytes) {}
@@ -31,14 +38,8 @@ class WeightMerger {
   }
 
  private:
-  // Weights that differ nearly always do so at their ends, so the rest need not be read.
   static size_t Hash(const StoredTensor& tensor) {
-    constexpr size_t kSample = 512;
-    const std::string_view bytes = tensor.data.view();
-    size_t hash = StringHash()(bytes.substr(0, kSample));
-    if (bytes.size() > kSample) {
-      hash = MixHash(hash, StringHash()(bytes.substr(bytes.size() - kSample)));
-    }
+    size_t hash = HashOfEnds(tensor.data);
     for (const int64_t size : tensor.dims) hash = MixHash(hash, size);
     return MixHash(hash, static_cast<size_t>(tensor.type));
   }
@@ -122,7 +123,7 @@ class NodeMerger {
       for (const float real : attribute->floats) hash = MixHash(hash, std::hash<float>()(real));
       for (const std::string& text : attribute->strings) hash = MixHash(hash, StringHash()(text));
       for (const StoredTensor& tensor : attribute->tensors) {
-        hash = MixHash(hash, StringHash()(tensor.data.view()));
+        hash = MixHash(hash, HashOfEnds(tensor.data));
       }
     }
     return hash;

@@ -36,7 +36,7 @@ int64_t Allowance(const GraphView& graph, const Node& node, const SimplifyOption
     // A file would keep a weight that others read too. The engine would rather hold both than
     // compute one in every run.
     if (input.empty() || !(options.for_engine || graph.OnlyReader(input))) continue;
-    if (counted.insert(input).second) bytes += std::ssize(graph.Constant(input)->data.view());
+    if (counted.insert(input).second) bytes += std::ssize(graph.Constant(input)->data);
   }
   if (options.for_engine && graph.Match<ops::Cast>(&node)) bytes *= 4;  // Narrow weights.
   return bytes + std::min(options.max_growth, INT64_MAX - bytes);
@@ -74,9 +74,6 @@ std::optional<Patch> Evaluate(const GraphView& graph, const Node& node, int64_t 
     return std::nullopt;  // The node stays, so a run that reaches it reports the fault.
   }
   if (!results) return std::nullopt;
-  for (const std::string& input : node.inputs) {
-    if (!input.empty()) DoneReading(*graph.Constant(input));
-  }
   Patch patch(kFoldLabel);
   for (size_t i = 0; i < node.outputs.size(); ++i) {
     if (!node.HasOutput(i)) continue;

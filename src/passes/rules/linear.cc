@@ -137,13 +137,13 @@ template <class Visit, class Finish>
 void ForEachWeight(const Layer& layer, const Visit& visit, const Finish& finish) {
   const StoredTensor& weights = *layer.weights;
   weights.Validate();
+  const Bytes source = weights.data.Loaded();
   const int64_t rows = weights.dims[0], columns = weights.dims[1];
   Reals row(Shape(weights.dims).NumElements() / rows);
   const int64_t length = std::ssize(row), taps = length / columns;
   const size_t row_bytes = length * ElementSize(weights.type);
   for (int64_t i = 0; i < rows; ++i) {
-    ConvertElements(weights.type, weights.data.data() + i * row_bytes, kFloat64, row.data(),
-                    length);
+    ConvertElements(weights.type, source.data() + i * row_bytes, kFloat64, row.data(), length);
     const int64_t group_start = i * layer.groups / rows * columns;
     for (int64_t j = 0; j < columns; ++j) {
       const int64_t channel = layer.channels_first ? i : group_start + j;
@@ -151,7 +151,6 @@ void ForEachWeight(const Layer& layer, const Visit& visit, const Finish& finish)
     }
     finish(i, row);
   }
-  DoneReading(weights);
 }
 
 // Nothing if a weight would leave the type's range. Adds the old weights to `surveys`.
@@ -195,7 +194,7 @@ std::optional<Patch> FoldAffine(const GraphView& graph, const Node& root, const 
   std::vector<WeightSurvey> surveys(layer.channels);
   if (!affine.scale.empty()) {
     const bool keeps_original = !graph.OnlyReader(fused.inputs[1]);
-    if (keeps_original && std::ssize(layer.weights->data.view()) > options.max_growth) {
+    if (keeps_original && std::ssize(layer.weights->data) > options.max_growth) {
       return std::nullopt;
     }
     const std::optional<Tensor> weights = ScaleWeights(layer, affine.scale, range, surveys);

@@ -51,7 +51,7 @@ public final class Model extends Part {
                 () -> SardException.input("no release of ONNX has %s. See Release.", this.opsets));
   }
 
-  /** Reads the wire format or the text syntax. The file and its external data are mapped. */
+  /** Reads the wire format or the text syntax. Later changes to the files do no harm. */
   public static Model load(Path path) {
     return load(path, Limits.defaults());
   }
@@ -60,7 +60,7 @@ public final class Model extends Part {
     return Native.call("loadFile", path, limits, false, false).get(Model.class);
   }
 
-  /** Reads the file and its external data into memory, so that later changes to them do no harm. */
+  /** As {@link #load(Path, Limits)}: in Java, a model always has its weights in memory. */
   public static Model loadCopy(Path path, Limits limits) {
     return Native.call("loadFile", path, limits, true, false).get(Model.class);
   }

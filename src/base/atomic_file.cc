@@ -1,4 +1,4 @@
-#include "io/atomic_file.h"
+#include "base/atomic_file.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -8,15 +8,25 @@
 #include <cstdio>
 #include <cstring>
 
+#include "base/file_lock.h"
 #include "base/format.h"
-#include "io/paths.h"
 #include "sard/cancel.h"
 
-namespace sard::io {
+namespace sard {
 
-bool PathExists(const std::string& path) {
-  struct stat status = {};
-  return lstat(path.c_str(), &status) == 0;
+std::string TemporaryName(uint64_t first, uint64_t second) {
+  return Format("sard-{}-{}.tmp", first, second);
+}
+
+bool IsTemporaryName(std::string_view name) {
+  if (!name.starts_with("sard")) return false;
+  name.remove_prefix(4);
+  for (int number = 0; number < 2; ++number) {
+    const size_t end = name.find_first_not_of("0123456789", 1);
+    if (!name.starts_with('-') || end == 1 || end == std::string_view::npos) return false;
+    name.remove_prefix(end);
+  }
+  return name == ".tmp" || name == ".tmp.data" || name == ".tmp.lock";
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
@@ -29,21 +39,21 @@ AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
   if (replaces && access(path_.c_str(), W_OK) != 0) FailToWrite();
   // It is never more open than the old file, even for a moment.
   const mode_t mode = replaces ? old.st_mode & 0777 : 0666;
-  for (int attempt = 0; descriptor_ < 0; ++attempt) {
-    temporary_path_ = Format("{}sard-{}-{}.tmp", FolderOf(path_), getpid(), attempt);
-    descriptor_ = open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (descriptor_ < 0 && errno != EEXIST) FailToWrite();
+  for (int attempt = 0; !file_; ++attempt) {
+    temporary_path_ = FolderOf(path_) + TemporaryName(getpid(), attempt);
+    Descriptor file(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
+    if (!file && errno != EEXIST) FailToWrite();
+    if (file && FileLock::Claim(file, temporary_path_)) file_ = std::move(file);
   }
   if (replaces) {
     // Only root may give a file away, and some file systems have no modes. Neither stops a save.
-    [[maybe_unused]] const int owned = fchown(descriptor_, old.st_uid, old.st_gid);
-    fchmod(descriptor_, mode);
+    [[maybe_unused]] const int owned = fchown(file_.get(), old.st_uid, old.st_gid);
+    fchmod(file_.get(), mode);
   }
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
-  if (!keep_temporary_) unlink(temporary_path_.c_str());
+  if (!is_committed_) RemoveFile(temporary_path_);
 }
 
 void AtomicFile::Write(std::string_view bytes) {
@@ -60,7 +70,7 @@ void AtomicFile::Write(std::string_view bytes) {
 
 void AtomicFile::WriteThrough(std::string_view bytes) {
   while (!bytes.empty()) {
-    const ssize_t written = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
     if (written < 0 && errno != EINTR) FailToWrite();
     if (written > 0) bytes.remove_prefix(written);
   }
@@ -69,13 +79,13 @@ void AtomicFile::WriteThrough(std::string_view bytes) {
 void AtomicFile::Sync() {
   WriteThrough(buffer_);
   buffer_.clear();
-  if (fsync(descriptor_) != 0) FailToWrite();
+  if (fsync(file_.get()) != 0) FailToWrite();
 }
 
-void AtomicFile::Commit() {
+void AtomicFile::CommitAs(const std::string& path) {
   Sync();
-  if (rename(temporary_path_.c_str(), path_.c_str()) != 0) FailToWrite();
-  KeepTemporary();  // The name is free again, and may soon be another's.
+  if (rename(temporary_path_.c_str(), path.c_str()) != 0) FailToWrite();
+  is_committed_ = true;  // The name is free again, and may soon be another's.
 }
 
 void AtomicFile::FailToWrite() const {
@@ -84,4 +94,4 @@ void AtomicFile::FailToWrite() const {
                   Quoted(path_), std::strerror(cause));
 }
 
-}  // namespace sard::io
+}  // namespace sard

@@ -4,12 +4,17 @@
 #include <string>
 #include <string_view>
 
-namespace sard::io {
+#include "base/file_system.h"
 
-bool PathExists(const std::string& path);
+namespace sard {
+
+// Temporary files are named "sard-NUMBER-NUMBER.tmp", and some have more after that.
+std::string TemporaryName(uint64_t first, uint64_t second);
+bool IsTemporaryName(std::string_view name);
 
 // Writes a temporary file beside `path`, which takes its place only on Commit. It keeps the
-// permissions of the file that it replaces. A symbolic link is replaced, not followed.
+// permissions of the file that it replaces. A symbolic link is replaced, not followed. The
+// temporary file is locked, which tells it from one that a killed process left.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -21,11 +26,11 @@ class AtomicFile {
   uint64_t size() const { return size_; }
   // Puts all that was written on the disk, under temporary_path().
   void Sync();
-  void Commit();
+  void Commit() { CommitAs(path_); }
+  // Takes another name in the same folder.
+  void CommitAs(const std::string& path);
 
   const std::string& temporary_path() const { return temporary_path_; }
-  // Leaves the temporary file in place for good, even if there is no Commit.
-  void KeepTemporary() { keep_temporary_ = true; }
 
  private:
   void WriteThrough(std::string_view bytes);
@@ -35,8 +40,8 @@ class AtomicFile {
   std::string temporary_path_;
   std::string buffer_;
   uint64_t size_ = 0;
-  int descriptor_ = -1;
-  bool keep_temporary_ = false;
+  Descriptor file_;
+  bool is_committed_ = false;
 };
 
-}  // namespace sard::io
+}  // namespace sard
