@@ -9,6 +9,7 @@
 #include "cpu/multiply.h"
 #include "cpu/packed_weights.h"
 #include "kernel/packed_forms.h"
+#include "passes/hand_made.h"
 #include "simd/packing.h"
 #include "simd/rows.h"
 
@@ -50,6 +51,17 @@ void ListOffsets(const Shape& shape, const Shape& steps, int64_t* offsets) {
   } while (NextIndex(index, lines));
 }
 
+// Judges by the first few maps, as reading them all would slow the start.
+bool LooksHandMade(const Matrix& weights) {
+  passes::WeightSurvey survey;
+  for (int64_t k = 0; k < weights.depth; ++k) {
+    const float* row = weights.Panel(0) + k * weights.Stride(0);
+    for (const float weight : std::span(row, std::min<int64_t>(weights.columns, 4)))
+      survey.Add(weight);
+  }
+  return survey.LooksHandMade();
+}
+
 class ConvKernel final : public Kernel {
  public:
   explicit ConvKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
@@ -74,6 +86,7 @@ class ConvKernel final : public Kernel {
           {{32, maps, channels * taps}, weights},
           {.transposed = true, .may_round = true, .items = groups, .taps = taps}, request.pool);
     });
+    may_transform_ = groups == 1 && taps > 1 && !op_.may_round && !LooksHandMade(weights_.matrix());
   }
 
   void Run(KernelContext& ctx) const override {
@@ -85,13 +98,13 @@ class ConvKernel final : public Kernel {
                                      op_.activation};
     const Matrix& matrix = weights_.matrix();
     if (ctx.HasInput(FusedConv::kGate)) return MultiplyGated(ctx, matrix, epilogue);
-    if (has_winograd_window_ && op_.conv.group == 1 && !op_.may_round) {
+    if (has_winograd_window_ && may_transform_) {
       const ImageConvolution conv = {x.data<float>(),    x.shape()[0], x.shape().back(),
                                      Window2D(geometry), matrix,       epilogue,
                                      y.data<float>()};
       if (SuitsWinograd(conv)) return ConvolveByWinograd(conv, ctx);
     }
-    if (op_.conv.group == 1 && !op_.may_round) {
+    if (may_transform_) {
       if (const auto conv = ForSignalWinograd(x, geometry, matrix, epilogue, y))
         return ConvolveByWinograd(*conv, ctx);
     }
@@ -224,6 +237,7 @@ class ConvKernel final : public Kernel {
   const FusedConv& op_;
   Shape kernel_;
   bool has_winograd_window_ = false;
+  bool may_transform_ = false;  // By Winograd's method.
   PackedWeights weights_;
   std::vector<float> bias_;
   std::vector<float> by_tap_;  // Depthwise weights, as [taps, channels].
