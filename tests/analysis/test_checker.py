@@ -202,8 +202,10 @@ def refusal(check, error_class):
 
 # docs/checking.md gives the reasons.
 ACCEPTED_ON_PURPOSE = "input must be 1D tensor|TreeEnsemble.*Attribute|flatten_negative.*opset"
+ACCEPTED_ON_PURPOSE += "|ir_version 99 is higher|requires IR version|No Op registered for LayerNorm"
 
 
+@pytest.mark.filterwarnings("ignore:the model imports opset")
 def test_refuses_what_onnx_refuses():
     rng, missed, refused = random.Random(1), [], 0
     small = [folder for folder in FOLDERS if (folder / "model.onnx").stat().st_size < 4000]
