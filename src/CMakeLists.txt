@@ -10,7 +10,7 @@ endfunction()
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   # These are built for speed. That needs another precompiled header, and so another target.
-  file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/m*.cc
+  file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/matrix/*.cc base/partition.cc
        runtime/frame.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc
        ops/shape_context.cc analysis/inference.cc analysis/infer.cc analysis/constants.cc
        analysis/node_context.cc passes/quantize/numerics.cc)

@@ -21,7 +21,8 @@ SARD_RECORD(ProgramOptions, nullptr, SARD_FIELD(backend), SARD_FIELD(precision),
             SARD_FIELD(state), SARD_FIELD(seed), SARD_FIELD(limits), SARD_FIELD(registry))
 SARD_RECORD(StepProfile, "StepProfile", SARD_FIELD(name), SARD_FIELD(op_type), SARD_FIELD(kernel),
             SARD_FIELD(tuned), SARD_FIELD(nodes), SARD_FIELD(output_type),
-            SARD_FIELD(start_seconds), SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes))
+            SARD_FIELD(start_seconds), SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes),
+            SARD_FIELD(loops))
 
 namespace {
 

@@ -10,8 +10,6 @@
 
 namespace sard {
 
-class ThreadPool;
-
 // What a kernel reads and writes in one run of a node. The shape rule has checked the inputs and
 // sized the outputs. A kernel writes every element of its outputs, and never changes an input.
 class SARD_API KernelContext {
@@ -49,7 +47,6 @@ class SARD_API KernelContext {
 
   // Uninitialised memory for this call, aligned for any vector. A second call replaces the first.
   virtual std::byte* Scratch(size_t bytes) = 0;
-  virtual ThreadPool& pool() = 0;
 
  protected:
   KernelContext() = default;

@@ -69,7 +69,7 @@ class SARD_API Program {
 struct StepProfile {
   std::string name;
   std::string op_type;
-  std::string kernel;
+  std::string kernel;              // And its method, such as "Winograd 4x4".
   bool tuned = false;              // False for a reference kernel.
   std::vector<std::string> nodes;  // The first outputs of the model's nodes that it stands for.
   ValueType output_type;
@@ -77,6 +77,8 @@ struct StepProfile {
   double seconds = 0;
   double flops = 0;
   double bytes = 0;  // Of its inputs and outputs.
+  // For each loop that it offered to several threads, the seconds of each task.
+  std::vector<std::vector<double>> loops;
 };
 
 // The memory for running a program. One thread may use a session at a time. It stays usable after

@@ -330,7 +330,7 @@ std::vector<StepProfile> Session::Profile() {
     profile.push_back({
         .name = step.node.name.empty() ? output : step.node.name,
         .op_type = step.node.op_type,
-        .kernel = step.is_view ? "view" : std::string(step.kernel->name()),
+        .kernel = timing.route,
         .tuned = step.tuned || step.is_view,
         .nodes =
             origin == state_->compiled->source.origins.end() ? std::vector{output} : origin->second,
@@ -339,6 +339,7 @@ std::vector<StepProfile> Session::Profile() {
         .seconds = timing.seconds,
         .flops = timing.flops,
         .bytes = timing.bytes,
+        .loops = timing.loops,
     });
   }
   return profile;

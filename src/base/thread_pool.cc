@@ -17,6 +17,7 @@
 #include "base/active_scopes.h"
 #include "base/arithmetic.h"
 #include "base/fork.h"
+#include "base/loop_timer.h"
 #include "base/memory.h"
 
 namespace sard {
@@ -51,12 +52,13 @@ struct ThreadPool::Crew {
     int64_t end = 0;
   };
 
-  explicit Crew(int threads) : shares(threads) {}
+  Crew(int threads, int cores) : cores(cores), shares(threads) {}
 
   // The threads that do start take over the others' shares.
   void Start() {
     started = true;
-    const int threads = std::min(static_cast<int>(shares.size()), RunnableThreads());
+    const int threads =
+        std::min(static_cast<int>(shares.size()), cores > 0 ? cores : RunnableThreads());
     try {
       for (int thread = 1; thread < threads; ++thread) {
         workers.emplace_back([this, thread] { Serve(thread); });
@@ -79,7 +81,7 @@ struct ThreadPool::Crew {
       return busy.exchange(true, std::memory_order_acquire) ? nullptr : this;
     }
     if (Crew* none = nullptr; !successor) {
-      Crew* const fresh = new Crew(static_cast<int>(shares.size()));
+      Crew* const fresh = new Crew(static_cast<int>(shares.size()), cores);
       if (!successor.compare_exchange_strong(none, fresh)) delete fresh;
     }
     return successor.load()->Hire();
@@ -163,6 +165,7 @@ struct ThreadPool::Crew {
   std::atomic<bool> stopping{false};
   const FunctionRef<void(int64_t, int)>* task = nullptr;
   const CancelScope* scopes = nullptr;
+  int cores;
   std::vector<Share> shares;
 
   alignas(kAlignment) std::atomic<bool> busy{false};
@@ -174,8 +177,8 @@ struct ThreadPool::Crew {
   std::atomic<Crew*> successor{nullptr};
 };
 
-ThreadPool::ThreadPool(int threads)
-    : threads_(threads), crew_(threads > 1 ? std::make_unique<Crew>(threads) : nullptr) {}
+ThreadPool::ThreadPool(int threads, int cores)
+    : threads_(threads), crew_(threads > 1 ? std::make_unique<Crew>(threads, cores) : nullptr) {}
 
 ThreadPool::~ThreadPool() {
   Crew* crew = crew_.release();
@@ -192,7 +195,15 @@ void ThreadPool::For(int64_t count, FunctionRef<void(int64_t, int)> task) {
     }
     return;
   }
-  const std::exception_ptr error = crew->Run(count, task);
+  const std::span<double> seconds =
+      LoopTimer::Current() ? LoopTimer::Current()->AddLoop(count) : std::span<double>();
+  const auto timed = [&](int64_t index, int thread) {
+    const auto start = std::chrono::steady_clock::now();
+    task(index, thread);
+    seconds[index] =
+        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  };
+  const std::exception_ptr error = crew->Run(count, seconds.empty() ? task : timed);
   crew->busy.store(false, std::memory_order_release);
   if (error) std::rethrow_exception(error);
 }

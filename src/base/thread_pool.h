@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 
@@ -8,11 +9,25 @@
 namespace sard {
 
 // Runs loops on several threads, of which the caller is one. Workers start on first use, spin
-// briefly between loops and then sleep. Any thread may call it: while the workers are busy with one
-// caller's loop, another caller runs its own alone.
+// briefly between loops and then sleep. A loop wakes no more of them than it has tasks for. Any
+// thread may call it, and loops that overlap share the workers. A loop within a task runs there.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // While one exists, its thread counts as one of the pool's, so a worker stands aside for it.
+  class Caller {
+   public:
+    explicit Caller(ThreadPool& pool);
+    Caller(const Caller&) = delete;
+    Caller& operator=(const Caller&) = delete;
+    ~Caller();
+
+   private:
+    std::atomic<int>* callers_;
+  };
+
+  // Work is cut up for `threads`, but at most `cores` run it. 0 means those that the process may
+  // use.
+  explicit ThreadPool(int threads, int cores = 0);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
   ~ThreadPool();

@@ -10,7 +10,32 @@
 #include "ops/operator.h"
 #include "sard/kernel_context.h"
 
+namespace sard {
+
+class ThreadPool;
+
+// What sard's own kernels get: that of a custom kernel, and the threads.
+class StepContext : public KernelContext {
+ public:
+  virtual ThreadPool& pool() = 0;
+};
+
+}  // namespace sard
+
 namespace sard::kernel {
+
+// How a kernel computes one set of shapes: its method, geometry, tasks and scratch memory.
+class Route {
+ public:
+  Route() = default;
+  Route(const Route&) = delete;
+  Route& operator=(const Route&) = delete;
+  virtual ~Route() = default;
+
+  virtual void Run(StepContext& ctx) const = 0;
+  // For the profile.
+  virtual std::string_view name() const = 0;
+};
 
 // A kernel is made once for each node, and shared by all sessions.
 class Kernel {
@@ -20,14 +45,22 @@ class Kernel {
   Kernel& operator=(const Kernel&) = delete;
   virtual ~Kernel() = default;
 
-  virtual void Run(KernelContext& ctx) const = 0;
-  // For the profile.
-  virtual std::string_view name() const = 0;
+  // A session keeps the route until a shape changes. It may depend on the types and shapes of the
+  // inputs and outputs, but not on their elements or addresses.
+  virtual std::shared_ptr<const Route> Reshape(StepContext& ctx) const = 0;
   // Whether the kernel keeps this constant input in a form of its own. If so, runs give it that
   // input's type and shape, but no elements.
   virtual bool Consumes(int /*input*/) const { return false; }
   // Whether output 0 may be written over this input, when both have the same type and shape.
   virtual bool MayOverwrite(int /*input*/) const { return false; }
+};
+
+// A kernel that has too little to settle for that to pay is its own route.
+class SimpleKernel : public Kernel, public Route {
+ public:
+  std::shared_ptr<const Route> Reshape(StepContext&) const final {
+    return {std::shared_ptr<void>(), this};
+  }
 };
 
 class PackedForms;

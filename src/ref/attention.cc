@@ -36,7 +36,7 @@ struct Row {
   int64_t position;
 };
 
-void ForEachRow(KernelContext& ctx, const HeadLayout& query, int64_t cost,
+void ForEachRow(StepContext& ctx, const HeadLayout& query, int64_t cost,
                 FunctionRef<void(const Row&)> visit) {
   const int64_t rows = CheckRoom(ctx, {query.batch, query.heads, query.length});
   ctx.pool().ForRanges(rows, cost, [&](int64_t begin, int64_t end) {
@@ -95,7 +95,7 @@ Tensor Concatenate(const Tensor* past, const Tensor& fresh, int64_t packed_heads
 // What is added to the scores: the mask, and minus infinity for hidden keys.
 class Bias {
  public:
-  Bias(const ops::Attention& op, const KernelContext& ctx) : visible_(op, ctx) {
+  Bias(const ops::Attention& op, const StepContext& ctx) : visible_(op, ctx) {
     const Tensor* mask = ctx.OptionalInput(ops::Attention::kMask);
     if (mask == nullptr) return;
     mask_ = mask->ToVector<double>();
@@ -124,7 +124,7 @@ class Bias {
   Shape strides_ = {0, 0, 0, 0};
 };
 
-void Run(const ops::Attention& op, KernelContext& ctx) {
+void Run(const ops::Attention& op, StepContext& ctx) {
   using enum ops::Attention::Inputs;
   using enum ops::Attention::Outputs;
   using Stage = ops::Attention::Stage;
@@ -172,7 +172,7 @@ void Run(const ops::Attention& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Attention);
 
-void Run(const ops::FlexAttention& op, KernelContext& ctx) {
+void Run(const ops::FlexAttention& op, StepContext& ctx) {
   const auto dims = [&](int index) { return ToDims(ctx.Input(index).shape()); };
   const Shape shape =
       ToShape(ops::FlexAttention::ScoreDims(dims(0), dims(1), dims(2))).value_or(Shape());
@@ -219,7 +219,7 @@ void Turn(double* vector, const double* cosines, const double* sines, int64_t pa
   }
 }
 
-void Run(const ops::RotaryEmbedding& op, KernelContext& ctx) {
+void Run(const ops::RotaryEmbedding& op, StepContext& ctx) {
   Heads x(ctx.Input(0), op.num_heads);
   const Doubles cosines = ctx.Input(1).ToVector<double>();
   const Doubles sines = ctx.Input(2).ToVector<double>();
@@ -238,7 +238,7 @@ class NewVectors {
  public:
   using Op = ops::GroupQueryAttention;
 
-  NewVectors(const Op& op, const KernelContext& ctx, Op::Inputs input)
+  NewVectors(const Op& op, const StepContext& ctx, Op::Inputs input)
       : op_(op),
         ctx_(ctx),
         input_(input),
@@ -299,14 +299,14 @@ class NewVectors {
   }
 
   const Op& op_;
-  const KernelContext& ctx_;
+  const StepContext& ctx_;
   Op::Inputs input_;
   const Tensor& source_;
   int64_t size_ = 0;
   int64_t first_head_ = 0;
 };
 
-void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
+void Run(const ops::GroupQueryAttention& op, StepContext& ctx) {
   using Op = ops::GroupQueryAttention;
   const NewVectors query(op, ctx, Op::kQuery);
   const Heads key(NewVectors(op, ctx, Op::kKey).Append({op, ctx, Op::kPresentKey}), 0);
@@ -349,7 +349,7 @@ void Run(const ops::GroupQueryAttention& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(GroupQueryAttention);
 
-void Run(const ops::LinearAttention& op, KernelContext& ctx) {
+void Run(const ops::LinearAttention& op, StepContext& ctx) {
   using enum ops::LinearAttention::Inputs;
   const Heads query(ctx.Input(kQuery), op.query_heads);
   const Heads key(ctx.Input(kKey), op.key_heads);

@@ -19,7 +19,7 @@ std::vector<int64_t> GroupsOf(const ops::MatMulNBits& op, const Tensor* given) {
   return groups;
 }
 
-void Run(const ops::MatMulNBits& op, KernelContext& ctx) {
+void Run(const ops::MatMulNBits& op, StepContext& ctx) {
   using Op = ops::MatMulNBits;
   const Tensor& b = ctx.Input(Op::kB);
   const Tensor* zero_points = ctx.OptionalInput(Op::kZeroPoints);
@@ -50,7 +50,7 @@ void Run(const ops::MatMulNBits& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(MatMulNBits);
 
-void Run(const ops::GatherBlockQuantized& op, KernelContext& ctx) {
+void Run(const ops::GatherBlockQuantized& op, StepContext& ctx) {
   using Op = ops::GatherBlockQuantized;
   const Tensor &data = ctx.Input(Op::kData), &scales = ctx.Input(Op::kScales);
   const Tensor* zero_points = ctx.OptionalInput(Op::kZeroPoints);

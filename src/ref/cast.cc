@@ -58,12 +58,12 @@ void FromText(const std::string& element, ElementType type, void* target, CastOp
   ConvertElements(kFloat64, &value, type, target, 1, options);
 }
 
-void Run(const ops::Cast& op, KernelContext& ctx) {
+void Run(const ops::Cast& op, StepContext& ctx) {
   CastTensor(ctx.Input(0), ctx.Output(0), op.options);
 }
 SARD_REFERENCE_KERNEL(Cast);
 
-void Run(const ops::BitCast& op, KernelContext& ctx) {
+void Run(const ops::BitCast& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   // A bool must hold 0 or 1.
   ConvertElements(op.to == kBool ? kUInt8 : op.to, ctx.Input(0).bytes(), op.to, output.bytes(),

@@ -33,7 +33,7 @@ Value AsDeclared(const ValueType& type, const Value& value) {
   return value.kind() == ValueKind::kOptional && !value.items().empty() ? value.items()[0] : value;
 }
 
-Values RunBody(KernelContext& ctx, const Values& inputs, int64_t iteration) try {
+Values RunBody(StepContext& ctx, const Values& inputs, int64_t iteration) try {
   return ctx.RunSubgraph("body", inputs);
 } catch (Error& error) {
   error.AddPlace(Format("iteration {}", iteration));
@@ -41,7 +41,7 @@ Values RunBody(KernelContext& ctx, const Values& inputs, int64_t iteration) try 
 }
 
 // The types of the outputs of a body that does not run.
-std::vector<ValueType> InferBody(const ops::Signature& body, const KernelContext& ctx,
+std::vector<ValueType> InferBody(const ops::Signature& body, const StepContext& ctx,
                                  const std::vector<ValueType>& inputs) {
   const auto* inference = dynamic_cast<const kernel::SubgraphTypes*>(&ctx);
   if (!inference) Fail<UnsupportedError>("its body runs only in a session.");
@@ -52,7 +52,7 @@ std::vector<ValueType> InferBody(const ops::Signature& body, const KernelContext
   return types;
 }
 
-void SetOutputs(const Values& values, KernelContext& ctx) {
+void SetOutputs(const Values& values, StepContext& ctx) {
   for (int output = 0; output < ctx.num_outputs(); ++output) ctx.SetOutput(output, values[output]);
 }
 
@@ -81,7 +81,7 @@ ElementType KnownElementType(const ValueType& type) {
 }
 
 // Stacks `count` elements that the body never gave. Sizes that only a run would tell are 0.
-Tensor ZerosLike(const ValueType& element, int64_t axis, int64_t count, const KernelContext& ctx) {
+Tensor ZerosLike(const ValueType& element, int64_t axis, int64_t count, const StepContext& ctx) {
   Shape shape;
   for (const Dim& size : element.dims()) shape.push_back(size.is_number() ? size.number() : 0);
   shape = WithAxis(shape, element.has_rank() ? axis : 0, count);
@@ -96,13 +96,13 @@ std::vector<ValueType> TypesOf(const Values& values) {
   return types;
 }
 
-void Run(const ops::If&, KernelContext& ctx) {
+void Run(const ops::If&, StepContext& ctx) {
   const bool condition = OnlyElement<bool>(ctx.InputValue(0), "the condition");
   SetOutputs(ctx.RunSubgraph(condition ? "then_branch" : "else_branch", {}), ctx);
 }
 SARD_REFERENCE_KERNEL(If);
 
-void Run(const ops::Loop& op, KernelContext& ctx) {
+void Run(const ops::Loop& op, StepContext& ctx) {
   const bool counted = ctx.HasInput(0), conditional = ctx.HasInput(1);
   if (!counted && !conditional) {
     Fail<RunError>("it has neither a trip count nor a condition, so it never ends. Give it one.");
@@ -166,7 +166,7 @@ class SharedSize {
 
 // The types of the body's outputs, for operands of these types, which have no batch axis.
 std::vector<ValueType> InferScanBody(const ops::Scan& op, std::vector<ValueType> types,
-                                     KernelContext& ctx) {
+                                     StepContext& ctx) {
   for (size_t i = 0; i < op.inputs.size(); ++i) {
     Dims dims = types[op.num_states + i].dims();
     dims.erase(dims.begin() + CheckedAxis(op.inputs[i].axis, static_cast<int>(dims.size())));
@@ -177,7 +177,7 @@ std::vector<ValueType> InferScanBody(const ops::Scan& op, std::vector<ValueType>
 
 // Scans the first `steps` of `length` positions, and pads the scan outputs with zeros.
 Values ScanOnce(const ops::Scan& op, const Values& operands, int64_t steps, int64_t length,
-                KernelContext& ctx) {
+                StepContext& ctx) {
   Values inputs = operands;
   Collected scans(op.outputs.size());
   for (int64_t step = 0; step < steps; ++step) {
@@ -209,7 +209,7 @@ Values ScanOnce(const ops::Scan& op, const Values& operands, int64_t steps, int6
 }
 
 Values ScanEmptyBatch(const ops::Scan& op, const Values& operands, int64_t length,
-                      KernelContext& ctx) {
+                      StepContext& ctx) {
   std::vector<ValueType> types = TypesOf(operands);
   for (ValueType& type : types) type.set_dims({type.dims().begin() + 1, type.dims().end()});
   types = InferScanBody(op, types, ctx);
@@ -223,7 +223,7 @@ Values ScanEmptyBatch(const ops::Scan& op, const Values& operands, int64_t lengt
   return results;
 }
 
-Values ScanBatch(const ops::Scan& op, const Values& operands, int64_t length, KernelContext& ctx) {
+Values ScanBatch(const ops::Scan& op, const Values& operands, int64_t length, StepContext& ctx) {
   SharedSize batch("the batch sizes of the inputs");
   for (const Value& operand : operands) batch.Add(operand.tensor(), 0);
   if (ctx.HasInput(0)) batch.Add(ctx.Input(0).size());
@@ -241,7 +241,7 @@ Values ScanBatch(const ops::Scan& op, const Values& operands, int64_t length, Ke
   return results;
 }
 
-void Run(const ops::Scan& op, KernelContext& ctx) {
+void Run(const ops::Scan& op, StepContext& ctx) {
   Values operands;
   for (int input = op.batched; input < ctx.num_inputs(); ++input) {
     operands.emplace_back(ctx.Input(input));
@@ -256,7 +256,7 @@ void Run(const ops::Scan& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Scan);
 
-void Run(const ops::SequenceMap& op, KernelContext& ctx) {
+void Run(const ops::SequenceMap& op, StepContext& ctx) {
   if (ctx.InputValue(0).kind() != ValueKind::kSequence) {
     Fail<ShapeError>("input 0 is {}. Give a sequence.", ValueType::Of(ctx.InputValue(0)));
   }

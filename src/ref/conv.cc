@@ -51,7 +51,7 @@ std::vector<int64_t> PixelsUnderTaps(const WindowGeometry& g, int64_t first, int
 // Fills patches [channels, taps, count] for `count` windows of one image, from `first`.
 using Gather = FunctionRef<void(int64_t image, int64_t first, int64_t count, double* patches)>;
 
-Doubles MultiplyPatches(KernelContext& ctx, int64_t groups, const Doubles& weights,
+Doubles MultiplyPatches(StepContext& ctx, int64_t groups, const Doubles& weights,
                         const Doubles& bias, Gather gather) {
   const Shape& shape = ctx.Output(0).shape();
   const int64_t maps = shape[1];
@@ -81,7 +81,7 @@ Doubles MultiplyPatches(KernelContext& ctx, int64_t groups, const Doubles& weigh
 }
 
 // Sums of products of 8-bit integers are exact in double, so this serves them too.
-Doubles Convolve(const ops::Conv& op, KernelContext& ctx, const Doubles& x, const Shape& w_shape,
+Doubles Convolve(const ops::Conv& op, StepContext& ctx, const Doubles& x, const Shape& w_shape,
                  const Doubles& weights, const Doubles& bias) {
   const WindowGeometry g = op.Resolve(ctx.Input(0).shape(), w_shape);
   const int64_t channels = ctx.Input(0).shape()[1];
@@ -96,28 +96,28 @@ Doubles Convolve(const ops::Conv& op, KernelContext& ctx, const Doubles& x, cons
 }
 
 // An input less its zero point, which is one number or one for each position of axis 0.
-Doubles Centered(const KernelContext& ctx, int index, int zero_index) {
+Doubles Centered(const StepContext& ctx, int index, int zero_index) {
   Doubles values = ctx.Input(index).ToVector<double>();
   const Doubles zeros = ValuesOr(ctx, zero_index, 1);
   for (size_t i = 0; i < values.size(); ++i) values[i] -= zeros[i / (values.size() / zeros.size())];
   return values;
 }
 
-void Run(const ops::Conv& op, KernelContext& ctx) {
+void Run(const ops::Conv& op, StepContext& ctx) {
   const Tensor& w = ctx.Input(1);
   ctx.Output(0).Assign(Convolve(op, ctx, ctx.Input(0).ToVector<double>(), w.shape(),
                                 w.ToVector<double>(), ValuesOr(ctx, 2, w.shape()[0])));
 }
 SARD_REFERENCE_KERNEL(Conv);
 
-void Run(const ops::ConvInteger& op, KernelContext& ctx) {
+void Run(const ops::ConvInteger& op, StepContext& ctx) {
   const Shape& w = ctx.Input(1).shape();
   ctx.Output(0).Assign(
       Convolve(op.conv, ctx, Centered(ctx, 0, 2), w, Centered(ctx, 1, 3), Doubles(w[0])));
 }
 SARD_REFERENCE_KERNEL(ConvInteger);
 
-void Run(const ops::QLinearConv& op, KernelContext& ctx) {
+void Run(const ops::QLinearConv& op, StepContext& ctx) {
   using enum ops::QLinearConv::Inputs;
   const Shape& w = ctx.Input(kW).shape();
   Doubles y = Convolve(op.conv, ctx, Centered(ctx, kX, kXZero), w, Centered(ctx, kW, kWZero),
@@ -135,7 +135,7 @@ void Run(const ops::QLinearConv& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(QLinearConv);
 
-void Run(const ops::DeformConv& op, KernelContext& ctx) {
+void Run(const ops::DeformConv& op, StepContext& ctx) {
   using enum ops::DeformConv::Inputs;
   const Tensor& w = ctx.Input(kW);
   const WindowGeometry g = op.conv.Resolve(ctx.Input(kX).shape(), w.shape());
@@ -173,7 +173,7 @@ void Run(const ops::DeformConv& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(DeformConv);
 
-void Run(const ops::ConvTranspose& op, KernelContext& ctx) {
+void Run(const ops::ConvTranspose& op, StepContext& ctx) {
   const Shape& shape = ctx.Output(0).shape();
   WindowGeometry g = op.Resolve(ctx.Input(0).shape(), ctx.Input(1).shape());
   std::swap(g.input, g.output);  // Each input pixel has a window in the output.
@@ -212,7 +212,7 @@ void Run(const ops::ConvTranspose& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(ConvTranspose);
 
-void Run(const ops::CausalConvWithState& op, KernelContext& ctx) {
+void Run(const ops::CausalConvWithState& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t length = shape[2];
   const int64_t taps = ctx.Input(1).shape()[2], kept = CheckedMul(taps - 1, op.dilation);
@@ -254,7 +254,7 @@ void AddColumns(const WindowGeometry& g, const Tensor& input, Tensor& output) {
   output.Assign(y);
 }
 
-void Run(const ops::Col2Im& op, KernelContext& ctx) {
+void Run(const ops::Col2Im& op, StepContext& ctx) {
   const WindowGeometry g =
       op.window.Resolve(ctx.Input(1).ToVector<int64_t>(), ctx.Input(2).ToVector<int64_t>());
   const Tensor x = RealParts(ctx.Input(0));

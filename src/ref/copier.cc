@@ -61,7 +61,7 @@ Tensor SliceAt(const Tensor& whole, int axis, int64_t position) {
   return SliceOf(whole, axis, position, 1).Reshaped(shape);
 }
 
-Tensor Concatenate(std::span<const Value> parts, int64_t axis, const KernelContext& ctx) {
+Tensor Concatenate(std::span<const Value> parts, int64_t axis, const StepContext& ctx) {
   const Tensor& first = parts[0].tensor();
   const int joined = CheckedAxis(axis, first.rank());
   Shape shape = first.shape();
@@ -88,7 +88,7 @@ Tensor Concatenate(std::span<const Value> parts, int64_t axis, const KernelConte
   return whole;
 }
 
-Tensor Stack(std::span<const Value> parts, int64_t axis, const KernelContext& ctx) {
+Tensor Stack(std::span<const Value> parts, int64_t axis, const StepContext& ctx) {
   const Tensor& first = parts[0].tensor();
   const Shape shape = WithAxis(first.shape(), axis, std::ssize(parts));
   ctx.CheckMemory(CheckedMul(static_cast<int64_t>(first.byte_size()), std::ssize(parts)));

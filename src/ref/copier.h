@@ -60,8 +60,8 @@ void CopyFromAxis(const Tensor& whole, int axis, int64_t start, int64_t length, 
 Tensor SliceOf(const Tensor& whole, int axis, int64_t start, int64_t length);
 Tensor SliceAt(const Tensor& whole, int axis, int64_t position);  // The axis goes.
 // For one or more tensors. These check the axis, the shapes and the memory.
-Tensor Concatenate(std::span<const Value> parts, int64_t axis, const KernelContext& ctx);
-Tensor Stack(std::span<const Value> parts, int64_t axis, const KernelContext& ctx);
+Tensor Concatenate(std::span<const Value> parts, int64_t axis, const StepContext& ctx);
+Tensor Stack(std::span<const Value> parts, int64_t axis, const StepContext& ctx);
 
 // An element of an input "sequence_lens", checked against the steps that there are.
 int64_t LengthOfSample(const Tensor& lengths, int64_t sample, int64_t steps);

@@ -9,7 +9,7 @@
 
 namespace sard::ref {
 
-Doubles ValuesOr(const KernelContext& ctx, int index, int64_t count, double otherwise) {
+Doubles ValuesOr(const StepContext& ctx, int index, int64_t count, double otherwise) {
   return ctx.HasInput(index) ? ctx.Input(index).ToVector<double>() : Doubles(count, otherwise);
 }
 
@@ -21,13 +21,13 @@ Doubles BroadcastValues(const Tensor& tensor, const Shape& shape, const Shape& t
   return values;
 }
 
-int64_t CheckRoom(const KernelContext& ctx, std::initializer_list<int64_t> sizes) {
+int64_t CheckRoom(const StepContext& ctx, std::initializer_list<int64_t> sizes) {
   const int64_t count = Shape(sizes).NumElements();
   ctx.CheckMemory(CheckedMul(count, sizeof(double)));
   return count;
 }
 
-void AssignIfWanted(KernelContext& ctx, int index, const Doubles& values) {
+void AssignIfWanted(StepContext& ctx, int index, const Doubles& values) {
   if (ctx.HasOutput(index)) ctx.Output(index).Assign(values);
 }
 

@@ -12,14 +12,14 @@ namespace sard::ref {
 using Doubles = std::vector<double>;
 
 // The elements of an input, or `count` copies of `otherwise` if it is left out.
-Doubles ValuesOr(const KernelContext& ctx, int index, int64_t count, double otherwise = 0);
+Doubles ValuesOr(const StepContext& ctx, int index, int64_t count, double otherwise = 0);
 // The elements of a tensor that is seen under `shape` and then broadcast to `target`.
 Doubles BroadcastValues(const Tensor& tensor, const Shape& shape, const Shape& target);
 // The product of the sizes, once it is known that the session can hold that many doubles.
-int64_t CheckRoom(const KernelContext& ctx, std::initializer_list<int64_t> sizes);
+int64_t CheckRoom(const StepContext& ctx, std::initializer_list<int64_t> sizes);
 
 // Writes an output that may be left out.
-void AssignIfWanted(KernelContext& ctx, int index, const Doubles& values);
+void AssignIfWanted(StepContext& ctx, int index, const Doubles& values);
 // For an integer tensor, rounds to even and saturates first.
 void AssignRounded(Tensor& tensor, Doubles values);
 // The tensor with one more axis: of the two parts of a complex number, or else of size 1.

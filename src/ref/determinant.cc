@@ -29,7 +29,7 @@ double Determinant(double* matrix, int64_t n) {
   return product;
 }
 
-void Run(const ops::Det& /*op*/, KernelContext& ctx) {
+void Run(const ops::Det& /*op*/, StepContext& ctx) {
   std::vector<double> matrices = ctx.Input(0).ToVector<double>();
   const int64_t n = ctx.Input(0).shape().back();
   std::vector<double> results(ctx.Output(0).size());

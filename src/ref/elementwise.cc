@@ -82,7 +82,7 @@ T Apply(const ops::Unary& op, T x) {
   }
 }
 
-void Run(const ops::Unary& op, KernelContext& ctx) {
+void Run(const ops::Unary& op, StepContext& ctx) {
   const ChunkReader input(ctx.Input(0));
   Tensor& output = ctx.Output(0);
   const bool real = op.fn == ops::Unary::Fn::kErf || op.fn == ops::Unary::Fn::kShrink;
@@ -169,7 +169,7 @@ void Apply(ops::Binary::Fn fn, T* a, const T* b, int count) {
   }
 }
 
-void Run(const ops::Binary& op, KernelContext& ctx) {
+void Run(const ops::Binary& op, StepContext& ctx) {
   const Tensor &a = ctx.Input(0), &b = ctx.Input(1);
   Tensor& output = ctx.Output(0);
   Shape shape_b = b.shape();
@@ -199,7 +199,7 @@ void Run(const ops::Binary& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Binary);
 
-void Run(const ops::Variadic& op, KernelContext& ctx) {
+void Run(const ops::Variadic& op, StepContext& ctx) {
   using enum ops::Variadic::Fn;
   Tensor& output = ctx.Output(0);
   WithComputeType(output.type(), [&]<class T>(T) {
@@ -221,7 +221,7 @@ void Run(const ops::Variadic& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Variadic);
 
-void Run(const ops::Clip& op, KernelContext& ctx) {
+void Run(const ops::Clip& op, StepContext& ctx) {
   const ChunkReader input(ctx.Input(0));
   Tensor& output = ctx.Output(0);
   WithComputeType(output.type(), [&]<class T>(T) {
@@ -240,7 +240,7 @@ void Run(const ops::Clip& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(Clip);
 
 template <class Element>
-void Select(KernelContext& ctx) {
+void Select(StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const ChunkReader condition(ctx.Input(0), output.shape());
   const Broadcast from_x(ctx.Input(1).shape(), output.shape());
@@ -258,7 +258,7 @@ void Select(KernelContext& ctx) {
   });
 }
 
-void Run(const ops::Where& /*op*/, KernelContext& ctx) {
+void Run(const ops::Where& /*op*/, StepContext& ctx) {
   if (ctx.Input(1).type() == kString) return Select<std::string>(ctx);
   switch (ElementSize(ctx.Input(1).type())) {
     case 1: return Select<std::array<char, 1>>(ctx);

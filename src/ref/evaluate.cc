@@ -12,7 +12,7 @@ namespace {
 
 struct TooLarge {};
 
-class OneNode final : public KernelContext {
+class OneNode final : public StepContext {
  public:
   OneNode(const ShapeContext& shapes, std::span<const Value* const> inputs, int64_t max_bytes,
           const MemoryAccount& account)
@@ -86,7 +86,7 @@ std::optional<std::vector<Value>> Evaluate(const Node& node, const ops::Operator
   kernel::PackedForms forms;
   const auto kernel = kernel::Make(kernel::Tier::kReference, {node, op, {}, {}, ctx.pool(), forms});
   if (!kernel) return std::nullopt;
-  if (has_work) kernel->Run(ctx);
+  if (has_work) kernel->Reshape(ctx)->Run(ctx);
   for (const Value& result : ctx.results()) {
     const int64_t text = result.is_tensor() ? TextSize(result.tensor()) : 0;
     ctx.Spend(text);

@@ -10,12 +10,12 @@ void FillWithFirst(const Tensor& source, Tensor& target) {
   CopyStrided(source, 0, {target.size()}, {0}, target);
 }
 
-void Run(const ops::ConstantOfShape& op, KernelContext& ctx) {
+void Run(const ops::ConstantOfShape& op, StepContext& ctx) {
   FillWithFirst(op.value, ctx.Output(0));
 }
 SARD_REFERENCE_KERNEL(ConstantOfShape);
 
-void Run(const ops::Range& /*op*/, KernelContext& ctx) {
+void Run(const ops::Range& /*op*/, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const auto run = [&]<class T>(T) {
     const T start = ctx.Input(0).At<T>(0), delta = ctx.Input(2).At<T>(0);
@@ -29,7 +29,7 @@ void Run(const ops::Range& /*op*/, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Range);
 
-void Run(const ops::EyeLike& op, KernelContext& ctx) {
+void Run(const ops::EyeLike& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const int64_t columns = output.shape()[1];
   ForEachChunk(output.size(), [&](Chunk chunk) {
@@ -42,7 +42,7 @@ void Run(const ops::EyeLike& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(EyeLike);
 
-void Run(const ops::OneHot& op, KernelContext& ctx) {
+void Run(const ops::OneHot& op, StepContext& ctx) {
   const Tensor &indices = ctx.Input(0), &values = ctx.Input(2);
   Tensor& output = ctx.Output(0);
   FillWithFirst(values, output);

@@ -148,7 +148,7 @@ Decoder DecoderOf(std::string_view format) {
       format);
 }
 
-void Run(const ops::DequantizePacked& op, KernelContext& ctx) {
+void Run(const ops::DequantizePacked& op, StepContext& ctx) {
   constexpr int kLargestBlock = 256;
   const Decoder decode = DecoderOf(op.format.name);
   const int size = op.format.elements;

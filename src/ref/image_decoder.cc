@@ -5,7 +5,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::ImageDecoder& /*op*/, KernelContext& /*ctx*/) {
+void Run(const ops::ImageDecoder& /*op*/, StepContext& /*ctx*/) {
   Fail<UnsupportedError>(
       "sard holds no image codecs. Cut the model after this node, and pass it decoded pixels.");
 }

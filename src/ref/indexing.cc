@@ -147,7 +147,7 @@ void ForEachTuple(const Shape& data, const Tensor& index_tensor, int batch_dims,
   }
 }
 
-void Run(const ops::Gather& op, KernelContext& ctx) {
+void Run(const ops::Gather& op, StepContext& ctx) {
   const Tensor& data = ctx.Input(0);
   const Indices indices(ctx.Input(1));
   const int64_t count = ctx.Input(1).size();
@@ -162,14 +162,14 @@ void Run(const ops::Gather& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Gather);
 
-void Run(const ops::GatherElements& op, KernelContext& ctx) {
+void Run(const ops::GatherElements& op, StepContext& ctx) {
   const Copier copier(ctx.Input(0), ctx.Output(0));
   ForEachElement(ctx.Input(0).shape(), ctx.Input(1), op.axis,
                  [&](int64_t i, int64_t position) { copier.Copy(position, i); });
 }
 SARD_REFERENCE_KERNEL(GatherElements);
 
-void Run(const ops::GatherND& op, KernelContext& ctx) {
+void Run(const ops::GatherND& op, StepContext& ctx) {
   const Copier copier(ctx.Input(0), ctx.Output(0));
   ForEachTuple(
       ctx.Input(0).shape(), ctx.Input(1), static_cast<int>(op.batch_dims),
@@ -181,7 +181,7 @@ using Runs = FunctionRef<void(int64_t from, int64_t to, int64_t count)>;
 
 // `Sum` is wide enough that no sum of `T` overflows. Integer means round down.
 template <class T, class Sum>
-void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
+void Average(StepContext& ctx, FunctionRef<void(Runs)> for_each_run) {
   struct Group {
     Sum sum;
     int64_t count;
@@ -206,7 +206,7 @@ void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
   }
 }
 
-void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
+void Average(StepContext& ctx, FunctionRef<void(Runs)> for_each_run) {
   __extension__ using Int128 = __int128;
   const ElementType type = ctx.Output(0).type();
   if (IsFloat(type)) return Average<double, long double>(ctx, for_each_run);
@@ -215,7 +215,7 @@ void Average(KernelContext& ctx, FunctionRef<void(Runs)> for_each_run) {
 }
 
 template <class ForEachRun>
-void Scatter(ScatterReduction reduction, KernelContext& ctx, const ForEachRun& for_each_run) {
+void Scatter(ScatterReduction reduction, StepContext& ctx, const ForEachRun& for_each_run) {
   CopyAll(ctx.Input(0), ctx.Output(0));
   if (reduction == ScatterReduction::kMean) {
     return Average(ctx, [&](Runs visit) { for_each_run(visit); });
@@ -224,7 +224,7 @@ void Scatter(ScatterReduction reduction, KernelContext& ctx, const ForEachRun& f
   for_each_run([&](int64_t from, int64_t to, int64_t count) { updater.Update(from, to, count); });
 }
 
-void Run(const ops::ScatterElements& op, KernelContext& ctx) {
+void Run(const ops::ScatterElements& op, StepContext& ctx) {
   Scatter(op.reduction, ctx, [&](const auto& visit) {
     ForEachElement(ctx.Input(0).shape(), ctx.Input(1), op.axis,
                    [&](int64_t i, int64_t position) { visit(i, position, 1); });
@@ -232,13 +232,13 @@ void Run(const ops::ScatterElements& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(ScatterElements);
 
-void Run(const ops::ScatterND& op, KernelContext& ctx) {
+void Run(const ops::ScatterND& op, StepContext& ctx) {
   Scatter(op.reduction, ctx,
           [&](const auto& visit) { ForEachTuple(ctx.Input(0).shape(), ctx.Input(1), 0, visit); });
 }
 SARD_REFERENCE_KERNEL(ScatterND);
 
-void Run(const ops::TensorScatter& op, KernelContext& ctx) {
+void Run(const ops::TensorScatter& op, StepContext& ctx) {
   Tensor& cache = ctx.Output(0);
   CopyAll(ctx.Input(0), cache);
   const int axis = NormalizeAxis(op.axis, cache.rank());

@@ -36,7 +36,7 @@ void Invert(double* matrix, double* result, int64_t n) {
   }
 }
 
-void Run(const ops::Inverse& /*op*/, KernelContext& ctx) {
+void Run(const ops::Inverse& /*op*/, StepContext& ctx) {
   Doubles matrices = ctx.Input(0).ToVector<double>(), results(matrices.size());
   const int64_t n = ctx.Input(0).shape().back();
   for (int64_t first = 0; first < std::ssize(matrices); first += n * n) {

@@ -15,7 +15,7 @@ namespace {
 
 // Integers of any type are multiplied as uint64_t, which wraps.
 template <class T>
-std::vector<T> Multiply(KernelContext& ctx, const std::vector<T>& a, Shape a_shape,
+std::vector<T> Multiply(StepContext& ctx, const std::vector<T>& a, Shape a_shape,
                         const std::vector<T>& b, Shape b_shape) {
   constexpr int64_t kColumnsAtOnce = 128;
   if (a_shape.rank() == 1) a_shape = {1, a_shape[0]};
@@ -55,11 +55,11 @@ std::vector<T> Multiply(KernelContext& ctx, const std::vector<T>& a, Shape a_sha
 }
 
 template <class T>
-std::vector<T> Multiply(KernelContext& ctx, const Tensor& a, const Tensor& b) {
+std::vector<T> Multiply(StepContext& ctx, const Tensor& a, const Tensor& b) {
   return Multiply(ctx, a.ToVector<T>(), a.shape(), b.ToVector<T>(), b.shape());
 }
 
-void Run(const ops::MatMul&, KernelContext& ctx) {
+void Run(const ops::MatMul&, StepContext& ctx) {
   Tensor& y = ctx.Output(0);
   if (IsFloat(y.type())) return y.Assign(Multiply<double>(ctx, ctx.Input(0), ctx.Input(1)));
   y.Assign(Multiply<uint64_t>(ctx, ctx.Input(0), ctx.Input(1)));
@@ -73,7 +73,7 @@ Tensor Strided(const Tensor& source, const Shape& extent, const Shape& strides) 
 }
 
 template <class T>
-void RunGemm(const ops::Gemm& op, KernelContext& ctx, T alpha, T beta) {
+void RunGemm(const ops::Gemm& op, StepContext& ctx, T alpha, T beta) {
   const auto matrix = [&](int index, bool transposed) {
     const Tensor& input = ctx.Input(index);
     if (!transposed || input.rank() == 1) return input;
@@ -94,7 +94,7 @@ void RunGemm(const ops::Gemm& op, KernelContext& ctx, T alpha, T beta) {
   ctx.Output(0).Assign(y);
 }
 
-void Run(const ops::Gemm& op, KernelContext& ctx) {
+void Run(const ops::Gemm& op, StepContext& ctx) {
   const auto is_whole = [](float value) {
     return std::trunc(value) == value && std::abs(value) < 0x1p63F;
   };
@@ -105,7 +105,7 @@ void Run(const ops::Gemm& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Gemm);
 
-void Run(const ops::GroupedMatMul& op, KernelContext& ctx) {
+void Run(const ops::GroupedMatMul& op, StepContext& ctx) {
   using enum ops::GroupedMatMul::Inputs;
   const Tensor& weights = ctx.Input(kWeights);
   const Shape& shape = ctx.Output(0).shape();
@@ -149,7 +149,7 @@ void Run(const ops::GroupedMatMul& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(GroupedMatMul);
 
 // A scale or zero point of input `operand`, for each element of `target`.
-Doubles Spread(const KernelContext& ctx, int index, int operand, const Shape& target) {
+Doubles Spread(const StepContext& ctx, int index, int operand, const Shape& target) {
   const Tensor& parameter = ctx.Input(index);
   Shape shape = parameter.shape();
   if (operand == 0 && shape.rank() == 1) shape.push_back(1);  // It runs down the rows.
@@ -157,7 +157,7 @@ Doubles Spread(const KernelContext& ctx, int index, int operand, const Shape& ta
 }
 
 // The product of inputs 0 and `right`, less their zero points. It is exact for 8-bit integers.
-Doubles MultiplyCentered(KernelContext& ctx, int left_zero, int right, int right_zero) {
+Doubles MultiplyCentered(StepContext& ctx, int left_zero, int right, int right_zero) {
   const auto centered = [&](int operand, int zero) {
     Doubles values = ctx.Input(operand).ToVector<double>();
     if (!ctx.HasInput(zero)) return values;
@@ -169,12 +169,12 @@ Doubles MultiplyCentered(KernelContext& ctx, int left_zero, int right, int right
                   ctx.Input(right).shape());
 }
 
-void Run(const ops::MatMulInteger&, KernelContext& ctx) {
+void Run(const ops::MatMulInteger&, StepContext& ctx) {
   ctx.Output(0).Assign(MultiplyCentered(ctx, 2, 1, 3));
 }
 SARD_REFERENCE_KERNEL(MatMulInteger);
 
-void Run(const ops::QLinearMatMul&, KernelContext& ctx) {
+void Run(const ops::QLinearMatMul&, StepContext& ctx) {
   using enum ops::QLinearMatMul::Inputs;
   Tensor& output = ctx.Output(0);
   Doubles y = MultiplyCentered(ctx, kAZero, kB, kBZero);
@@ -198,7 +198,7 @@ SARD_REFERENCE_KERNEL(QLinearMatMul);
 template <class T>
 class Contraction {
  public:
-  Contraction(const ops::Einsum& op, KernelContext& ctx) : ctx_(ctx) {
+  Contraction(const ops::Einsum& op, StepContext& ctx) : ctx_(ctx) {
     std::vector<int> ranks(ctx.num_inputs());
     for (int i = 0; i < ctx.num_inputs(); ++i) ranks[i] = ctx.Input(i).rank();
     labels_ = op.Label(ranks);
@@ -285,12 +285,12 @@ class Contraction {
                  {count(batch), count(summed), count(columns)})};
   }
 
-  KernelContext& ctx_;
+  StepContext& ctx_;
   ops::Einsum::Labels labels_;
   std::array<int64_t, 256> sizes_{};
 };
 
-void Run(const ops::Einsum& op, KernelContext& ctx) {
+void Run(const ops::Einsum& op, StepContext& ctx) {
   Tensor& y = ctx.Output(0);
   if (IsFloat(y.type())) return y.Assign(Contraction<double>(op, ctx).Result());
   y.Assign(Contraction<uint64_t>(op, ctx).Result());

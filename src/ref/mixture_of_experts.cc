@@ -10,7 +10,7 @@ namespace {
 using Op = ops::MixtureOfExperts;
 
 // The weights of one output of one expert.
-Doubles WeightsOf(const Op& op, const KernelContext& ctx, const Op::Layer& layer, int64_t expert,
+Doubles WeightsOf(const Op& op, const StepContext& ctx, const Op::Layer& layer, int64_t expert,
                   int64_t output) {
   const Tensor& stored = ctx.Input(layer.weights);
   const int64_t outputs = stored.shape()[1], row = expert * outputs + output;
@@ -32,7 +32,7 @@ Doubles WeightsOf(const Op& op, const KernelContext& ctx, const Op::Layer& layer
 }
 
 // `x` has a row for each of the expert's tokens, and so has the result.
-Doubles Apply(const Op& op, const KernelContext& ctx, const Op::Layer& layer, int64_t expert,
+Doubles Apply(const Op& op, const StepContext& ctx, const Op::Layer& layer, int64_t expert,
               const Doubles& x, int64_t rows) {
   const int64_t outputs = ctx.Input(layer.weights).shape()[1], depth = std::ssize(x) / rows;
   const Tensor* bias = ctx.OptionalInput(layer.bias);
@@ -48,7 +48,7 @@ Doubles Apply(const Op& op, const KernelContext& ctx, const Op::Layer& layer, in
   return y;
 }
 
-void Run(const Op& op, KernelContext& ctx) {
+void Run(const Op& op, StepContext& ctx) {
   const Shape& second = ctx.Input(op.layers[1].weights).shape();
   const int64_t experts = second[0], hidden = second[1], inner = op.layers[1].Depth(second);
   const Doubles x = ctx.Input(Op::kX).ToVector<double>();

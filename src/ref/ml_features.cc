@@ -8,7 +8,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::ArrayFeatureExtractor& /*op*/, KernelContext& ctx) {
+void Run(const ops::ArrayFeatureExtractor& /*op*/, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   Tensor& output = ctx.Output(0);
   const int64_t* indices = ctx.Input(1).data<int64_t>();
@@ -28,7 +28,7 @@ void Run(const ops::ArrayFeatureExtractor& /*op*/, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(ArrayFeatureExtractor);
 
-void Run(const ops::Binarizer& op, KernelContext& ctx) {
+void Run(const ops::Binarizer& op, StepContext& ctx) {
   const ChunkReader input(ctx.Input(0));
   ForEachChunk(ctx.Input(0).size(), [&](Chunk chunk) {
     double x[kChunkSize];
@@ -39,7 +39,7 @@ void Run(const ops::Binarizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Binarizer);
 
-void Run(const ops::FeatureVectorizer& op, KernelContext& ctx) {
+void Run(const ops::FeatureVectorizer& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const int64_t rows = output.shape()[0], total = output.shape()[1];
   std::fill_n(output.data<float>(), output.size(), 0);
@@ -54,7 +54,7 @@ void Run(const ops::FeatureVectorizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(FeatureVectorizer);
 
-void Run(const ops::Imputer& op, KernelContext& ctx) {
+void Run(const ops::Imputer& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const ChunkReader reader(input);
   const Shape spread = op.replacements.size() == 1 ? Shape() : op.replacements.shape();
@@ -74,7 +74,7 @@ void Run(const ops::Imputer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Imputer);
 
-void Run(const ops::Normalizer& op, KernelContext& ctx) {
+void Run(const ops::Normalizer& op, StepContext& ctx) {
   using enum ops::Normalizer::Norm;
   const Tensor& input = ctx.Input(0);
   const int64_t features = input.shape().back();
@@ -94,7 +94,7 @@ void Run(const ops::Normalizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Normalizer);
 
-void Run(const ops::Scaler& op, KernelContext& ctx) {
+void Run(const ops::Scaler& op, StepContext& ctx) {
   const ChunkReader input(ctx.Input(0));
   float* y = ctx.Output(0).data<float>();
   size_t offset = 0, scale = 0;

@@ -80,7 +80,7 @@ int64_t NumScores(const ops::LinearModel& op) {
   return std::max<int64_t>(std::ssize(op.intercepts), op.scoring.columns);
 }
 
-void Run(const ops::LinearModel& op, KernelContext& ctx) {
+void Run(const ops::LinearModel& op, StepContext& ctx) {
   const std::vector<double> features = ctx.Input(0).ToVector<double>();
   const ScoreWriter writer(op.scoring, ctx);
   std::vector<double> products(op.num_vectors), work(LinearWorkSize(op));

@@ -8,7 +8,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::LabelEncoder& op, KernelContext& ctx) {
+void Run(const ops::LabelEncoder& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   const ops::LabelEncoder::Table& table = *op.TableFor(x.type());
   for (int64_t i = 0; i < x.size(); ++i) {
@@ -18,7 +18,7 @@ void Run(const ops::LabelEncoder& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(LabelEncoder);
 
-void Run(const ops::OneHotEncoder& op, KernelContext& ctx) {
+void Run(const ops::OneHotEncoder& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   float* y = ctx.Output(0).data<float>();
   std::fill_n(y, ctx.Output(0).size(), 0);
@@ -42,7 +42,7 @@ const Tensor& ScalarItem(const Value& map, int64_t index) {
   return item;
 }
 
-void Run(const ops::DictVectorizer& op, KernelContext& ctx) {
+void Run(const ops::DictVectorizer& op, StepContext& ctx) {
   const Value& map = ctx.InputValue(0);
   Tensor& output = ctx.Output(0);
   const ops::KeyIndex keys(map.keys());
@@ -54,7 +54,7 @@ void Run(const ops::DictVectorizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(DictVectorizer);
 
-void Run(const ops::CastMap& op, KernelContext& ctx) {
+void Run(const ops::CastMap& op, StepContext& ctx) {
   const Value& map = ctx.InputValue(0);
   const std::vector<int64_t> keys = map.keys().ToVector<int64_t>();
   std::vector<int64_t> sorted = keys;
@@ -78,7 +78,7 @@ void Run(const ops::CastMap& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(CastMap);
 
 // All maps share their keys, and their values point into one copy of the scores.
-void Run(const ops::ZipMap& op, KernelContext& ctx) {
+void Run(const ops::ZipMap& op, StepContext& ctx) {
   ctx.CheckMemory(CheckedMul(ctx.Input(0).size(), sizeof(Value)));
   Tensor scores = ctx.Input(0).Clone();
   const Tensor labels = op.labels.Clone();

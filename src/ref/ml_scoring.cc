@@ -43,7 +43,7 @@ void Transform(ops::Scoring::Transform transform, std::span<double> scores) {
 
 }  // namespace
 
-ScoreWriter::ScoreWriter(const ops::Scoring& scoring, KernelContext& ctx)
+ScoreWriter::ScoreWriter(const ops::Scoring& scoring, StepContext& ctx)
     : scoring_(&scoring),
       labels_(scoring.labels ? ctx.OptionalOutput(0) : nullptr),
       scores_(ctx.OptionalOutput(scoring.labels ? 1 : 0)) {}

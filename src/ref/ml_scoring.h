@@ -1,14 +1,14 @@
 #pragma once
 
+#include "kernel/kernel.h"
 #include "ops/ml_scoring.h"
-#include "sard/kernel_context.h"
 
 namespace sard::ref {
 
 // Turns a predictor's raw scores into its outputs. Threads may write different rows at once.
 class ScoreWriter {
  public:
-  ScoreWriter(const ops::Scoring& scoring, KernelContext& ctx);
+  ScoreWriter(const ops::Scoring& scoring, StepContext& ctx);
 
   // `scores` has room for all columns, and is overwritten. Unless `label` is given, the class with
   // the first largest score wins.

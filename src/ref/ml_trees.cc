@@ -26,7 +26,7 @@ bool Passes(const Trees& op, const Trees::Branch& branch, double x) {
   }
 }
 
-void Run(const Trees& op, KernelContext& ctx) {
+void Run(const Trees& op, StepContext& ctx) {
   using enum Trees::Aggregate;
   const std::vector<double> features = ctx.Input(0).ToVector<double>();
   const ScoreWriter writer(op.scoring, ctx);

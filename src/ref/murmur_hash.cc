@@ -26,7 +26,7 @@ uint32_t Hash(std::span<const std::byte> bytes, uint32_t seed) {
   return hash ^ hash >> 16;
 }
 
-void Run(const ops::MurmurHash3& op, KernelContext& ctx) {
+void Run(const ops::MurmurHash3& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   const size_t width = ElementSize(x.type());
   for (int64_t i = 0; i < x.size(); ++i) {

@@ -68,7 +68,7 @@ Doubles InverseDeviations(Doubles variances, double epsilon) {
 
 // Applies input 1 as a scale and input 2, if there is one, as a bias, and writes output 0. They
 // are seen under `shape` if it is given, and `whole` is what they broadcast to.
-void ScaleAndShift(KernelContext& ctx, Doubles x, const Shape& whole,
+void ScaleAndShift(StepContext& ctx, Doubles x, const Shape& whole,
                    const std::optional<Shape>& shape = std::nullopt) {
   for (int index = 1; index <= 2 && ctx.HasInput(index); ++index) {
     const Doubles values = ctx.Input(index).ToVector<double>();
@@ -85,7 +85,7 @@ Shape SplitSamples(const Tensor& x, int64_t parts) {
   return {batch, parts, x.size() == 0 ? 0 : x.size() / batch / parts};
 }
 
-void Run(const ops::BatchNormalization& op, KernelContext& ctx) {
+void Run(const ops::BatchNormalization& op, StepContext& ctx) {
   using enum ops::BatchNormalization::Inputs;
   const Shape parameters = {ctx.Input(kScale).size(), 1};
   const Shape whole = SplitSamples(ctx.Input(kX), parameters[0]);
@@ -109,7 +109,7 @@ void Run(const ops::BatchNormalization& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(BatchNormalization);
 
-void NormalizeGroups(KernelContext& ctx, int64_t num_groups, double epsilon) {
+void NormalizeGroups(StepContext& ctx, int64_t num_groups, double epsilon) {
   const Shape split = SplitSamples(ctx.Input(0), num_groups);
   const Groups groups(split[0] * split[1], split[2]);
   Doubles x = ctx.Input(0).ToVector<double>();
@@ -120,17 +120,17 @@ void NormalizeGroups(KernelContext& ctx, int64_t num_groups, double epsilon) {
   ScaleAndShift(ctx, std::move(x), SplitSamples(ctx.Input(0), scales), Shape{scales, 1});
 }
 
-void Run(const ops::InstanceNormalization& op, KernelContext& ctx) {
+void Run(const ops::InstanceNormalization& op, StepContext& ctx) {
   NormalizeGroups(ctx, ctx.Input(0).shape()[1], op.epsilon);
 }
 SARD_REFERENCE_KERNEL(InstanceNormalization);
 
-void Run(const ops::GroupNormalization& op, KernelContext& ctx) {
+void Run(const ops::GroupNormalization& op, StepContext& ctx) {
   NormalizeGroups(ctx, op.num_groups, op.epsilon);
 }
 SARD_REFERENCE_KERNEL(GroupNormalization);
 
-void NormalizeRows(KernelContext& ctx, int64_t axis, double epsilon, bool centers) {
+void NormalizeRows(StepContext& ctx, int64_t axis, double epsilon, bool centers) {
   const Shape& shape = ctx.Input(0).shape();
   const AxisSplit split(shape, NormalizeAxis(axis, shape.rank()), shape.rank());
   const Groups rows(split.outer, split.length);
@@ -143,17 +143,17 @@ void NormalizeRows(KernelContext& ctx, int64_t axis, double epsilon, bool center
   AssignIfWanted(ctx, 2, factors);
 }
 
-void Run(const ops::LayerNormalization& op, KernelContext& ctx) {
+void Run(const ops::LayerNormalization& op, StepContext& ctx) {
   NormalizeRows(ctx, op.axis, op.epsilon, /*centers=*/true);
 }
 SARD_REFERENCE_KERNEL(LayerNormalization);
 
-void Run(const ops::RMSNormalization& op, KernelContext& ctx) {
+void Run(const ops::RMSNormalization& op, StepContext& ctx) {
   NormalizeRows(ctx, op.axis, op.epsilon, /*centers=*/false);
 }
 SARD_REFERENCE_KERNEL(RMSNormalization);
 
-void Run(const ops::MeanVarianceNormalization& op, KernelContext& ctx) {
+void Run(const ops::MeanVarianceNormalization& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   Shape reduced = op.axes.empty() ? Shape() : shape;
   for (const int64_t axis : op.axes) reduced[NormalizeAxis(axis, shape.rank())] = 1;
@@ -167,7 +167,7 @@ void Run(const ops::MeanVarianceNormalization& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(MeanVarianceNormalization);
 
-void Run(const ops::LpNormalization& op, KernelContext& ctx) {
+void Run(const ops::LpNormalization& op, StepContext& ctx) {
   Doubles x = ctx.Input(0).ToVector<double>();
   const AxisSplit split(ctx.Input(0).shape(), NormalizeAxis(op.axis, ctx.Input(0).rank()));
   for (int64_t row = 0; row < split.rows(); ++row) {
@@ -181,7 +181,7 @@ void Run(const ops::LpNormalization& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(LpNormalization);
 
-void Run(const ops::LRN& op, KernelContext& ctx) {
+void Run(const ops::LRN& op, StepContext& ctx) {
   const Doubles x = ctx.Input(0).ToVector<double>();
   Doubles y(x.size());
   const AxisSplit split(ctx.Input(0).shape(), 1);

@@ -24,7 +24,7 @@ class RowBits {
   int width_;
 };
 
-void Run(const ops::Pack& op, KernelContext& ctx) {
+void Run(const ops::Pack& op, StepContext& ctx) {
   const Tensor& codes = ctx.Input(0);
   Tensor& words = ctx.Output(0);
   std::fill_n(words.bytes(), words.byte_size(), std::byte{0});
@@ -52,7 +52,7 @@ void Run(const ops::Pack& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Pack);
 
-void Run(const ops::Unpack& op, KernelContext& ctx) {
+void Run(const ops::Unpack& op, StepContext& ctx) {
   const Tensor& words = ctx.Input(0);
   Tensor& codes = ctx.Output(0);
   const int axis = NormalizeAxis(op.axis, codes.rank());

@@ -79,7 +79,7 @@ int64_t ToColumnMajor(int64_t pixel, const Shape& sizes) {
   return result;
 }
 
-void Run(const ops::Pool& op, KernelContext& ctx) {
+void Run(const ops::Pool& op, StepContext& ctx) {
   const WindowGeometry g = op.Resolve(ctx.Input(0).shape());
   const Doubles x = ctx.Input(0).ToVector<double>();
   const int64_t size = g.input.NumElements();
@@ -107,7 +107,7 @@ void Run(const ops::Pool& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Pool);
 
-void Run(const ops::GlobalPool& op, KernelContext& ctx) {
+void Run(const ops::GlobalPool& op, StepContext& ctx) {
   const Doubles x = ctx.Input(0).ToVector<double>();
   Doubles y(ctx.Output(0).size());
   const int64_t size = std::ssize(x) / std::ssize(y);
@@ -149,7 +149,7 @@ Shape IndexedShape(const ops::MaxUnpool& op, const Tensor& indices, const Shape&
              : output;
 }
 
-void Run(const ops::MaxUnpool& op, KernelContext& ctx) {
+void Run(const ops::MaxUnpool& op, StepContext& ctx) {
   const Shape& shape = ctx.Output(0).shape();
   const Shape indexed = IndexedShape(op, ctx.Input(1), shape);
   const Shape strides = shape.Strides();

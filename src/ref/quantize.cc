@@ -23,7 +23,7 @@ void ReadAt(const Tensor& tensor, const int64_t* positions, int count, double* v
 }
 
 // `convert` leaves its results in `x`.
-void Transform(KernelContext& ctx, const ops::Granularity& granularity, CastOptions options,
+void Transform(StepContext& ctx, const ops::Granularity& granularity, CastOptions options,
                FunctionRef<void(Operands&, int count)> convert) {
   const Tensor &x = ctx.Input(0), &scale = ctx.Input(1);
   Tensor& y = ctx.Output(0);
@@ -56,7 +56,7 @@ double Saturate(double value, double low, double high) {
   return value > low ? std::min(value, high) : low;
 }
 
-void Run(const ops::QuantizeLinear& op, KernelContext& ctx) {
+void Run(const ops::QuantizeLinear& op, StepContext& ctx) {
   const ElementType type = ctx.Output(0).type();
   ElementType precision = op.precision != kUndefined ? op.precision : ctx.Input(1).type();
   if (precision == kInt32) precision = kFloat64;
@@ -77,7 +77,7 @@ void Run(const ops::QuantizeLinear& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(QuantizeLinear);
 
-void Run(const ops::DequantizeLinear& op, KernelContext& ctx) {
+void Run(const ops::DequantizeLinear& op, StepContext& ctx) {
   Transform(ctx, op.granularity, {}, [](Operands& in, int count) {
     for (int i = 0; i < count; ++i) in.x[i] = (in.x[i] - in.zero[i]) * in.scale[i];
   });
@@ -85,7 +85,7 @@ void Run(const ops::DequantizeLinear& op, KernelContext& ctx) {
 SARD_REFERENCE_KERNEL(DequantizeLinear);
 
 // This is in float, since the precision decides which way a value near a tie rounds.
-void Run(const ops::DynamicQuantizeLinear& /*op*/, KernelContext& ctx) {
+void Run(const ops::DynamicQuantizeLinear& /*op*/, StepContext& ctx) {
   const std::span x(ctx.Input(0).data<float>(), ctx.Input(0).size());
   float low = 0, high = 0;
   for (const float value : x) {

@@ -14,7 +14,7 @@ namespace {
 // everywhere.
 class Generator {
  public:
-  Generator(std::optional<uint64_t> seed, KernelContext& ctx) : state_(seed ? *seed : ctx.Seed()) {
+  Generator(std::optional<uint64_t> seed, StepContext& ctx) : state_(seed ? *seed : ctx.Seed()) {
     state_ = Next();  // So that related seeds do not give shifted copies of one stream.
   }
 
@@ -37,7 +37,7 @@ int SignificantBits(ElementType type) {
   return type == kFloat64 ? 53 : type == kFloat32 ? 24 : type == kFloat16 ? 11 : 8;
 }
 
-void Run(const ops::Random& op, KernelContext& ctx) {
+void Run(const ops::Random& op, StepContext& ctx) {
   Generator generator(op.seed, ctx);
   Tensor& output = ctx.Output(0);
   const int bits = SignificantBits(output.type());  // With more, a sample could round up to 1.
@@ -51,7 +51,7 @@ void Run(const ops::Random& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Random);
 
-void Run(const ops::Bernoulli& op, KernelContext& ctx) {
+void Run(const ops::Bernoulli& op, StepContext& ctx) {
   Generator generator(op.seed, ctx);
   std::vector<double> values = ctx.Input(0).ToVector<double>();
   for (double& value : values) value = generator.Uniform() < value;
@@ -59,7 +59,7 @@ void Run(const ops::Bernoulli& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Bernoulli);
 
-void Run(const ops::Multinomial& op, KernelContext& ctx) {
+void Run(const ops::Multinomial& op, StepContext& ctx) {
   Generator generator(op.seed, ctx);
   std::vector<double> logits = ctx.Input(0).ToVector<double>();
   const int64_t rows = ctx.Input(0).shape()[0], classes = ctx.Input(0).shape()[1];
@@ -82,7 +82,7 @@ void Run(const ops::Multinomial& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Multinomial);
 
-void Run(const ops::Dropout& op, KernelContext& ctx) {
+void Run(const ops::Dropout& op, StepContext& ctx) {
   using enum ops::Dropout::Training;
   const Tensor& data = ctx.Input(0);
   const bool trains = op.training == kByInput ? ctx.Input(2).At<bool>(0) : op.training == kAlways;

@@ -5,17 +5,17 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::DepthToSpace& op, KernelContext& ctx) {
+void Run(const ops::DepthToSpace& op, StepContext& ctx) {
   CopyView(ctx.Input(0), op.View(ctx.Input(0).shape()), ctx.Output(0));
 }
 SARD_REFERENCE_KERNEL(DepthToSpace);
 
-void Run(const ops::SpaceToDepth& op, KernelContext& ctx) {
+void Run(const ops::SpaceToDepth& op, StepContext& ctx) {
   CopyView(ctx.Input(0), op.View(ctx.Input(0).shape()), ctx.Output(0));
 }
 SARD_REFERENCE_KERNEL(SpaceToDepth);
 
-void Run(const ops::Trilu& op, KernelContext& ctx) {
+void Run(const ops::Trilu& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const int64_t height = output.shape()[output.rank() - 2], width = output.shape().back();
   const int64_t diagonal =
@@ -35,7 +35,7 @@ void Run(const ops::Trilu& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Trilu);
 
-void Run(const ops::ReverseSequence& op, KernelContext& ctx) {
+void Run(const ops::ReverseSequence& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const Shape strides = shape.Strides();
   const int time_axis = 1 - op.batch_axis;
@@ -52,7 +52,7 @@ void Run(const ops::ReverseSequence& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(ReverseSequence);
 
-void Run(const ops::CenterCropPad&, KernelContext& ctx) {
+void Run(const ops::CenterCropPad&, StepContext& ctx) {
   ops::Pad::Amounts amounts;
   for (int axis = 0; axis < ctx.Input(0).rank(); ++axis) {
     const int64_t growth = ctx.Output(0).shape()[axis] - ctx.Input(0).shape()[axis];

@@ -34,7 +34,7 @@ double Activate(const Recurrent::Activation& f, double x) {
 // The weights of all directions, and the step from one state to the next.
 class Cell {
  public:
-  Cell(const Recurrent& op, const KernelContext& ctx)
+  Cell(const Recurrent& op, const StepContext& ctx)
       : op_(op),
         features_(ctx.Input(kX).shape()[2]),
         hidden_(ctx.Input(kR).shape()[2]),
@@ -103,7 +103,7 @@ class Cell {
   Doubles peepholes_;
 };
 
-std::vector<int64_t> Lengths(const KernelContext& ctx, int64_t batch, int64_t steps) {
+std::vector<int64_t> Lengths(const StepContext& ctx, int64_t batch, int64_t steps) {
   std::vector<int64_t> lengths = ctx.HasInput(kLengths) ? ctx.Input(kLengths).ToVector<int64_t>()
                                                         : std::vector<int64_t>(batch, steps);
   for (const int64_t length : lengths) {
@@ -115,7 +115,7 @@ std::vector<int64_t> Lengths(const KernelContext& ctx, int64_t batch, int64_t st
   return lengths;
 }
 
-void Run(const Recurrent& op, KernelContext& ctx) {
+void Run(const Recurrent& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(kX).shape();
   const int64_t steps = shape[op.batch_first ? 1 : 0];
   const int64_t batch = shape[op.batch_first ? 0 : 1];

@@ -13,7 +13,7 @@ namespace {
 using Fn = ops::Reduce::Fn;
 
 template <class T>
-T* ScratchOf(KernelContext& ctx, int64_t count) {
+T* ScratchOf(StepContext& ctx, int64_t count) {
   return reinterpret_cast<T*>(ctx.Scratch(CheckedMul(count, sizeof(T))));
 }
 
@@ -58,7 +58,7 @@ void Accumulate(Fn fn, const Tensor& data, const Shape& kept, T* totals, const T
   });
 }
 
-void Run(const ops::Reduce& op, KernelContext& ctx) {
+void Run(const ops::Reduce& op, StepContext& ctx) {
   const Tensor& data = ctx.Input(0);
   Tensor& output = ctx.Output(0);
   const Shape kept = op.KeptShape(data.shape(), ctx.OptionalInput(1));
@@ -85,7 +85,7 @@ SARD_REFERENCE_KERNEL(Reduce);
 
 // The input in its compute type, with room for `spare` more elements after it.
 template <class T>
-T* Widened(KernelContext& ctx, int64_t spare = 0) {
+T* Widened(StepContext& ctx, int64_t spare = 0) {
   const Tensor& data = ctx.Input(0);
   T* values = ScratchOf<T>(ctx, data.size() + spare);
   ConvertElements(data.type(), data.bytes(), ElementTypeOf<T>(), values, data.size());
@@ -93,7 +93,7 @@ T* Widened(KernelContext& ctx, int64_t spare = 0) {
 }
 
 // As in NumPy, NaN counts as both the largest and the smallest.
-void Run(const ops::ArgReduce& op, KernelContext& ctx) {
+void Run(const ops::ArgReduce& op, StepContext& ctx) {
   const Tensor& data = ctx.Input(0);
   const AxisSplit split(data.shape(), NormalizeAxis(op.axis, data.rank()));
   int64_t* indices = ctx.Output(0).data<int64_t>();
@@ -115,7 +115,7 @@ void Run(const ops::ArgReduce& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(ArgReduce);
 
-void Run(const ops::Cumulative& op, KernelContext& ctx) {
+void Run(const ops::Cumulative& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const AxisSplit split(output.shape(), NormalizeAxis(ctx.Input(1).At<int64_t>(0), output.rank()));
   const auto run = [&]<class T>(T) {
@@ -136,7 +136,7 @@ void Run(const ops::Cumulative& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Cumulative);
 
-void Run(const ops::LogCumSumExp& op, KernelContext& ctx) {
+void Run(const ops::LogCumSumExp& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const AxisSplit split(output.shape(), NormalizeAxis(op.axis, output.rank()));
   auto* values = Widened<double>(ctx);
@@ -164,7 +164,7 @@ int64_t SortKey(double value) {
   return value < 0 ? -magnitude : magnitude;
 }
 
-void Run(const ops::TopK& op, KernelContext& ctx) {
+void Run(const ops::TopK& op, StepContext& ctx) {
   const Tensor& data = ctx.Input(0);
   const int axis = NormalizeAxis(op.axis, data.rank());
   const AxisSplit from(data.shape(), axis), to(ctx.Output(0).shape(), axis);

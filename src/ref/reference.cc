@@ -6,11 +6,11 @@
 namespace sard::ref {
 namespace {
 
-class ReferenceKernel final : public kernel::Kernel {
+class ReferenceKernel final : public kernel::SimpleKernel {
  public:
   ReferenceKernel(const ops::Operator& op, UntypedRun run) : op_(op), run_(run) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const WorkingMemory copies(MemoryAccount::Current());
     run_(op_, ctx);
   }
@@ -21,7 +21,7 @@ class ReferenceKernel final : public kernel::Kernel {
   UntypedRun run_;
 };
 
-void Run(const ops::Custom& op, KernelContext& ctx) {
+void Run(const ops::Custom& op, StepContext& ctx) {
   if (!op.schema.kernel()) {
     Fail<UnsupportedError>("its schema has neither a kernel nor a body for this opset. Add one.");
   }

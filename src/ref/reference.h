@@ -11,17 +11,17 @@
 
 namespace sard::ref {
 
-using UntypedRun = void (*)(const ops::Operator&, KernelContext&);
+using UntypedRun = void (*)(const ops::Operator&, StepContext&);
 
 std::unique_ptr<kernel::Kernel> MakeKernel(const ops::Operator& op, UntypedRun run);
 
-template <class Op, void (*Run)(const Op&, KernelContext&)>
+template <class Op, void (*Run)(const Op&, StepContext&)>
 std::unique_ptr<kernel::Kernel> Factory(const kernel::Request& request) {
   return MakeKernel(request.op,
-                    [](const ops::Operator& op, KernelContext& ctx) { Run(*op.As<Op>(), ctx); });
+                    [](const ops::Operator& op, StepContext& ctx) { Run(*op.As<Op>(), ctx); });
 }
 
-// Registers the overload `void Run(const ops::Op&, KernelContext&)` that is in scope. It is not
+// Registers the overload `void Run(const ops::Op&, StepContext&)` that is in scope. It is not
 // called if all outputs are tensors with no elements.
 #define SARD_REFERENCE_KERNEL(Op)                                      \
   [[maybe_unused]] const bool k##Op##Added = ::sard::kernel::Register( \

@@ -52,7 +52,7 @@ void Extrapolate(const ops::Resize& op, const std::vector<int64_t>& outside, int
   }
 }
 
-void Run(const ops::Resize& op, KernelContext& ctx) {
+void Run(const ops::Resize& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   Tensor& y = ctx.Output(0);
   const std::vector<ops::Resize::Axis> axes =

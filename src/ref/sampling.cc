@@ -53,7 +53,7 @@ void AddGridAxis(const GridSample& op, double coordinate, bool is_double, int64_
   stencil.AddAxis(size, taps);
 }
 
-void Run(const GridSample& op, KernelContext& ctx) {
+void Run(const GridSample& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   Tensor& output = ctx.Output(0);
   const int rank = input.rank() - 2;
@@ -100,7 +100,7 @@ void Run(const GridSample& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(GridSample);
 
-void Run(const ops::AffineGrid& op, KernelContext& ctx) {
+void Run(const ops::AffineGrid& op, StepContext& ctx) {
   const Shape& shape = ctx.Output(0).shape();
   const int rank = shape.rank() - 2;
   const Shape points = shape.Slice(0, rank + 1);
@@ -200,7 +200,7 @@ void AlignBin(const ops::RoiAlign& op, const Shape& shape, const double* image, 
   }
 }
 
-void Run(const ops::RoiAlign& op, KernelContext& ctx) {
+void Run(const ops::RoiAlign& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const Doubles x = ctx.Input(0).ToVector<double>();
   const Doubles boxes = ctx.Input(1).ToVector<double>();
@@ -241,7 +241,7 @@ std::pair<int64_t, int64_t> BinRange(const ops::MaxRoiPool& op, double low, doub
           pixel(std::ceil(static_cast<float>(bin + 1) * step))};
 }
 
-void Run(const ops::MaxRoiPool& op, KernelContext& ctx) {
+void Run(const ops::MaxRoiPool& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const Shape& pooled = ctx.Output(0).shape();
   const Doubles x = ctx.Input(0).ToVector<double>();

@@ -17,7 +17,7 @@ Tensor RealParts(const Tensor& tensor) {
                       const_cast<std::byte*>(tensor.bytes()));
 }
 
-void Run(const ops::NonZero&, KernelContext& ctx) {
+void Run(const ops::NonZero&, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const Tensor truth = input.type() == kString ? Tensor() : RealParts(input).Cast(kBool);
   const auto is_set = [&](int64_t i) {
@@ -44,7 +44,7 @@ struct Slices {
         axis(NormalizeAxis(given_axis.value_or(0), tensor.rank())),
         split(tensor.shape(), axis) {}
 
-  void Output(const std::vector<int64_t>& chosen, KernelContext& ctx) const {
+  void Output(const std::vector<int64_t>& chosen, StepContext& ctx) const {
     Shape shape = tensor.shape();
     shape[axis] = std::ssize(chosen);
     Tensor& output = ctx.AllocateOutput(0, shape);
@@ -62,7 +62,7 @@ struct Slices {
   AxisSplit split;
 };
 
-void Run(const ops::Compress& op, KernelContext& ctx) {
+void Run(const ops::Compress& op, StepContext& ctx) {
   const Slices slices(ctx.Input(0), op.axis);
   std::vector<int64_t> chosen;
   for (int64_t i = 0; i < ctx.Input(1).size(); ++i) {
@@ -110,7 +110,7 @@ class ElementOrder {
   int parts_ = 1;
 };
 
-void Run(const ops::Unique& op, KernelContext& ctx) {
+void Run(const ops::Unique& op, StepContext& ctx) {
   const Slices slices(ctx.Input(0), op.axis);
   const AxisSplit& split = slices.split;
   ctx.CheckMemory(CheckedMul(split.length, 5 * sizeof(int64_t)));
@@ -171,7 +171,7 @@ struct Box {
   float high[2];
 };
 
-void Run(const ops::NonMaxSuppression& op, KernelContext& ctx) {
+void Run(const ops::NonMaxSuppression& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(1).shape();
   const int64_t num_classes = shape[1], num_boxes = shape[2];
   const int64_t limit = ctx.HasInput(2) ? ctx.Input(2).At<int64_t>(0) : 0;

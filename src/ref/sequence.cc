@@ -7,7 +7,7 @@ namespace sard::ref {
 namespace {
 
 // The position that an input names, from the front, or else `last`, the highest that is allowed.
-int64_t Position(const KernelContext& ctx, int input, int64_t last) {
+int64_t Position(const StepContext& ctx, int input, int64_t last) {
   const int64_t length = std::ssize(ctx.InputValue(0).items());
   if (last < 0) Fail<RunError>("the sequence is empty. Check its length first.");
   const int64_t position = ctx.HasInput(input) ? ctx.Input(input).At<int64_t>(0) : last;
@@ -22,19 +22,19 @@ std::vector<Value> CopyOfItems(const Value& sequence) {
   return {sequence.items().begin(), sequence.items().end()};
 }
 
-void Run(const ops::SequenceEmpty& op, KernelContext& ctx) {
+void Run(const ops::SequenceEmpty& op, StepContext& ctx) {
   ctx.SetOutput(0, Value::Sequence({}, op.type));
 }
 SARD_REFERENCE_KERNEL(SequenceEmpty);
 
-void Run(const ops::SequenceConstruct&, KernelContext& ctx) {
+void Run(const ops::SequenceConstruct&, StepContext& ctx) {
   std::vector<Value> items(ctx.num_inputs());
   for (int input = 0; input < ctx.num_inputs(); ++input) items[input] = ctx.InputValue(input);
   ctx.SetOutput(0, Value::Sequence(std::move(items)));
 }
 SARD_REFERENCE_KERNEL(SequenceConstruct);
 
-void Run(const ops::SequenceInsert&, KernelContext& ctx) {
+void Run(const ops::SequenceInsert&, StepContext& ctx) {
   const Value& sequence = ctx.InputValue(0);
   const int64_t length = std::ssize(sequence.items()), position = Position(ctx, 2, length);
   const Value item = ctx.InputValue(1).Owned();
@@ -45,25 +45,25 @@ void Run(const ops::SequenceInsert&, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(SequenceInsert);
 
-void Run(const ops::SequenceAt&, KernelContext& ctx) {
+void Run(const ops::SequenceAt&, StepContext& ctx) {
   const std::span<const Value> items = ctx.InputValue(0).items();
   ctx.SetOutput(0, items[Position(ctx, 1, std::ssize(items) - 1)]);
 }
 SARD_REFERENCE_KERNEL(SequenceAt);
 
-void Run(const ops::SequenceErase&, KernelContext& ctx) {
+void Run(const ops::SequenceErase&, StepContext& ctx) {
   std::vector<Value> items = CopyOfItems(ctx.InputValue(0));
   items.erase(items.begin() + Position(ctx, 1, std::ssize(items) - 1));
   ctx.SetOutput(0, Value::Sequence(std::move(items), ctx.InputValue(0).element_type()));
 }
 SARD_REFERENCE_KERNEL(SequenceErase);
 
-void Run(const ops::SequenceLength&, KernelContext& ctx) {
+void Run(const ops::SequenceLength&, StepContext& ctx) {
   *ctx.Output(0).data<int64_t>() = std::ssize(ctx.InputValue(0).items());
 }
 SARD_REFERENCE_KERNEL(SequenceLength);
 
-void Run(const ops::SplitToSequence& op, KernelContext& ctx) {
+void Run(const ops::SplitToSequence& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const int axis = NormalizeAxis(op.axis, input.rank());
   const int64_t length = input.shape()[axis];
@@ -82,32 +82,32 @@ void Run(const ops::SplitToSequence& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(SplitToSequence);
 
-void Run(const ops::ConcatFromSequence& op, KernelContext& ctx) {
+void Run(const ops::ConcatFromSequence& op, StepContext& ctx) {
   const std::span<const Value> items = ctx.InputValue(0).items();
   if (items.empty()) Fail<RunError>("the sequence is empty. Give it at least one tensor to join.");
   ctx.SetOutput(0, op.new_axis ? Stack(items, op.axis, ctx) : Concatenate(items, op.axis, ctx));
 }
 SARD_REFERENCE_KERNEL(ConcatFromSequence);
 
-void Run(const ops::MakeOptional&, KernelContext& ctx) {
+void Run(const ops::MakeOptional&, StepContext& ctx) {
   ctx.SetOutput(0, ctx.HasInput(0) ? Value::Optional(ctx.InputValue(0)) : Value::EmptyOptional());
 }
 SARD_REFERENCE_KERNEL(MakeOptional);
 
 // What input 0 holds, or null. From opset 18, a value that is no optional holds itself.
-const Value* Element(const KernelContext& ctx) {
+const Value* Element(const StepContext& ctx) {
   if (!ctx.HasInput(0)) return nullptr;
   const Value& input = ctx.InputValue(0);
   if (input.kind() != ValueKind::kOptional) return &input;
   return input.items().empty() ? nullptr : input.items().data();
 }
 
-void Run(const ops::OptionalHasElement&, KernelContext& ctx) {
+void Run(const ops::OptionalHasElement&, StepContext& ctx) {
   *ctx.Output(0).data<bool>() = Element(ctx) != nullptr;
 }
 SARD_REFERENCE_KERNEL(OptionalHasElement);
 
-void Run(const ops::OptionalGetElement&, KernelContext& ctx) {
+void Run(const ops::OptionalGetElement&, StepContext& ctx) {
   const Value* element = Element(ctx);
   if (!element) Fail<RunError>("the optional is empty. Check it with OptionalHasElement first.");
   ctx.SetOutput(0, *element);

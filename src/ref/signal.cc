@@ -31,7 +31,7 @@ struct Complex {
 // convolution with a chirp, whose length is one (Bluestein's algorithm).
 class Fft {
  public:
-  Fft(int64_t length, const KernelContext& ctx) : length_(length) {
+  Fft(int64_t length, const StepContext& ctx) : length_(length) {
     ctx.CheckMemory(CheckedMul(length, 12 * sizeof(Complex)));
     const bool direct = std::has_single_bit<uint64_t>(length);
     values_.resize(direct ? length : std::bit_ceil<uint64_t>(2 * length));
@@ -102,7 +102,7 @@ struct Samples {
   }
 };
 
-void Run(const ops::Dft& op, KernelContext& ctx) {
+void Run(const ops::Dft& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   Tensor& output = ctx.Output(0);
   const int last = input.rank() - 1;
@@ -140,7 +140,7 @@ void SettleRealBins(Fft& fft, int64_t length) {
   }
 }
 
-void Run(const ops::Stft& /*op*/, KernelContext& ctx) {
+void Run(const ops::Stft& /*op*/, StepContext& ctx) {
   const Tensor& signal = ctx.Input(0);
   Tensor& output = ctx.Output(0);
   const int64_t samples = signal.shape()[1], step = ctx.Input(1).At<int64_t>(0);
@@ -161,7 +161,7 @@ void Run(const ops::Stft& /*op*/, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Stft);
 
-void Run(const ops::CosineWindow& op, KernelContext& ctx) {
+void Run(const ops::CosineWindow& op, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const int64_t period = op.periodic ? output.size() : output.size() - 1;
   ForEachChunk(output.size(), [&](Chunk chunk) {
@@ -176,7 +176,7 @@ void Run(const ops::CosineWindow& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(CosineWindow);
 
-void Run(const ops::MelWeightMatrix& /*op*/, KernelContext& ctx) {
+void Run(const ops::MelWeightMatrix& /*op*/, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const int64_t bins = output.shape()[0], filters = output.shape()[1];
   const double length = ctx.Input(1).At<double>(0), rate = ctx.Input(2).At<double>(0);

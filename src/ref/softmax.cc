@@ -7,7 +7,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::Softmax& op, KernelContext& ctx) {
+void Run(const ops::Softmax& op, StepContext& ctx) {
   using enum ops::Softmax::Kind;
   std::vector<double> values = ctx.Input(0).ToVector<double>();
   const AxisSplit split = op.Rows(ctx.Input(0).shape());

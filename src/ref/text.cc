@@ -10,7 +10,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::StringConcat&, KernelContext& ctx) {
+void Run(const ops::StringConcat&, StepContext& ctx) {
   Tensor& output = ctx.Output(0);
   const Shape left = BroadcastStrides(ctx.Input(0).shape(), output.rank());
   const Shape right = BroadcastStrides(ctx.Input(1).shape(), output.rank());
@@ -49,7 +49,7 @@ std::vector<std::string_view> Pieces(const ops::StringSplit& op, std::string_vie
   return pieces;
 }
 
-void Run(const ops::StringSplit& op, KernelContext& ctx) {
+void Run(const ops::StringSplit& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   std::vector<std::vector<std::string_view>> rows;
   int64_t width = 0;
@@ -68,7 +68,7 @@ void Run(const ops::StringSplit& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(StringSplit);
 
-void Run(const ops::StringNormalizer& op, KernelContext& ctx) {
+void Run(const ops::StringNormalizer& op, StepContext& ctx) {
   std::vector<std::string> kept;
   for (const std::string& word : ctx.Input(0).ToVector<std::string>()) {
     if (op.stop_words.empty() || !std::binary_search(op.stop_words.begin(), op.stop_words.end(),
@@ -83,7 +83,7 @@ void Run(const ops::StringNormalizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(StringNormalizer);
 
-void Run(const ops::RegexFullMatch& op, KernelContext& ctx) {
+void Run(const ops::RegexFullMatch& op, StepContext& ctx) {
   for (int64_t i = 0; i < ctx.Input(0).size(); ++i) {
     CheckCancelled();
     ctx.Output(0).data<bool>()[i] = op.Matches(ctx.Input(0).data<std::string>()[i]);
@@ -124,7 +124,7 @@ std::map<int64_t, int64_t> FindNGrams(const ops::TfIdfVectorizer& op,
   return found;
 }
 
-void Run(const ops::TfIdfVectorizer& op, KernelContext& ctx) {
+void Run(const ops::TfIdfVectorizer& op, StepContext& ctx) {
   const std::vector<int64_t> tokens = Tokens(op, ctx.Input(0));
   const int64_t width = ctx.Input(0).shape().back();
   float* output = ctx.Output(0).data<float>();

@@ -9,7 +9,7 @@
 namespace sard::ref {
 namespace {
 
-void Run(const ops::Tokenizer& op, KernelContext& ctx) {
+void Run(const ops::Tokenizer& op, StepContext& ctx) {
   const Tensor& texts = ctx.Input(0);
   std::vector<std::vector<std::string_view>> rows;
   size_t width = 0;

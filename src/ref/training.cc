@@ -18,7 +18,7 @@ void TakeLogSoftmax(std::vector<double>& scores, const AxisSplit& split) {
   }
 }
 
-void Run(const ops::Loss& op, KernelContext& ctx) {
+void Run(const ops::Loss& op, StepContext& ctx) {
   using enum ops::Loss::Reduction;
   std::vector<double> scores = ctx.Input(0).ToVector<double>();
   const AxisSplit split(ctx.Input(0).shape(), 1);
@@ -65,7 +65,7 @@ void Step(const ops::Optimizer& op, double rate, double step, double gradient, d
   }
 }
 
-void Run(const ops::Optimizer& op, KernelContext& ctx) {
+void Run(const ops::Optimizer& op, StepContext& ctx) {
   const double rate = ctx.Input(0).At<double>(0), step = ctx.Input(1).At<double>(0);
   const int count = ctx.num_outputs() / (op.num_states() + 1);
   for (int i = 0; i < count; ++i) {
@@ -84,7 +84,7 @@ void Run(const ops::Optimizer& op, KernelContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(Optimizer);
 
-void Run(const ops::Gradient& /*op*/, KernelContext& /*ctx*/) {
+void Run(const ops::Gradient& /*op*/, StepContext& /*ctx*/) {
   Fail<UnsupportedError>(
       "sard does not differentiate graphs. Export the backward pass as ordinary nodes.");
 }

@@ -90,6 +90,8 @@ void Frame::Run(std::vector<StepTiming>* timings) {
   const double origin = timings ? Now() : 0;
   for (int index = 0; index < std::ssize(steps_); ++index) {
     Select(index);
+    std::optional<LoopTimer> timer;
+    if (timings) timer.emplace();
     const double start = timings ? Now() : 0;
     try {
       RunStep();
@@ -99,7 +101,10 @@ void Frame::Run(std::vector<StepTiming>* timings) {
     } catch (const std::bad_alloc&) {
       Fail<LimitError>("{}: the system has no more memory. Use smaller inputs.", PlaceOfStep());
     }
-    if (timings) timings->push_back(Describe(start - origin, Now() - origin));
+    if (timings) {
+      timings->push_back(Describe(start - origin, Now() - origin));
+      timings->back().loops = timer->Take();
+    }
     for (const int slot : step_->ended_slots) Drop(slot);
     for (const int buffer : step_->ended_buffers) arena_.Release(buffer);
   }
@@ -159,7 +164,7 @@ void Frame::RunStep() {
   }
   CheckCancelled();
   workspace_.account().StartTally();
-  if (state_->has_work) step_->kernel->Run(*this);
+  if (state_->route) state_->route->Run(*this);
   for (const int slot : step_->outputs) {
     if (slot == kNone) continue;
     if (std::exchange(slots_[slot].has_new_text, false)) {
@@ -186,6 +191,7 @@ void Frame::InferShapes() {
     for (const int slot : step_->outputs) {
       if (slot != kNone) slots_[slot].type = plan_.slots[slot].type.element_type();
     }
+    state_->route = step_->kernel->Reshape(*this);
     state_->stale = false;
     return;
   }
@@ -196,7 +202,7 @@ void Frame::InferShapes() {
       state_->elements_read.emplace_back(index, Input(index).Clone());
     }
   }
-  state_->has_work = false;
+  bool has_work = false;
   for (int i = 0; i < num_outputs(); ++i) {
     const int slot = step_->outputs[i];
     if (slot == kNone) continue;
@@ -209,8 +215,9 @@ void Frame::InferShapes() {
     } else {
       values_[slot] = Value();
     }
-    state_->has_work |= !shape || values_[slot].tensor().size() > 0;
+    has_work |= !shape || values_[slot].tensor().size() > 0;
   }
+  state_->route = has_work && !step_->is_view ? step_->kernel->Reshape(*this) : nullptr;
   state_->stale = false;
 }
 
@@ -304,6 +311,7 @@ std::vector<ValueType> Frame::InferSubgraph(std::string_view attribute,
 
 StepTiming Frame::Describe(double start, double end) const {
   StepTiming timing = {.step = step_, .start_seconds = start, .seconds = end - start};
+  timing.route = state_->route ? state_->route->name() : step_->is_view ? "view" : "empty";
   if (HasOutput(0)) timing.output_type = ValueType::Of(*outputs_[0]);
   if (step_->is_view) return timing;
   const auto count = [&](const Value* value) {

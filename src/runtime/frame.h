@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "base/loop_timer.h"
 #include "kernel/subgraph_types.h"
 #include "runtime/arena.h"
 #include "runtime/plan.h"
@@ -14,16 +15,18 @@ namespace sard::runtime {
 
 struct StepTiming {
   const Step* step;
+  std::string route;
   ValueType output_type;
   double start_seconds;
   double seconds;
   double flops;
   double bytes;
+  LoopTimes loops;
 };
 
 // One session's values for one plan, and the loop that computes them. A step's shape rule is run
 // again only when the shape of an input, or an element that the rule read, has changed.
-class Frame final : public KernelContext, public kernel::SubgraphTypes {
+class Frame final : public StepContext, public kernel::SubgraphTypes {
  public:
   // `outer` is the frame of the graph around a subgraph.
   Frame(const Plan& plan, const Source& source, Workspace& workspace, const Frame* outer = nullptr);
@@ -44,9 +47,9 @@ class Frame final : public KernelContext, public kernel::SubgraphTypes {
  private:
   struct StepState {
     bool stale = true;
-    bool has_work = true;
-    size_t first_input = 0;   // In `input_values_`.
-    size_t first_output = 0;  // In `output_values_`.
+    std::shared_ptr<const kernel::Route> route;  // Null if there is nothing to compute.
+    size_t first_input = 0;                      // In `input_values_`.
+    size_t first_output = 0;                     // In `output_values_`.
     std::vector<std::pair<int, Tensor>> elements_read;
     std::vector<std::unique_ptr<Frame>> subframes;
   };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cpu/attention_ops.h"
+#include "cpu/operators/attention.h"
 
 namespace sard::runtime {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "analysis/inference.h"
-#include "cpu/lower.h"
+#include "cpu/rules/lower.h"
 
 namespace sard::runtime {
 

@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "cpu/lower.h"
+#include "cpu/rules/lower.h"
 #include "sard/model.h"
 
 namespace sard::runtime {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from . import _core
@@ -26,6 +26,7 @@ class StepProfile:
     seconds: float
     flops: float
     bytes: float
+    loops: list[list[float]] = field(repr=False)
 
 
 class Session(_core.Session):

@@ -5,9 +5,9 @@
 #include <span>
 #include <utility>
 
-#include "cpu/attention_ops.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
+#include "cpu/operators/attention.h"
 #include "simd/attention.h"
 
 namespace sard::cpu {

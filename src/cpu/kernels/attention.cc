@@ -15,7 +15,7 @@ namespace {
 
 using enum Heads::Axis;
 
-void RunFused(const FusedAttention& op, KernelContext& ctx) {
+void RunFused(const FusedAttention& op, StepContext& ctx) {
   using enum FusedAttention::Inputs;
   FusedAttention::Operand output = {{-1, -1, -1, -1}};
   for (int axis = 0; axis < std::ssize(op.output_axes); ++axis)
@@ -36,7 +36,7 @@ void RunFused(const FusedAttention& op, KernelContext& ctx) {
   attender.Run([&](int64_t, int64_t) { return KeyRange{0, task.v.sizes[kPosition]}; });
 }
 
-void RunAppend(const Append& op, KernelContext& ctx) {
+void RunAppend(const Append& op, StepContext& ctx) {
   const Tensor &cache = ctx.Input(0), &fresh = ctx.Input(1);
   float* y = ctx.Output(0).data<float>();
   if (y != cache.data<float>()) std::copy_n(cache.data<float>(), cache.size(), y);
@@ -63,7 +63,7 @@ Heads HeadsOf(const Tensor& tensor, int64_t heads, int64_t all, int64_t first = 
 
 // The keys or the values, before and after the new ones join them.
 struct Cache {
-  Cache(KernelContext& ctx, const Heads& fresh, int past_input, int present_output, bool in_place)
+  Cache(StepContext& ctx, const Heads& fresh, int past_input, int present_output, bool in_place)
       : fresh(fresh), all(fresh), kept(ctx.HasOutput(present_output)) {
     const FusedAttention::Operand layout = {.axes = {0, 1, 2, 3}, .is_cache = in_place};
     if (ctx.HasInput(past_input)) past = Heads(ctx.Input(past_input), layout);
@@ -97,7 +97,7 @@ AttentionTask TaskOf(const Heads& q, const Cache& keys, const Cache& values, con
   return task;
 }
 
-void ForEachCachedHead(KernelContext& ctx, const Cache& keys, FunctionRef<void(int64_t)> visit) {
+void ForEachCachedHead(StepContext& ctx, const Cache& keys, FunctionRef<void(int64_t)> visit) {
   const Heads& moved = keys.past.data == keys.all.data ? keys.fresh : keys.all;
   ctx.pool().ForRanges(keys.all.count(), 2 * moved.sizes[kPosition] * moved.sizes[kFeature],
                        [&](int64_t begin, int64_t end) {
@@ -105,7 +105,7 @@ void ForEachCachedHead(KernelContext& ctx, const Cache& keys, FunctionRef<void(i
                        });
 }
 
-void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
+void Attend(const ops::Attention& op, StepContext& ctx, bool in_place) {
   using enum ops::Attention::Inputs;
   using enum ops::Attention::Outputs;
   const Cache keys(ctx, HeadsOf(ctx.Input(kKey), op.key_heads, op.key_heads), kPastKey, kPresentKey,
@@ -134,7 +134,7 @@ void Attend(const ops::Attention& op, KernelContext& ctx, bool in_place) {
 }
 
 // Normalises and turns a head of a GroupQueryAttention's query or key, as far as the node asks.
-void Prepare(const ops::GroupQueryAttention& op, const KernelContext& ctx, bool is_query,
+void Prepare(const ops::GroupQueryAttention& op, const StepContext& ctx, bool is_query,
              int64_t position, int64_t size, const float* x, float* y) {
   using enum ops::GroupQueryAttention::Inputs;
   if (const float* weights = FloatsOrNull(ctx, is_query ? kQueryNorm : kKeyNorm)) {
@@ -151,7 +151,7 @@ void Prepare(const ops::GroupQueryAttention& op, const KernelContext& ctx, bool 
   rotation.Apply(x, FloatsOrNull(ctx, kCosines) + at, FloatsOrNull(ctx, kSines) + at, y);
 }
 
-void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_place) {
+void Attend(const ops::GroupQueryAttention& op, StepContext& ctx, bool in_place) {
   using Op = ops::GroupQueryAttention;
   using enum Op::Inputs;
   using enum Op::Outputs;
@@ -227,12 +227,12 @@ void Attend(const ops::GroupQueryAttention& op, KernelContext& ctx, bool in_plac
 }
 
 template <class Op>
-void RunPlain(const Op& op, KernelContext& ctx) {
+void RunPlain(const Op& op, StepContext& ctx) {
   Attend(op, ctx, false);
 }
 
 template <class Op>
-void RunCaching(const Caching<Op>& op, KernelContext& ctx) {
+void RunCaching(const Caching<Op>& op, StepContext& ctx) {
   Attend(op, ctx, true);
 }
 
@@ -243,7 +243,7 @@ constexpr const char* kName<Caching<Op>> = "tiled attention, cache in place";
 template <>
 constexpr const char* kName<Append> = "cache in place";
 
-template <class Op, void (*Function)(const Op&, KernelContext&)>
+template <class Op, void (*Function)(const Op&, StepContext&)>
 std::unique_ptr<Kernel> Make(const Request& request) {
   return MakePlain<Op, Function>(request, kName<Op>);
 }

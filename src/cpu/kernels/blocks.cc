@@ -12,7 +12,7 @@ namespace {
 // The output's shape, with neighbouring axes joined wherever every input steps evenly over both. It
 // has at least two axes, and each input's last stride is 0 or 1.
 struct Loops {
-  explicit Loops(KernelContext& ctx) {
+  explicit Loops(StepContext& ctx) {
     const Shape& full = ctx.Output(0).shape();
     const int inputs = ctx.num_inputs();
     Shape each[kMaxBlockInputs];
@@ -77,7 +77,7 @@ class SpreadInput {
 
 }  // namespace
 
-void ForEachBlock(KernelContext& ctx, int64_t cost, int64_t flatten_below,
+void ForEachBlock(StepContext& ctx, int64_t cost, int64_t flatten_below,
                   FunctionRef<void(const BroadcastBlock&)> visit) {
   Tensor& y = ctx.Output(0);
   const int inputs = ctx.num_inputs();

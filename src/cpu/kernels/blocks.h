@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "base/function_ref.h"
-#include "sard/kernel_context.h"
+#include "kernel/kernel.h"
 
 namespace sard::cpu {
 
@@ -29,7 +29,7 @@ struct BroadcastBlock {
 // Visits blocks that cover output 0, on any threads. `cost` is for each element. If rows are
 // shorter than `flatten_below`, the inputs are first broadcast into buffers, and a block is one
 // long row in which nothing repeats. No element is wider than 8 bytes.
-void ForEachBlock(KernelContext& ctx, int64_t cost, int64_t flatten_below,
+void ForEachBlock(StepContext& ctx, int64_t cost, int64_t flatten_below,
                   FunctionRef<void(const BroadcastBlock&)> visit);
 
 }  // namespace sard::cpu

@@ -1,17 +1,17 @@
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/blocks.h"
 #include "cpu/kernels/tuned.h"
+#include "cpu/operators/fused.h"
 
 namespace sard::cpu {
 namespace {
 
 static_assert(Chain::kMaxInputs <= kMaxBlockInputs);
 
-class ChainKernel final : public Kernel {
+class ChainKernel final : public SimpleKernel {
  public:
   explicit ChainKernel(const Request& request) : steps_(request.op.As<Chain>()->steps) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     // Starting a row costs as much as a few vectors, and it is paid again in each step.
     constexpr int64_t kShortRow = 32;
     ForEachBlock(ctx, std::ssize(steps_), kShortRow, [&](const BroadcastBlock& block) {

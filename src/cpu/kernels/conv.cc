@@ -2,12 +2,12 @@
 #include <utility>
 
 #include "base/machine.h"
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/signal_winograd.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/kernels/winograd.h"
-#include "cpu/multiply.h"
-#include "cpu/packed_weights.h"
+#include "cpu/matrix/multiply.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/operators/fused.h"
 #include "kernel/packed_forms.h"
 #include "passes/hand_made.h"
 #include "simd/packing.h"
@@ -62,7 +62,7 @@ bool LooksHandMade(const Matrix& weights) {
   return survey.LooksHandMade();
 }
 
-class ConvKernel final : public Kernel {
+class ConvKernel final : public SimpleKernel {
  public:
   explicit ConvKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
     const StoredTensor& weights = *request.constants[FusedConv::kWeights];
@@ -89,7 +89,7 @@ class ConvKernel final : public Kernel {
     may_transform_ = groups == 1 && taps > 1 && !op_.may_round && !LooksHandMade(weights_.matrix());
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(FusedConv::kX);
     Tensor& y = ctx.Output(0);
     const ops::WindowGeometry geometry = op_.conv.window.Resolve(ImageSizes(x.shape()), kernel_);
@@ -143,7 +143,7 @@ class ConvKernel final : public Kernel {
 
  private:
   // The gates multiply either the image or a copy of the weights, whichever is smaller.
-  static void MultiplyGated(KernelContext& ctx, const Matrix& weights,
+  static void MultiplyGated(StepContext& ctx, const Matrix& weights,
                             const simd::Epilogue& epilogue) {
     const Tensor& input = ctx.Input(FusedConv::kX);
     const int64_t images = input.shape()[0], depth = weights.depth, maps = weights.columns,
@@ -196,7 +196,7 @@ class ConvKernel final : public Kernel {
   }
 
   // The first group's window for each output pixel.
-  simd::Rows Windows(KernelContext& ctx, const ops::WindowGeometry& geometry) const {
+  simd::Rows Windows(StepContext& ctx, const ops::WindowGeometry& geometry) const {
     const Tensor& x = ctx.Input(FusedConv::kX);
     const int rank = geometry.rank();
     const int64_t channels = x.shape().back();

@@ -3,12 +3,12 @@
 #include <cstring>
 
 #include "base/late_bytes.h"
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/multiply.h"
-#include "cpu/packed_weights.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/multiply.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/matrix/weight_memory.h"
+#include "cpu/operators/fused.h"
 #include "simd/packing.h"
 #include "simd/rows.h"
 
@@ -54,7 +54,7 @@ void ListSources(const ops::WindowGeometry& geometry, const Shape& line, Sources
   });
 }
 
-class ConvTransposeKernel final : public Kernel {
+class ConvTransposeKernel final : public SimpleKernel {
  public:
   explicit ConvTransposeKernel(const Request& request)
       : op_(request.op.As<FusedConvTranspose>()->op),
@@ -93,7 +93,7 @@ class ConvTransposeKernel final : public Kernel {
     ones_.assign(taps_ + 1, 1.0F);
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
     Shape channels_first = {x.shape()[0], x.shape().back()};
     for (const int64_t size : ImageSizes(x.shape())) channels_first.push_back(size);

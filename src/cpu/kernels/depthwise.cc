@@ -4,16 +4,16 @@
 #include "simd/depthwise.h"
 
 #include "base/machine.h"
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/packed_weights.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/operators/fused.h"
 #include "simd/packing.h"
 
 namespace sard::cpu {
 namespace {
 
-class DepthwiseKernel final : public Kernel {
+class DepthwiseKernel final : public SimpleKernel {
  public:
   explicit DepthwiseKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
     const StoredTensor& weights = *request.constants[FusedConv::kWeights];
@@ -34,7 +34,7 @@ class DepthwiseKernel final : public Kernel {
     expansion_bias_ = PackBias(ConstantInput(request, FusedConv::kExpansionBias), channels);
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(FusedConv::kX);
     Tensor& y = ctx.Output(0);
     const Window2D window(op_.conv.window.Resolve(ImageSizes(x.shape()), kernel_));

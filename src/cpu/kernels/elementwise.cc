@@ -50,11 +50,11 @@ void WhereLoop(const BroadcastBlock& block) {
                          In<T>(block, 1), In<T>(block, 2));
 }
 
-class LoopKernel final : public Kernel {
+class LoopKernel final : public SimpleKernel {
  public:
   explicit LoopKernel(Loop loop) : loop_(loop) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     ForEachBlock(ctx, 2, INT64_MAX, [&](const BroadcastBlock& block) { loop_(block); });
   }
   std::string_view name() const override { return "elementwise"; }

@@ -43,7 +43,7 @@ Int8Epilogue::Int8Epilogue(const Int8Product& op)
   may_fuse_ &= fits(unit / last.scale, 256) && (!other || fits(other->scale / last.scale, 256));
 }
 
-simd::SumsEpilogue Int8Epilogue::For(KernelContext& ctx, int32_t zero) const {
+simd::SumsEpilogue Int8Epilogue::For(StepContext& ctx, int32_t zero) const {
   using enum simd::SumsEpilogue::Kind;
   const float* scale = FloatsOrNull(ctx, Int8Product::kXScale);
   const Tensor* addend = ctx.OptionalInput(Int8Product::kAddend);
@@ -81,7 +81,7 @@ void Int8Epilogue::Finish(const int32_t* sums, int64_t stride, const simd::SumsE
 
 namespace {
 
-void Quantize(KernelContext& ctx, const ByteScale& bytes) {
+void Quantize(StepContext& ctx, const ByteScale& bytes) {
   const Tensor& x = ctx.Input(0);
   uint8_t* y = BytesOf(ctx.Output(0));
   ctx.pool().ForRanges(x.size(), 2, [&](int64_t begin, int64_t end) {
@@ -90,12 +90,12 @@ void Quantize(KernelContext& ctx, const ByteScale& bytes) {
   });
 }
 
-void RunQuantize(const ops::QuantizeLinear&, KernelContext& ctx) {
+void RunQuantize(const ops::QuantizeLinear&, StepContext& ctx) {
   Quantize(ctx, {ctx.Output(0).type(), *ctx.Input(1).data<float>(),
                  ctx.HasInput(2) ? ctx.Input(2).At<int32_t>(0) : 0});
 }
 
-void RunDequantize(const ops::DequantizeLinear&, KernelContext& ctx) {
+void RunDequantize(const ops::DequantizeLinear&, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   const simd::ByteMeaning meaning = {*ctx.Input(1).data<float>(), UnsignedZero(ctx, 2),
                                      FlipOf(x.type())};
@@ -105,7 +105,7 @@ void RunDequantize(const ops::DequantizeLinear&, KernelContext& ctx) {
   });
 }
 
-void RunDynamicQuantize(const ops::DynamicQuantizeLinear&, KernelContext& ctx) {
+void RunDynamicQuantize(const ops::DynamicQuantizeLinear&, StepContext& ctx) {
   constexpr int64_t kParts = 64;
   const Tensor& x = ctx.Input(0);
   const int64_t part = RoundUp(DivideUp(x.size(), kParts), 64);
@@ -124,7 +124,7 @@ void RunDynamicQuantize(const ops::DynamicQuantizeLinear&, KernelContext& ctx) {
   if (ctx.HasOutput(2)) *BytesOf(ctx.Output(2)) = static_cast<uint8_t>(zero);
 }
 
-void RunMaxPool(const Int8MaxPool& op, KernelContext& ctx) {
+void RunMaxPool(const Int8MaxPool& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   const ops::Window& shape = op.pool.op.window;
   const Window2D window(shape.Resolve(ImageSizes(x.shape()), shape.kernel_shape));

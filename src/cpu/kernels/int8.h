@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "cpu/int8_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
+#include "cpu/operators/int8.h"
 #include "simd/int8_fused.h"
 
 namespace sard::cpu {
@@ -21,7 +21,7 @@ inline const uint8_t* BytesOf(const Tensor& tensor) {
 inline uint8_t* BytesOf(Tensor& tensor) { return reinterpret_cast<uint8_t*>(tensor.bytes()); }
 
 // The zero point in input `zero`, flipped as the bytes of input 0 are.
-inline uint8_t UnsignedZero(const KernelContext& ctx, int zero) {
+inline uint8_t UnsignedZero(const StepContext& ctx, int zero) {
   return (ctx.HasInput(zero) ? *BytesOf(ctx.Input(zero)) : 0) ^ FlipOf(ctx.Input(0).type());
 }
 
@@ -53,11 +53,11 @@ class Int8Epilogue {
     totals_[column] = static_cast<int32_t>(totals_[column] + weights);
   }
   // `zero` is the zero point of x as it was multiplied.
-  simd::SumsEpilogue For(KernelContext& ctx, int32_t zero) const;
+  simd::SumsEpilogue For(StepContext& ctx, int32_t zero) const;
   void Finish(const int32_t* sums, int64_t stride, const simd::SumsEpilogue& epilogue,
               const simd::Placement& place) const;
   // Whether the loops of int8_fused.h can do the finishing.
-  bool MayFuse(const KernelContext& ctx) const {
+  bool MayFuse(const StepContext& ctx) const {
     return may_fuse_ && !ctx.HasInput(Int8Product::kXScale);
   }
 

@@ -7,7 +7,7 @@
 namespace sard::cpu {
 namespace {
 
-class Int8DepthwiseKernel final : public Kernel {
+class Int8DepthwiseKernel final : public SimpleKernel {
  public:
   explicit Int8DepthwiseKernel(const Request& request)
       : op_(*request.op.As<Int8Product>()), epilogue_(op_) {
@@ -41,7 +41,7 @@ class Int8DepthwiseKernel final : public Kernel {
     }
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(Int8Product::kX);
     const Window2D window(op_.conv->window.Resolve(ImageSizes(x.shape()), kernel_));
     const WindowAxis &down = window.y, &along = window.x;

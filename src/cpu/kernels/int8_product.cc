@@ -56,7 +56,7 @@ constexpr int kRoomBelowZero = 76;
 // One run of the kernel.
 class Convolution {
  public:
-  Convolution(KernelContext& ctx, const Int8Weights& weights, const Int8Epilogue& epilogue,
+  Convolution(StepContext& ctx, const Int8Weights& weights, const Int8Epilogue& epilogue,
               const Window2D& window, int64_t images)
       : x_(ctx.Input(Int8Product::kX)),
         weights_(weights),
@@ -77,7 +77,7 @@ class Convolution {
         pixels_(down_.size * along_.size),
         patches_(images * weights.groups * down_.count * along_.count) {}
 
-  void Compute(KernelContext& ctx) {
+  void Compute(StepContext& ctx) {
     const int threads = ctx.pool().threads();
     const int64_t tasks = patches_ * DivideUp(weights_.columns, kColumnsOfTask);
     const bool few = tasks < 6 * threads && !(fused_ && tasks % threads == 0);
@@ -110,7 +110,7 @@ class Convolution {
   }
 
   // Enough to pay for preparing the weights, and few enough for the L2 cache.
-  int64_t PixelsOfPatch(KernelContext& ctx) const {
+  int64_t PixelsOfPatch(StepContext& ctx) const {
     if (winograd_)
       return 16 * std::clamp<int64_t>(Caches().l2 / 2 / (kPoints * 2 * weights_.channels), 16, 48);
     // A thread that keeps to the same pixels from layer to layer finds them in its own cache. But
@@ -124,7 +124,7 @@ class Convolution {
     return EvenPiece(share, most, fused_ ? 1 : simd::kTileRows);
   }
 
-  void Allocate(KernelContext& ctx) {
+  void Allocate(StepContext& ctx) {
     const int threads = ctx.pool().threads();
     const int64_t tiles = pixels_ / 16;
     const int64_t points = winograd_ ? kPoints : 0;
@@ -422,7 +422,7 @@ class Convolution {
   ScratchLayout::Part<int32_t> sums_ = {}, row_sums_ = {}, products_ = {};
 };
 
-class Int8ProductKernel final : public Kernel {
+class Int8ProductKernel final : public SimpleKernel {
  public:
   explicit Int8ProductKernel(const Request& request)
       : op_(*request.op.As<Int8Product>()),
@@ -430,7 +430,7 @@ class Int8ProductKernel final : public Kernel {
         weights_(op_, *request.constants[Int8Product::kWeights], epilogue_, request.pool),
         kernel_(ops::SpatialSizes(request.constants[Int8Product::kWeights]->dims)) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Shape& x = ctx.Input(Int8Product::kX).shape();
     Window2D window(op_.conv ? op_.conv->window.Resolve(ImageSizes(x), kernel_)
                              : ops::WindowGeometry());

@@ -1,8 +1,8 @@
 #include "cpu/kernels/int8_weights.h"
 
 #include "base/late_bytes.h"
-#include "cpu/fused_ops.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/weight_memory.h"
+#include "cpu/operators/fused.h"
 
 namespace sard::cpu {
 

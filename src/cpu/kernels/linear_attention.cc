@@ -15,7 +15,7 @@ using Op = ops::LinearAttention;
 
 // Where a head's numbers lie in an input of [batch, length, heads * size].
 struct PerToken {
-  PerToken(const KernelContext& ctx, int input, int64_t count) : data(FloatsOrNull(ctx, input)) {
+  PerToken(const StepContext& ctx, int input, int64_t count) : data(FloatsOrNull(ctx, input)) {
     if (!data) return;
     width = ctx.Input(input).shape()[2];
     size = width / count;  // 0 for a beta that all heads share.
@@ -27,7 +27,7 @@ struct PerToken {
   int64_t size = 0;
 };
 
-void Run(const Op& op, KernelContext& ctx) {
+void Run(const Op& op, StepContext& ctx) {
   const PerToken query(ctx, Op::kQuery, op.query_heads), key(ctx, Op::kKey, op.key_heads);
   const PerToken value(ctx, Op::kValue, op.value_heads);
   const PerToken decay(ctx, Op::kDecay, op.value_heads), beta(ctx, Op::kBeta, op.value_heads);

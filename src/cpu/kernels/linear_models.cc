@@ -34,7 +34,7 @@ void MultiplyTile(const double* x, const double* panel, int64_t features, double
   for (int row = 0; row < kRows; ++row) std::copy_n(sums[row], kTile, products + row * stride);
 }
 
-class LinearKernel final : public kernel::Kernel {
+class LinearKernel final : public kernel::SimpleKernel {
  public:
   explicit LinearKernel(const ops::LinearModel& op)
       : op_(op), width_(RoundUp(op.num_vectors, kTile)), panels_(width_ * op.num_features) {
@@ -48,7 +48,7 @@ class LinearKernel final : public kernel::Kernel {
 
   std::string_view name() const override { return "linear_model"; }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
     const int64_t rows = ref::NumRows(x);
     const int64_t task_rows = RoundUp(DivideUp(kWorkForTask, std::ssize(panels_)), kTile);

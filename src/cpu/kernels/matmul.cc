@@ -1,10 +1,10 @@
 #include "ops/matmul.h"
 
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/int8.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/multiply.h"
-#include "cpu/packed_weights.h"
+#include "cpu/matrix/multiply.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/operators/fused.h"
 #include "kernel/packed_forms.h"
 
 namespace sard::cpu {
@@ -32,7 +32,7 @@ PackedWeights PackOnce(const FusedGemm& op, const Request& request) {
       [&] { return PackGemm(op, request); });
 }
 
-class GemmKernel final : public Kernel {
+class GemmKernel final : public SimpleKernel {
  public:
   explicit GemmKernel(const Request& request)
       : op_(*request.op.As<FusedGemm>()), weights_(PackOnce(op_, request)) {
@@ -41,7 +41,7 @@ class GemmKernel final : public Kernel {
     }
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     Tensor& y = ctx.Output(0);
     const int64_t columns = weights_.matrix().columns;
     const simd::Epilogue epilogue = {bias_.empty() ? nullptr : bias_.data(),
@@ -79,7 +79,7 @@ class GemmKernel final : public Kernel {
 class VaryingProduct {
  public:
   // It takes at most `most_steps` of the depth at a time.
-  VaryingProduct(KernelContext& ctx, ScratchLayout& scratch, int64_t most_steps)
+  VaryingProduct(StepContext& ctx, ScratchLayout& scratch, int64_t most_steps)
       : pool_(ctx.pool()), scratch_(scratch) {
     const Shape &a = ctx.Input(0).shape(), &b = ctx.Input(1).shape(), &y = ctx.Output(0).shape();
     const Shape a_batch = a.Slice(0, std::max(a.rank() - 2, 0));
@@ -127,7 +127,7 @@ class VaryingProduct {
   Shape batch_, a_strides_, b_strides_;
 };
 
-void RunMatMul(const ops::MatMul&, KernelContext& ctx) {
+void RunMatMul(const ops::MatMul&, StepContext& ctx) {
   ScratchLayout scratch;
   const VaryingProduct product(ctx, scratch, INT64_MAX);
   scratch.Allocate(ctx);
@@ -136,7 +136,7 @@ void RunMatMul(const ops::MatMul&, KernelContext& ctx) {
 }
 
 // The bytes go as floats, in runs of the depth whose sums a float holds exactly.
-void RunMatMulInteger(const ops::MatMulInteger&, KernelContext& ctx) {
+void RunMatMulInteger(const ops::MatMulInteger&, StepContext& ctx) {
   constexpr int64_t kExactSteps = (1 << 24) / (255 * 255);
   Tensor& y = ctx.Output(0);
   ScratchLayout scratch;

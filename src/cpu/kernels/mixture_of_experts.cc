@@ -5,11 +5,11 @@
 #include <numeric>
 #include <vector>
 
-#include "cpu/coding.h"
 #include "cpu/kernels/tuned.h"
-#include "cpu/multiply.h"
-#include "cpu/packed_weights.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/coding.h"
+#include "cpu/matrix/multiply.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/matrix/weight_memory.h"
 #include "kernel/packed_forms.h"
 #include "sard/cancel.h"
 
@@ -78,14 +78,14 @@ std::vector<PackedLayer> PackExperts(const Op& op, const Op::Layer& layer, const
       {layer.bits, op.block_size}, pack);
 }
 
-class ExpertsKernel final : public Kernel {
+class ExpertsKernel final : public SimpleKernel {
  public:
   explicit ExpertsKernel(const Request& request)
       : op_(*request.op.As<Op>()),
         first_(PackExperts(op_, op_.layers[0], request)),
         second_(PackExperts(op_, op_.layers[1], request)) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Matrix &up = first_[0].weights.matrix(), &down = second_[0].weights.matrix();
     const int64_t hidden = up.depth, inner = down.depth, experts = std::ssize(first_);
     const int64_t tokens = ctx.Input(Op::kX).size() / hidden;

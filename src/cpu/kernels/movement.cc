@@ -4,7 +4,7 @@
 #include <cstring>
 
 #include "cpu/kernels/tuned.h"
-#include "cpu/layout_ops.h"
+#include "cpu/operators/layout.h"
 #include "ops/indexing.h"
 #include "ops/padded_axis.h"
 #include "ops/rearrange.h"
@@ -134,18 +134,18 @@ void CopyView(const Tensor& x, const ops::StridedView& given, Tensor& y, ThreadP
 }
 
 template <class Op>
-void RunView(const Op& op, KernelContext& ctx) {
+void RunView(const Op& op, StepContext& ctx) {
   CopyView(ctx.Input(0), op.View(ctx.Input(0).shape()), ctx.Output(0), ctx.pool());
 }
 
-void RunChannelsFirst(const ChannelsFirst&, KernelContext& ctx) {
+void RunChannelsFirst(const ChannelsFirst&, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t pixels = ImageSizes(shape).NumElements(), channels = shape.back();
   CopyView(ctx.Input(0), {0, {shape[0], channels, pixels}, {pixels * channels, 1, channels}},
            ctx.Output(0), ctx.pool());
 }
 
-void RunSlice(const ops::Slice& op, KernelContext& ctx) {
+void RunSlice(const ops::Slice& op, StepContext& ctx) {
   CopyView(ctx.Input(0),
            op.View(ctx.Input(0).shape(), ctx.Output(0).shape(), ctx.OptionalInput(1),
                    ctx.OptionalInput(3), ctx.OptionalInput(4)),
@@ -153,13 +153,13 @@ void RunSlice(const ops::Slice& op, KernelContext& ctx) {
 }
 
 template <class Op>
-void RunRepetition(const Op&, KernelContext& ctx) {
+void RunRepetition(const Op&, StepContext& ctx) {
   CopyView(ctx.Input(0), Op::View(ctx.Input(0).shape(), ctx.Output(0).shape()), ctx.Output(0),
            ctx.pool());
 }
 
 // The axes after the last padded one form blocks, and a line is all the blocks along that axis.
-void RunPad(const ops::Pad& op, KernelContext& ctx) {
+void RunPad(const ops::Pad& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const Shape &from = input.shape(), &to = ctx.Output(0).shape();
   const ops::Pad::Amounts amounts =
@@ -203,7 +203,7 @@ void RunPad(const ops::Pad& op, KernelContext& ctx) {
   });
 }
 
-void RunSplit(const ops::Split& op, KernelContext& ctx) {
+void RunSplit(const ops::Split& op, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   const AxisSplit split(x.shape(), NormalizeAxis(op.axis, x.rank()));
   int64_t start = 0;
@@ -216,7 +216,7 @@ void RunSplit(const ops::Split& op, KernelContext& ctx) {
   }
 }
 
-void RunConcat(const ops::Concat& op, KernelContext& ctx) {
+void RunConcat(const ops::Concat& op, StepContext& ctx) {
   Tensor& y = ctx.Output(0);
   const int64_t rows = y.shape().Product(0, NormalizeAxis(op.axis, y.rank()));
   const int64_t row_bytes = static_cast<int64_t>(y.byte_size()) / rows;
@@ -240,11 +240,11 @@ void RunConcat(const ops::Concat& op, KernelContext& ctx) {
 
 // A constant table is read where the file has it, aligned or not, so rows that no run asks for are
 // never loaded.
-class GatherKernel final : public Kernel {
+class GatherKernel final : public SimpleKernel {
  public:
   explicit GatherKernel(const Request& request) : axis_(request.op.As<ops::Gather>()->axis) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor &x = ctx.Input(0), &indices = ctx.Input(1);
     const AxisSplit split(x.shape(), NormalizeAxis(axis_, x.rank()));
     const std::byte* table = x.bytes();
@@ -283,7 +283,7 @@ bool MovesBytes(const Request& request) {
   return type != kUndefined && type != kString;
 }
 
-template <class Op, void (*Function)(const Op&, KernelContext&)>
+template <class Op, void (*Function)(const Op&, StepContext&)>
 bool RegisterCopy() {
   return kernel::Register(kernel::Tier::kTuned, typeid(Op), [](const Request& request) {
     return MovesBytes(request) ? MakePlain<Op, Function>(request, "copy") : nullptr;
@@ -301,7 +301,7 @@ bool RegisterCopy() {
     RegisterCopy<ops::Concat, RunConcat>();
 
 // A plan shares a view's elements, but asks for a reference kernel all the same.
-void RunTurnedReshape(const TurnedReshape&, KernelContext& ctx) {
+void RunTurnedReshape(const TurnedReshape&, StepContext& ctx) {
   CopyElements(ctx.Input(0), 0, ctx.Output(0), 0, ctx.Output(0).size());
 }
 [[maybe_unused]] const bool kTurnedReshapeAdded =

@@ -1,13 +1,13 @@
 // Turning narrow numbers into floats, and back.
-#include "cpu/coding.h"
 #include "cpu/kernels/tuned.h"
+#include "cpu/matrix/coding.h"
 #include "ops/cast.h"
 
 namespace sard::cpu {
 namespace {
 
 // The table stays as narrow as the file has it.
-class GatherRowsKernel final : public Kernel {
+class GatherRowsKernel final : public SimpleKernel {
  public:
   explicit GatherRowsKernel(const Request& request)
       : op_(*request.op.As<GatherRows>()),
@@ -17,7 +17,7 @@ class GatherRowsKernel final : public Kernel {
     table_.LoadCodes(request.pool);
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& indices = ctx.Input(GatherRows::kIndices);
     const int64_t rows = op_.coding.rows, columns = op_.coding.columns;
     float* y = ctx.Output(0).data<float>();
@@ -50,7 +50,7 @@ std::unique_ptr<Kernel> MakeGatherRows(const Request& request) {
 }
 SARD_TUNED_KERNEL(GatherRows, MakeGatherRows);
 
-void RunHalfCast(const ops::Cast&, KernelContext& ctx) {
+void RunHalfCast(const ops::Cast&, StepContext& ctx) {
   const Tensor& x = ctx.Input(0);
   Tensor& y = ctx.Output(0);
   ctx.pool().ForRanges(x.size(), 1, [&](int64_t begin, int64_t end) {

@@ -5,7 +5,7 @@
 #include <numeric>
 
 #include "cpu/kernels/tuned.h"
-#include "cpu/layout_ops.h"
+#include "cpu/operators/layout.h"
 #include "ops/softmax.h"
 #include "simd/elementwise.h"
 #include "simd/packing.h"
@@ -29,7 +29,7 @@ void SoftmaxRow(bool logarithm, const float* x, float* y, int64_t size) {
   ApplyScalar(Arithmetic::kSub, y, static_cast<float>(std::log(total / simd::kExpScale)), y, size);
 }
 
-void RunSoftmax(const ops::Softmax& op, KernelContext& ctx) {
+void RunSoftmax(const ops::Softmax& op, StepContext& ctx) {
   const AxisSplit split = op.Rows(ctx.Input(0).shape());
   const bool logarithm = op.kind == ops::Softmax::Kind::kLogSoftmax;
   const float* x = ctx.Input(0).data<float>();
@@ -59,7 +59,7 @@ void RunSoftmax(const ops::Softmax& op, KernelContext& ctx) {
 }
 
 template <class Op>
-void RunRowNormalization(const Op& op, KernelContext& ctx) {
+void RunRowNormalization(const Op& op, StepContext& ctx) {
   constexpr bool kCentred = std::is_same_v<Op, ops::LayerNormalization>;
   const int64_t length = ctx.Input(1).size();
   const float *x = ctx.Input(0).data<float>(), *scale = ctx.Input(1).data<float>(),
@@ -74,7 +74,7 @@ void RunRowNormalization(const Op& op, KernelContext& ctx) {
 }
 
 // Each group of channels is normalised together, and then each channel is scaled and shifted.
-void NormalizeGroups(KernelContext& ctx, int64_t groups, float epsilon) {
+void NormalizeGroups(StepContext& ctx, int64_t groups, float epsilon) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t pixels = shape.Product(2, shape.rank()), channels = shape[1] / groups;
   const float *x = ctx.Input(0).data<float>(), *scale = ctx.Input(1).data<float>(),
@@ -97,16 +97,16 @@ void NormalizeGroups(KernelContext& ctx, int64_t groups, float epsilon) {
   });
 }
 
-void RunInstanceNormalization(const ops::InstanceNormalization& op, KernelContext& ctx) {
+void RunInstanceNormalization(const ops::InstanceNormalization& op, StepContext& ctx) {
   NormalizeGroups(ctx, ctx.Input(0).shape()[1], op.epsilon);
 }
 
-void RunGroupNormalization(const ops::GroupNormalization& op, KernelContext& ctx) {
+void RunGroupNormalization(const ops::GroupNormalization& op, StepContext& ctx) {
   NormalizeGroups(ctx, op.num_groups, op.epsilon);
 }
 
 // Threads sum pieces of an image, all measured from the first element of each group.
-void RunGroupMoments(const GroupMoments& op, KernelContext& ctx) {
+void RunGroupMoments(const GroupMoments& op, StepContext& ctx) {
   const Shape& shape = ctx.Input(0).shape();
   const int64_t channels = shape.back(), pixels = ImageSizes(shape).NumElements();
   const int64_t size = op.group_size, groups = channels / size;

@@ -3,9 +3,9 @@
 #include "ops/recurrent.h"
 
 #include "cpu/kernels/tuned.h"
-#include "cpu/multiply.h"
-#include "cpu/packed_weights.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/multiply.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/matrix/weight_memory.h"
 #include "ref/copier.h"
 #include "sard/cancel.h"
 
@@ -16,7 +16,7 @@ using Op = ops::Recurrent;
 using simd::Activation;
 using simd::Arithmetic;
 
-class RecurrentKernel final : public Kernel {
+class RecurrentKernel final : public SimpleKernel {
  public:
   explicit RecurrentKernel(const Request& request) : op_(*request.op.As<Op>()) {
     const StoredTensor &w = *request.constants[Op::kW], &r = *request.constants[Op::kR];
@@ -47,7 +47,7 @@ class RecurrentKernel final : public Kernel {
     ReadBackFromParts(r.data, std::move(parts));
   }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(Op::kX);
     const int64_t steps = x.shape()[0], batch = x.shape()[1], state = batch * size_;
     const int64_t directions = op_.num_directions(), gates = op_.num_gates() * size_;

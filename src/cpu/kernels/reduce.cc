@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "cpu/fused_ops.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
+#include "cpu/operators/fused.h"
 #include "simd/rows.h"
 
 namespace sard::cpu {
@@ -27,7 +27,7 @@ struct Overlap {
   int64_t first, count, padded_count;
 };
 
-void RunPool(const ChannelsLast<ops::Pool>& turned, KernelContext& ctx) {
+void RunPool(const ChannelsLast<ops::Pool>& turned, StepContext& ctx) {
   const ops::Pool& op = turned.op;
   const Tensor& x = ctx.Input(0);
   const ops::WindowGeometry geometry =
@@ -75,7 +75,7 @@ std::optional<simd::Reduction> ReductionOf(ops::Reduce::Fn fn) {
 }
 
 // Reduces a run of neighbouring axes.
-class ReduceKernel final : public Kernel {
+class ReduceKernel final : public SimpleKernel {
  public:
   ReduceKernel(ops::Reduce::Fn fn, int first, int last)
       : reduction_(*ReductionOf(fn)),
@@ -83,7 +83,7 @@ class ReduceKernel final : public Kernel {
         first_(first),
         last_(last) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const AxisSplit split(ctx.Input(0).shape(), first_, last_);
     const float* x = ctx.Input(0).data<float>();
     float* y = ctx.Output(0).data<float>();
@@ -133,7 +133,7 @@ class ReduceKernel final : public Kernel {
 };
 
 // The extreme is found by a vector loop, and then its place by a search. NaN is the extreme.
-void RunArgReduce(const ops::ArgReduce& op, KernelContext& ctx) {
+void RunArgReduce(const ops::ArgReduce& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const AxisSplit split(input.shape(), NormalizeAxis(op.axis, input.rank()));
   const simd::Reduction reduction = op.largest ? simd::Reduction::kMax : simd::Reduction::kMin;
@@ -164,7 +164,7 @@ void RunArgReduce(const ops::ArgReduce& op, KernelContext& ctx) {
 }
 
 // Totals are doubles, as a long sum of floats drifts.
-void RunCumulativeSum(const ops::Cumulative& op, KernelContext& ctx) {
+void RunCumulativeSum(const ops::Cumulative& op, StepContext& ctx) {
   const Tensor& input = ctx.Input(0);
   const AxisSplit split(input.shape(), NormalizeAxis(ctx.Input(1).At<int64_t>(0), input.rank()));
   constexpr int64_t kStrip = 64;

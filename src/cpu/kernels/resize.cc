@@ -73,11 +73,11 @@ void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int
   }
 }
 
-class ResizeKernel final : public Kernel {
+class ResizeKernel final : public SimpleKernel {
  public:
   explicit ResizeKernel(const Request& request) : op_(*request.op.As<ops::Resize>()) {}
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const std::shared_ptr<const Schedule> schedule = ScheduleFor(ctx);
     const std::vector<Pass>& passes = schedule->passes;
     if (passes.empty())
@@ -109,7 +109,7 @@ class ResizeKernel final : public Kernel {
 
  private:
   // The last one is kept, as the next run usually has the same sizes.
-  std::shared_ptr<const Schedule> ScheduleFor(KernelContext& ctx) const {
+  std::shared_ptr<const Schedule> ScheduleFor(StepContext& ctx) const {
     static const Tensor none;
     const Tensor* scales = ctx.OptionalInput(op_.scales_input);
     const Tensor* sizes = ctx.OptionalInput(op_.sizes_input);

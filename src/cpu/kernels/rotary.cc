@@ -7,7 +7,7 @@
 namespace sard::cpu {
 namespace {
 
-void RunRotate(const Rotate&, KernelContext& ctx) {
+void RunRotate(const Rotate&, StepContext& ctx) {
   Tensor& y = ctx.Output(0);
   const int64_t size = y.shape().back();
   const Shape rows = y.shape().Slice(0, y.rank() - 1);
@@ -30,7 +30,7 @@ std::unique_ptr<Kernel> MakeRotate(const Request& request) {
 }
 SARD_TUNED_KERNEL(Rotate, MakeRotate);
 
-void RunEmbedding(const ops::RotaryEmbedding& op, KernelContext& ctx) {
+void RunEmbedding(const ops::RotaryEmbedding& op, StepContext& ctx) {
   const ops::HeadLayout layout(ctx.Input(0).shape(), op.num_heads);
   const Rotation rotation = {ctx.Input(1).shape().back(), layout.size, op.interleaved};
   const float *x = FloatsOrNull(ctx, 0), *cosines = FloatsOrNull(ctx, 1),

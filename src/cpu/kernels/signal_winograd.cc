@@ -23,7 +23,7 @@ int64_t TilesInSequence(const SignalConvolution& conv) {
 
 class SignalWinograd {
  public:
-  SignalWinograd(const SignalConvolution& conv, KernelContext& ctx)
+  SignalWinograd(const SignalConvolution& conv, StepContext& ctx)
       : conv_(conv),
         pool_(ctx.pool()),
         in_sequence_(TilesInSequence(conv)),
@@ -229,7 +229,7 @@ std::optional<SignalConvolution> ForSignalWinograd(const Tensor& x,
   return IsFasterByWinograd(conv) ? std::optional(conv) : std::nullopt;
 }
 
-void ConvolveByWinograd(const SignalConvolution& conv, KernelContext& ctx) {
+void ConvolveByWinograd(const SignalConvolution& conv, StepContext& ctx) {
   SignalWinograd(conv, ctx).Run();
 }
 

@@ -2,9 +2,9 @@
 
 #include <optional>
 
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
+#include "kernel/kernel.h"
 #include "ops/window.h"
-#include "sard/kernel_context.h"
 
 namespace sard::cpu {
 
@@ -25,6 +25,6 @@ std::optional<SignalConvolution> ForSignalWinograd(const Tensor& x,
                                                    const ops::WindowGeometry& geometry,
                                                    const Matrix& weights,
                                                    const simd::Epilogue& epilogue, Tensor& y);
-void ConvolveByWinograd(const SignalConvolution& conv, KernelContext& ctx);
+void ConvolveByWinograd(const SignalConvolution& conv, StepContext& ctx);
 
 }  // namespace sard::cpu

@@ -23,7 +23,7 @@ constexpr int64_t kDescentsForThread = 8192;
 constexpr auto kAllLanes = std::make_integer_sequence<int, kTreeLanes>();
 
 template <class T>
-class TreeKernel final : public kernel::Kernel {
+class TreeKernel final : public kernel::SimpleKernel {
  public:
   TreeKernel(const ops::TreeEnsemble& op, PackedForest<T> forest)
       : op_(op),
@@ -32,7 +32,7 @@ class TreeKernel final : public kernel::Kernel {
 
   std::string_view name() const override { return "trees"; }
 
-  void Run(KernelContext& ctx) const override {
+  void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
     const int64_t rows = ref::NumRows(x), groups = DivideUp(rows, kTreeLanes);
     if (rows == 0) return;

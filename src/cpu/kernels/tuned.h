@@ -14,6 +14,8 @@ namespace sard::cpu {
 
 using kernel::Kernel;
 using kernel::Request;
+using kernel::Route;
+using kernel::SimpleKernel;
 
 inline bool TakesFloat32(const Request& request, size_t input = 0) {
   return request.input_types[input].element_type() == kFloat32;
@@ -23,7 +25,7 @@ inline const StoredTensor* ConstantInput(const Request& request, size_t input) {
   return input < request.constants.size() ? request.constants[input] : nullptr;
 }
 
-inline const float* FloatsOrNull(const KernelContext& ctx, int input) {
+inline const float* FloatsOrNull(const StepContext& ctx, int input) {
   return ctx.HasInput(input) ? ctx.Input(input).data<float>() : nullptr;
 }
 
@@ -52,7 +54,7 @@ class ScratchLayout {
     size_ = CheckedAdd(size_, CheckedMul(part.stride, copies));
     return part;
   }
-  void Allocate(KernelContext& ctx) { base_ = ctx.Scratch(size_); }
+  void Allocate(StepContext& ctx) { base_ = ctx.Scratch(size_); }
   template <class T>
   T* Get(const Part<T>& part, int64_t copy = 0) const {
     return reinterpret_cast<T*>(base_ + part.offset + copy * part.stride);
@@ -64,13 +66,13 @@ class ScratchLayout {
 };
 
 // A kernel with no state of its own beyond its operator's fields.
-template <class Op, void (*Function)(const Op&, KernelContext&)>
-class PlainKernel final : public Kernel {
+template <class Op, void (*Function)(const Op&, StepContext&)>
+class PlainKernel final : public SimpleKernel {
  public:
   PlainKernel(const Request& request, std::string_view name, bool in_place)
       : op_(*request.op.As<Op>()), name_(name), in_place_(in_place) {}
 
-  void Run(KernelContext& ctx) const override { Function(op_, ctx); }
+  void Run(StepContext& ctx) const override { Function(op_, ctx); }
   std::string_view name() const override { return name_; }
   bool MayOverwrite(int input) const override { return in_place_ && input == 0; }
 
@@ -80,7 +82,7 @@ class PlainKernel final : public Kernel {
   bool in_place_;
 };
 
-template <class Op, void (*Function)(const Op&, KernelContext&)>
+template <class Op, void (*Function)(const Op&, StepContext&)>
 std::unique_ptr<Kernel> MakePlain(const Request& request, std::string_view name,
                                   bool in_place = false) {
   return std::make_unique<PlainKernel<Op, Function>>(request, name, in_place);

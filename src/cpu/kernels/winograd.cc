@@ -20,7 +20,7 @@ int64_t Staggered(int64_t size) { return RoundUp(size, 32) + 16; }
 
 class Winograd {
  public:
-  Winograd(const ImageConvolution& conv, KernelContext& ctx)
+  Winograd(const ImageConvolution& conv, StepContext& ctx)
       : conv_(conv),
         pool_(ctx.pool()),
         across_(DivideUp(conv.window.x.output, 4)),
@@ -182,7 +182,7 @@ bool SuitsWinograd(const ImageConvolution& conv) {
          9.0 * static_cast<double>(conv.batch * down.output * along.output);
 }
 
-void ConvolveByWinograd(const ImageConvolution& conv, KernelContext& ctx) {
+void ConvolveByWinograd(const ImageConvolution& conv, StepContext& ctx) {
   Winograd(conv, ctx).Run();
 }
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cpu/kernels/image.h"
-#include "cpu/matrix.h"
-#include "sard/kernel_context.h"
+#include "cpu/matrix/matrix.h"
+#include "kernel/kernel.h"
 
 namespace sard::cpu {
 
@@ -19,6 +19,6 @@ struct ImageConvolution {
 
 // For a window that HasWinogradWindow: whether the method applies, and would be faster.
 bool SuitsWinograd(const ImageConvolution& conv);
-void ConvolveByWinograd(const ImageConvolution& conv, KernelContext& ctx);
+void ConvolveByWinograd(const ImageConvolution& conv, StepContext& ctx);
 
 }  // namespace sard::cpu

@@ -1,9 +1,10 @@
 // Finds attention by its meaning: a product, scaled and masked in any way that exporters spell it,
 // then Softmax, then another product. Transposes and the sharing of heads become ways of reading.
+#include "cpu/operators/attention.h"
+
 #include <algorithm>
 #include <cmath>
 
-#include "cpu/attention_ops.h"
 #include "cpu/rules/rules.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"

@@ -1,7 +1,7 @@
 // What language models do around attention: rotary positions, and caches of keys and values.
 #include <algorithm>
 
-#include "cpu/attention_ops.h"
+#include "cpu/operators/attention.h"
 #include "cpu/rules/rules.h"
 #include "ops/movement.h"
 #include "ops/reshape.h"

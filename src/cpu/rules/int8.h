@@ -1,7 +1,7 @@
 // What the rules for quantised graphs share.
 #pragma once
 
-#include "cpu/int8_ops.h"
+#include "cpu/operators/int8.h"
 #include "cpu/rules/rules.h"
 
 namespace sard::cpu {

@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cpu/layout_ops.h"
+#include "cpu/operators/layout.h"
 #include "cpu/rules/layout.h"
 #include "ops/normalization.h"
 #include "ops/rearrange.h"

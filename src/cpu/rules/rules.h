@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "cpu/emit.h"
-#include "cpu/fused_ops.h"
-#include "cpu/lower.h"
+#include "cpu/operators/fused.h"
+#include "cpu/rules/emit.h"
+#include "cpu/rules/lower.h"
 #include "passes/rules.h"
 
 namespace sard::cpu {

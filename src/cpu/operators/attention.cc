@@ -1,4 +1,4 @@
-#include "cpu/attention_ops.h"
+#include "cpu/operators/attention.h"
 
 #include "ops/movement.h"
 

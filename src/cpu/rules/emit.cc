@@ -1,4 +1,4 @@
-#include "cpu/emit.h"
+#include "cpu/rules/emit.h"
 
 namespace sard::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
 
 #include <cstring>
 

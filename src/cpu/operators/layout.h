@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "cpu/fused_ops.h"
+#include "cpu/operators/fused.h"
 #include "ops/movement.h"
 #include "ops/reshape.h"
 

@@ -1,4 +1,4 @@
-#include "cpu/multiply.h"
+#include "cpu/matrix/multiply.h"
 
 #include "base/machine.h"
 #include "base/memory.h"

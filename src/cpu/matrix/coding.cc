@@ -1,10 +1,11 @@
 // Reading narrow weights from a file, and packing them.
+#include "cpu/matrix/coding.h"
+
 #include <numeric>
 
 #include "base/late_bytes.h"
-#include "cpu/coding.h"
-#include "cpu/packed_weights.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/packed_weights.h"
+#include "cpu/matrix/weight_memory.h"
 
 namespace sard::cpu {
 namespace {

@@ -1,4 +1,4 @@
-#include "cpu/fused_ops.h"
+#include "cpu/operators/fused.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "cpu/int8_ops.h"
+#include "cpu/operators/int8.h"
 
 namespace sard::cpu {
 

@@ -1,4 +1,4 @@
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/weight_memory.h"
 
 #include <algorithm>
 #include <string>
@@ -8,7 +8,7 @@
 #include "base/late_bytes.h"
 #include "base/memory.h"
 #include "base/memory_account.h"
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
 
 namespace sard::cpu {
 namespace {

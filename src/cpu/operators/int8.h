@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "cpu/fused_ops.h"
+#include "cpu/operators/fused.h"
 
 namespace sard::cpu {
 

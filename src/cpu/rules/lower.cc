@@ -1,6 +1,6 @@
-#include "cpu/lower.h"
+#include "cpu/rules/lower.h"
 
-#include "cpu/emit.h"
+#include "cpu/rules/emit.h"
 #include "cpu/rules/int8.h"
 #include "cpu/rules/narrow.h"
 #include "cpu/rules/rules.h"

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "base/function_ref.h"
-#include "cpu/coding.h"
+#include "cpu/matrix/coding.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "simd/elementwise.h"

@@ -1,4 +1,4 @@
-#include "cpu/layout_ops.h"
+#include "cpu/operators/layout.h"
 
 #include <algorithm>
 

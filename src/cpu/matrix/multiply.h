@@ -5,7 +5,7 @@
 
 #include "base/function_ref.h"
 #include "base/thread_pool.h"
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
 
 namespace sard::cpu {
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/thread_pool.h"
-#include "cpu/matrix.h"
+#include "cpu/matrix/matrix.h"
 #include "sard/stored_tensor.h"
 
 namespace sard::cpu {

@@ -1,9 +1,9 @@
-#include "cpu/packed_weights.h"
+#include "cpu/matrix/packed_weights.h"
 
 #include <cstring>
 
 #include "base/late_bytes.h"
-#include "cpu/weight_memory.h"
+#include "cpu/matrix/weight_memory.h"
 
 namespace sard::cpu {
 namespace {
