@@ -55,5 +55,5 @@ set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PRO
 set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 target_link_options(sard PRIVATE LINKER:--version-script=${exports})
 set_target_properties(sard PROPERTIES LINK_DEPENDS ${exports})
-set_source_files_properties(api/c_boundary.cc PROPERTIES
+set_source_files_properties(c_api/boundary.cc PROPERTIES
                             COMPILE_DEFINITIONS SARD_VERSION="${PROJECT_VERSION}")

@@ -1,11 +1,11 @@
-#include "api/batch_comparison.h"
+#include "trials/batch_comparison.h"
 
 #include <algorithm>
 
-#include "api/comparison.h"
 #include "base/format.h"
 #include "tensor/convert.h"
 #include "tensor/index.h"
+#include "trials/comparison.h"
 
 namespace sard {
 namespace {

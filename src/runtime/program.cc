@@ -1,9 +1,9 @@
 #include <exception>
 #include <mutex>
 
-#include "api/program_state.h"
 #include "base/machine.h"
 #include "runtime/own_weights.h"
+#include "runtime/program_state.h"
 
 namespace sard {
 namespace {

@@ -1,4 +1,4 @@
-#include "api/drift_meter.h"
+#include "trials/drift_meter.h"
 
 #include <algorithm>
 #include <cmath>

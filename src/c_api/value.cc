@@ -1,6 +1,6 @@
 // The C API's tensors, sequences, maps and optionals.
-#include "api/c_boundary.h"
-#include "api/c_report.h"
+#include "c_api/boundary.h"
+#include "c_api/report.h"
 #include "sard/check.h"
 
 using namespace sard;

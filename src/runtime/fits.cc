@@ -1,4 +1,4 @@
-#include "api/fits.h"
+#include "runtime/fits.h"
 
 #include <algorithm>
 

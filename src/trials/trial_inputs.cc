@@ -1,4 +1,4 @@
-#include "api/trial_inputs.h"
+#include "trials/trial_inputs.h"
 
 #include <algorithm>
 #include <cmath>

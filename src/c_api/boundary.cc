@@ -1,4 +1,4 @@
-#include "api/c_boundary.h"
+#include "c_api/boundary.h"
 
 #include <algorithm>
 #include <cstdlib>

@@ -1,8 +1,9 @@
 // The C API's programs and sessions.
-#include "api/c_boundary.h"
-#include "api/c_report.h"
-#include "sard/cancel.h"
 #include "sard/session.h"
+
+#include "c_api/boundary.h"
+#include "c_api/report.h"
+#include "sard/cancel.h"
 
 using namespace sard;
 using namespace sard::c;

@@ -1,6 +1,6 @@
 // The C API's checking, inference and comparison of models.
-#include "api/c_boundary.h"
-#include "api/c_report.h"
+#include "c_api/boundary.h"
+#include "c_api/report.h"
 #include "sard/check.h"
 #include "sard/cost.h"
 #include "sard/diff.h"

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "api/trial_inputs.h"
 #include "base/string_map.h"
+#include "trials/trial_inputs.h"
 
 namespace sard {
 

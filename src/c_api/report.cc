@@ -1,6 +1,6 @@
-#include "api/c_report.h"
+#include "c_api/report.h"
 
-#include "api/c_boundary.h"
+#include "c_api/boundary.h"
 
 namespace sard::c {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/carried_state.h"
-#include "api/fits.h"
-#include "api/program_state.h"
 #include "base/working_memory.h"
+#include "runtime/carried_state.h"
+#include "runtime/fits.h"
 #include "runtime/frame.h"
+#include "runtime/program_state.h"
 #include "sym/polynomial.h"
 #include "tensor/convert.h"
 

@@ -1,4 +1,4 @@
-#include "api/comparison.h"
+#include "trials/comparison.h"
 
 #include <algorithm>
 #include <cmath>

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "api/batch_comparison.h"
-#include "api/comparison.h"
-#include "api/trial_inputs.h"
 #include "base/format.h"
 #include "ir/graph_walk.h"
 #include "passes/edit/editing.h"
+#include "trials/batch_comparison.h"
+#include "trials/comparison.h"
+#include "trials/trial_inputs.h"
 
 namespace sard {
 namespace {

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 
-#include "api/drift_meter.h"
 #include "base/format.h"
 #include "ir/graph_walk.h"
 #include "passes/convert/ir_version.h"
@@ -13,6 +12,7 @@
 #include "sard/inline.h"
 #include "sard/random_inputs.h"
 #include "sard/session.h"
+#include "trials/drift_meter.h"
 
 namespace sard {
 namespace {

@@ -3,7 +3,7 @@
 #include <cstring>
 #include <new>
 
-#include "api/c_boundary.h"
+#include "c_api/boundary.h"
 #include "sard/convert.h"
 #include "sard/edit.h"
 #include "sard/inline.h"

@@ -1,10 +1,10 @@
-#include "api/carried_state.h"
+#include "runtime/carried_state.h"
 
 #include <algorithm>
 #include <utility>
 
-#include "api/fits.h"
 #include "base/arithmetic.h"
+#include "runtime/fits.h"
 
 namespace sard {
 

@@ -8,7 +8,7 @@
 #include "ir/graph_walk.h"
 #include "ir/newest_versions.h"
 #include "sard/check.h"
-#include "sard/convert.h"
+#include "sard/releases.h"
 
 namespace sard {
 namespace {
