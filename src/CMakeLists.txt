@@ -7,7 +7,15 @@ function(sard_add_objects name)
   target_precompile_headers(${name} PRIVATE ${SARD_PRECOMPILED})
 endfunction()
 
+# The files that implement the headers of base/os, for each system.
+set(os_Linux base/os/posix.cc base/os/linux.cc base/os/cgroups.cc)
+if(NOT DEFINED os_${CMAKE_SYSTEM_NAME})
+  message(FATAL_ERROR "sard has no port to ${CMAKE_SYSTEM_NAME}. Build on Linux, or add one to src/base/os.")
+endif()
+
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+list(FILTER sources EXCLUDE REGEX "/src/base/os/[^/]*$")
+list(APPEND sources ${os_${CMAKE_SYSTEM_NAME}})
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   # These are built for speed. That needs another precompiled header, and so another target.
   file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc tensor/*.cc cpu/kernels/*.cc cpu/matrix/*.cc base/partition.cc

@@ -1,15 +1,8 @@
 #include "base/atomic_file.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstdio>
-#include <cstring>
-
 #include "base/file_lock.h"
 #include "base/format.h"
+#include "base/os/process.h"
 #include "sard/cancel.h"
 
 namespace sard {
@@ -30,30 +23,22 @@ bool IsTemporaryName(std::string_view name) {
 }
 
 AtomicFile::AtomicFile(std::string path) : path_(std::move(path)) {
-  struct stat old = {};
-  const bool replaces = stat(path_.c_str(), &old) == 0;
-  if (FileNameOf(path_).empty() || (replaces && !S_ISREG(old.st_mode))) {
+  const std::optional<os::FileStatus> old = os::StatusOf(path_);
+  if (os::FileNameOf(path_).empty() || (old && !old->is_plain)) {
     Fail<FileError>("cannot write {}: it is a directory, a pipe or a device. Name a file.",
                     Quoted(path_));
   }
-  if (replaces && access(path_.c_str(), W_OK) != 0) FailToWrite();
-  // It is never more open than the old file, even for a moment.
-  const mode_t mode = replaces ? old.st_mode & 0777 : 0666;
+  if (old && !os::MayWrite(path_)) FailToWrite();
   for (int attempt = 0; !file_; ++attempt) {
-    temporary_path_ = FolderOf(path_) + TemporaryName(getpid(), attempt);
-    Descriptor file(open(temporary_path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode));
-    if (!file && errno != EEXIST) FailToWrite();
+    temporary_path_ = os::FolderOf(path_) + TemporaryName(os::ProcessId(), attempt);
+    os::File file = os::File::CreateLike(temporary_path_, path_);
+    if (!file && os::LastError() != std::errc::file_exists) FailToWrite();
     if (file && FileLock::Claim(file, temporary_path_)) file_ = std::move(file);
-  }
-  if (replaces) {
-    // Only root may give a file away, and some file systems have no modes. Neither stops a save.
-    [[maybe_unused]] const int owned = fchown(file_.get(), old.st_uid, old.st_gid);
-    fchmod(file_.get(), mode);
   }
 }
 
 AtomicFile::~AtomicFile() {
-  if (!is_committed_) RemoveFile(temporary_path_);
+  if (!is_committed_) os::RemoveFile(temporary_path_);
 }
 
 void AtomicFile::Write(std::string_view bytes) {
@@ -69,29 +54,25 @@ void AtomicFile::Write(std::string_view bytes) {
 }
 
 void AtomicFile::WriteThrough(std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t written = write(file_.get(), bytes.data(), bytes.size());
-    if (written < 0 && errno != EINTR) FailToWrite();
-    if (written > 0) bytes.remove_prefix(written);
-  }
+  if (!file_.Write(bytes)) FailToWrite();
 }
 
 void AtomicFile::Sync() {
   WriteThrough(buffer_);
   buffer_.clear();
-  if (fsync(file_.get()) != 0) FailToWrite();
+  if (!file_.Sync()) FailToWrite();
 }
 
 void AtomicFile::CommitAs(const std::string& path) {
   Sync();
-  if (rename(temporary_path_.c_str(), path.c_str()) != 0) FailToWrite();
+  if (!os::RenameFile(temporary_path_, path)) FailToWrite();
   is_committed_ = true;  // The name is free again, and may soon be another's.
 }
 
 void AtomicFile::FailToWrite() const {
-  const int cause = errno;
+  const std::error_code cause = os::LastError();
   Fail<FileError>("cannot write {}: {}. Check its folder, the permissions and the free space.",
-                  Quoted(path_), std::strerror(cause));
+                  Quoted(path_), cause.message());
 }
 
 }  // namespace sard

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "base/file_system.h"
+#include "base/os/files.h"
 
 namespace sard {
 
@@ -40,7 +40,7 @@ class AtomicFile {
   std::string temporary_path_;
   std::string buffer_;
   uint64_t size_ = 0;
-  Descriptor file_;
+  os::File file_;
   bool is_committed_ = false;
 };
 

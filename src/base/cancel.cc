@@ -1,10 +1,10 @@
 #include "sard/cancel.h"
 
 #include <cmath>
-#include <ctime>
 #include <utility>
 
 #include "base/active_scopes.h"
+#include "base/os/process.h"
 #include "sard/error.h"
 
 namespace sard {
@@ -18,19 +18,12 @@ thread_local const CancelScope* innermost = nullptr;
 
 const void* ThisThread() { return static_cast<const void*>(&innermost); }
 
-// The coarse clock lags by a few milliseconds, and is several times cheaper to read.
-int64_t Now(clockid_t clock = CLOCK_MONOTONIC_COARSE) {
-  timespec time = {};
-  clock_gettime(clock, &time);
-  return time.tv_sec * kSecond + time.tv_nsec;
-}
-
 }  // namespace
 
 struct [[gnu::visibility("hidden")]] CancelToken::State {
   const char* Cause() const {
     if (cancelled.load(std::memory_order_relaxed)) return "it was cancelled.";
-    if (deadline == kNever || Now() < deadline) return nullptr;
+    if (deadline == kNever || os::CoarseNow() < deadline) return nullptr;
     return "it was stopped at its deadline. Allow more time, or use smaller inputs.";
   }
 
@@ -46,7 +39,7 @@ CancelToken::CancelToken(double timeout_seconds) : CancelToken() {
   if (timeout_seconds <= 0) {
     state_->deadline = 0;
   } else if (timeout_seconds < kACentury) {
-    state_->deadline = Now(CLOCK_MONOTONIC) + static_cast<int64_t>(timeout_seconds * kSecond);
+    state_->deadline = os::Now() + static_cast<int64_t>(timeout_seconds * kSecond);
   }
 }
 
@@ -60,16 +53,16 @@ CancelScope::CancelScope(std::function<bool()> should_stop)
     : outer_(std::exchange(innermost, this)),
       should_stop_(std::move(should_stop)),
       thread_(ThisThread()),
-      next_poll_(Now() + kPollInterval) {}
+      next_poll_(os::CoarseNow() + kPollInterval) {}
 
 CancelScope::~CancelScope() { innermost = outer_; }
 
 const char* CancelScope::Cause() const noexcept {
   if (token_) return token_->Cause();
-  if (!stopped_ && should_stop_ && thread_ == ThisThread() && Now() >= next_poll_) {
+  if (!stopped_ && should_stop_ && thread_ == ThisThread() && os::CoarseNow() >= next_poll_) {
     const ActiveScopes none(nullptr);  // It may run code that uses sard.
     stopped_ = should_stop_();
-    next_poll_ = Now() + kPollInterval;
+    next_poll_ = os::CoarseNow() + kPollInterval;
   }
   return stopped_ ? "it was interrupted." : nullptr;
 }

@@ -1,10 +1,7 @@
 #include "base/file_lock.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
+#include <chrono>
+#include <thread>
 #include <utility>
 
 #include "sard/cancel.h"
@@ -12,48 +9,43 @@
 namespace sard {
 namespace {
 
-// NFS locks only a file that is open for writing, and another user's may not open that way.
-Descriptor OpenToLock(const std::string& path, int flags) {
-  flags |= O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK;
-  Descriptor file(open(path.c_str(), flags | O_RDWR, 0666));
-  return file ? std::move(file) : Descriptor(open(path.c_str(), (flags & ~O_CREAT) | O_RDONLY));
-}
+using Lock = os::File::Lock;
 
 // Whoever held the lock before may have removed the file.
-bool IsAt(const Descriptor& file, const std::string& path) {
-  const std::optional<FileStatus> held = StatusOf(file.get()), named = StatusOf(path);
+bool IsAt(const os::File& file, const std::string& path) {
+  const std::optional<os::FileStatus> held = file.Status(), named = os::StatusOf(path);
   return held && named && held->IsSameFile(*named);
 }
 
 }  // namespace
 
-FileLock::FileLock(Descriptor file, std::string temporary_path)
+FileLock::FileLock(os::File file, std::string temporary_path)
     : file_(std::move(file)), temporary_path_(std::move(temporary_path)) {}
 
 FileLock::~FileLock() {
   if (!file_) return;
-  if (!temporary_path_.empty()) RemoveFile(temporary_path_);
-  flock(file_.get(), LOCK_UN);  // Closing is not enough if a forked child has the file open too.
+  if (!temporary_path_.empty()) os::RemoveFile(temporary_path_);
+  file_.Unlock();  // Closing is not enough if a forked child has the file open too.
 }
 
-bool FileLock::Claim(const Descriptor& file, const std::string& path) {
-  return flock(file.get(), LOCK_EX | LOCK_NB) == 0 ? IsAt(file, path) : errno != EWOULDBLOCK;
+bool FileLock::Claim(const os::File& file, const std::string& path) {
+  const Lock lock = file.TryLock();
+  return lock == Lock::kTaken ? IsAt(file, path) : lock == Lock::kUnsupported;
 }
 
 FileLock FileLock::Take(const std::string& path) {
-  constexpr int kMicroseconds = 1000;
   while (true) {
     std::string temporary_path = path;
-    Descriptor file = OpenToLock(path, O_CREAT);
+    os::File file = os::File::OpenToLock(path, /*creates=*/true);
     if (!file || Claim(file, path)) return {std::move(file), std::move(temporary_path)};
     CheckCancelled();
-    usleep(kMicroseconds);
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }
 
 std::optional<FileLock> FileLock::Try(const std::string& path) {
-  Descriptor file = OpenToLock(path, 0);
-  if (!file || flock(file.get(), LOCK_EX | LOCK_NB) != 0 || !IsAt(file, path)) return std::nullopt;
+  os::File file = os::File::OpenToLock(path, /*creates=*/false);
+  if (!file || file.TryLock() != Lock::kTaken || !IsAt(file, path)) return std::nullopt;
   return FileLock(std::move(file), "");
 }
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "base/file_system.h"
+#include "base/os/files.h"
 
 namespace sard {
 
@@ -17,16 +17,16 @@ class FileLock {
   static std::optional<FileLock> Try(const std::string& path);
   // Locks a file for as long as it is open. Returns false if someone was quicker, and so has
   // removed it or is about to.
-  static bool Claim(const Descriptor& file, const std::string& path);
+  static bool Claim(const os::File& file, const std::string& path);
 
   FileLock(FileLock&&) noexcept = default;
   FileLock& operator=(FileLock&&) = delete;
   ~FileLock();
 
  private:
-  FileLock(Descriptor file, std::string temporary_path);
+  FileLock(os::File file, std::string temporary_path);
 
-  Descriptor file_;
+  os::File file_;
   std::string temporary_path_;  // To be removed at the end, if not empty.
 };
 

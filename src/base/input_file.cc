@@ -1,14 +1,7 @@
 #include "base/input_file.h"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
 #include <atomic>
-#include <cerrno>
 #include <chrono>
-#include <cstring>
 #include <thread>
 #include <utility>
 
@@ -21,15 +14,7 @@ namespace {
 std::atomic<uint64_t> files_held = 0;
 
 // A model may have a file for each of its tensors, and the process needs descriptors too.
-uint64_t MostFilesHeld() {
-  rlimit limit = {};
-  return getrlimit(RLIMIT_NOFILE, &limit) == 0 ? limit.rlim_cur / 4 : 0;
-}
-
-// Without O_NONBLOCK, opening a pipe that has no writer would hang.
-Descriptor Open(const std::string& path) {
-  return Descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
-}
+uint64_t MostFilesHeld() { return os::MostOpenFiles() / 4; }
 
 // Files are dated by a clock that ticks: every 10 ms at worst, or every 2 s where dates are whole
 // seconds. A write in the same tick as the one before would leave no trace.
@@ -44,8 +29,9 @@ void WaitForNextTick(int64_t changed) {
 
 }  // namespace
 
-InputFile::InputFile(std::string path) : path_(std::move(path)), file_(Open(path_)) {
-  const std::optional<FileStatus> status = file_ ? StatusOf(file_.get()) : std::nullopt;
+InputFile::InputFile(std::string path)
+    : path_(std::move(path)), file_(os::File::OpenToRead(path_)) {
+  const std::optional<os::FileStatus> status = file_ ? file_.Status() : std::nullopt;
   if (!status) FailToRead();
   if (status->is_folder)
     Fail<FileError>("{} is a directory. Name a file inside it.", Quoted(path_));
@@ -60,10 +46,10 @@ InputFile::~InputFile() {
 }
 
 void InputFile::PrepareForLateReads() {
-  real_path_ = RealPath(path_);
+  real_path_ = os::RealPath(path_);
   WaitForNextTick(opened_.changed);
   if (!real_path_.empty() && files_held >= MostFilesHeld()) {
-    file_ = Descriptor();
+    file_ = os::File();
     return;
   }
   is_counted_ = true;
@@ -71,22 +57,19 @@ void InputFile::PrepareForLateReads() {
 }
 
 void InputFile::Read(size_t offset, size_t size, char* target) const {
-  const Descriptor reopened = file_ ? Descriptor() : Open(real_path_);
-  const Descriptor& file = file_ ? file_ : reopened;
-  if (!file) errno == ENOENT ? FailAsChanged() : FailToRead();
-  for (size_t done = 0; done < size;) {
-    const ssize_t count =
-        pread(file.get(), target + done, size - done, static_cast<off_t>(offset + done));
-    if (count < 0 && errno != EINTR) FailToRead();
-    if (count == 0) FailAsChanged();
-    if (count > 0) done += count;
+  const os::File reopened = file_ ? os::File() : os::File::OpenToRead(real_path_);
+  const os::File& file = file_ ? file_ : reopened;
+  if (!file) {
+    os::LastError() == std::errc::no_such_file_or_directory ? FailAsChanged() : FailToRead();
   }
+  const std::optional<size_t> count = file.ReadAt(offset, size, target);
+  if (!count) FailToRead();
   // A write dates the file before it changes any byte, so a check after the read misses none.
-  if (!IsUnchanged(file)) FailAsChanged();
+  if (*count < size || !IsUnchanged(file)) FailAsChanged();
 }
 
-bool InputFile::IsUnchanged(const Descriptor& file) const {
-  const std::optional<FileStatus> now = StatusOf(file.get());
+bool InputFile::IsUnchanged(const os::File& file) const {
+  const std::optional<os::FileStatus> now = file.Status();
   if (!now) FailToRead();
   if (!now->IsSameFile(opened_) || now->size != opened_.size || now->written != opened_.written) {
     return false;
@@ -94,26 +77,27 @@ bool InputFile::IsUnchanged(const Descriptor& file) const {
   if (now->changed == opened_.changed) return true;
   // `cp -p` may have set the date back. That is ruled out only by another cause: a change of names.
   // A save renames the file that it has lent a temporary name.
-  if (now->links != opened_.links || IsTemporaryName(FileNameOf(path_))) return true;
-  const std::optional<FileStatus> named = StatusOf(real_path_.empty() ? path_ : real_path_);
+  if (now->links != opened_.links || IsTemporaryName(os::FileNameOf(path_))) return true;
+  const std::optional<os::FileStatus> named = os::StatusOf(real_path_.empty() ? path_ : real_path_);
   return !named || !named->IsSameFile(opened_);
 }
 
 std::shared_ptr<const void> InputFile::Map() const {
-  void* data = mmap(nullptr, size(), PROT_READ, MAP_PRIVATE, file_.get(), 0);
-  if (data == MAP_FAILED) {
-    const int cause = errno;
+  std::shared_ptr<const void> data = file_.Map(size());
+  if (!data) {
+    const std::error_code cause = os::LastError();
     Fail<FileError>("cannot map the {} bytes of {}: {}. Open it without mapping.", size(),
-                    Quoted(path_), std::strerror(cause));
+                    Quoted(path_), cause.message());
   }
-  return {data, [size = size()](void* start) { munmap(start, size); }};
+  return data;
 }
 
 void InputFile::FailToRead() const {
-  const int cause = errno;
-  Fail<FileError>("cannot read {}: {}. {}", Quoted(path_), std::strerror(cause),
-                  cause == EMFILE ? "Close some files, or raise `ulimit -n`."
-                                  : "Check the path and its permissions.");
+  const std::error_code cause = os::LastError();
+  Fail<FileError>("cannot read {}: {}. {}", Quoted(path_), cause.message(),
+                  cause == std::errc::too_many_files_open
+                      ? "Close some files, or raise `ulimit -n`."
+                      : "Check the path and its permissions.");
 }
 
 void InputFile::FailAsChanged() const {

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "base/file_system.h"
+#include "base/os/files.h"
 
 namespace sard {
 
@@ -25,14 +25,14 @@ class InputFile {
   std::shared_ptr<const void> Map() const;
 
  private:
-  bool IsUnchanged(const Descriptor& file) const;
+  bool IsUnchanged(const os::File& file) const;
   [[noreturn]] void FailToRead() const;
   [[noreturn]] void FailAsChanged() const;
 
   std::string path_;
   std::string real_path_;
-  Descriptor file_;  // None if each read has to open the file again.
-  FileStatus opened_ = {};
+  os::File file_;  // None if each read has to open the file again.
+  os::FileStatus opened_ = {};
   bool is_counted_ = false;
 };
 

@@ -1,7 +1,5 @@
 #include "base/memory.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <cstdint>
 #include <new>
@@ -9,6 +7,7 @@
 
 #include "base/format.h"
 #include "base/memory_account.h"
+#include "base/os/pages.h"
 #include "base/working_memory.h"
 #include "sard/limits.h"
 
@@ -30,7 +29,7 @@ thread_local MemoryAccount* current_account = nullptr;
 struct Deleter {
   void operator()(std::byte* data) const {
     if (mapping) {
-      munmap(mapping, mapped);
+      os::UnmapPages(mapping, mapped);
     } else {
       operator delete(data, std::align_val_t{kAlignment});
     }
@@ -45,13 +44,12 @@ struct Deleter {
 // address. The tail past the last whole one stays in small pages, so nothing is wasted.
 std::byte* MapHuge(size_t bytes, Deleter& deleter) {
   deleter.mapped = bytes + kHugePage;
-  void* base =
-      mmap(nullptr, deleter.mapped, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (base == MAP_FAILED) FailToAllocate(bytes);
+  void* base = os::MapPages(deleter.mapped);
+  if (!base) FailToAllocate(bytes);
   deleter.mapping = base;
   std::byte* start =
       static_cast<std::byte*>(base) + (-reinterpret_cast<uintptr_t>(base)) % kHugePage;
-  madvise(start, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  os::PreferHugePages(start, bytes / kHugePage * kHugePage);
   return start;
 }
 

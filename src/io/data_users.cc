@@ -1,7 +1,7 @@
 #include "io/data_users.h"
 
 #include "base/atomic_file.h"
-#include "base/file_system.h"
+#include "base/os/files.h"
 #include "io/external_data.h"
 #include "io/file_kind.h"
 #include "sard/cancel.h"
@@ -11,13 +11,13 @@
 namespace sard::io {
 
 std::string PlaceOf(const std::string& path) {
-  return RealPath(FolderOf(path) + ".") + '/' + FileNameOf(path);
+  return os::RealPath(os::FolderOf(path) + ".") + '/' + os::FileNameOf(path);
 }
 
 std::optional<StringSet> DataFilesOf(const std::string& path) {
   // Text has to be read whole. A text model that is larger has its weights inside.
   constexpr size_t kLargestText = 16 << 20;
-  const std::optional<FileStatus> status = StatusOf(path);
+  const std::optional<os::FileStatus> status = os::StatusOf(path);
   if (!status || !status->is_plain) return std::nullopt;
   StringSet locations, places;
   try {
@@ -33,7 +33,7 @@ std::optional<StringSet> DataFilesOf(const std::string& path) {
     return std::nullopt;
   }
   for (const std::string& location : locations) {
-    const std::string data = FolderOf(path) + location, real = RealPath(data);
+    const std::string data = os::FolderOf(path) + location, real = os::RealPath(data);
     places.insert(PlaceOf(data));
     if (!real.empty()) places.insert(PlaceOf(real));
   }
@@ -44,14 +44,14 @@ StringMap<std::string> DataUsersIn(const std::string& folder, const std::string&
                                    std::string_view name_part) {
   const std::string left_out = except.empty() ? "" : PlaceOf(except);
   StringMap<std::string> users;
-  for (const std::string& name : ListFolder(folder)) {
+  for (const std::string& name : os::ListFolder(folder)) {
     CheckCancelled();
     if (name.find(name_part) == std::string::npos || name.ends_with(".data") ||
         IsTemporaryName(name)) {
       continue;
     }
     const std::string path = folder + name;
-    if (PlaceOf(path) == left_out || PlaceOf(RealPath(path)) == left_out) continue;
+    if (PlaceOf(path) == left_out || PlaceOf(os::RealPath(path)) == left_out) continue;
     for (const std::string& place : DataFilesOf(path).value_or(StringSet())) users[place] = path;
   }
   return users;

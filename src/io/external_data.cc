@@ -1,12 +1,11 @@
 #include "io/external_data.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <charconv>
 #include <cstring>
 
-#include "base/file_system.h"
 #include "base/format.h"
+#include "base/os/files.h"
 #include "io/file_kind.h"
 
 namespace sard::io {
@@ -98,11 +97,11 @@ std::optional<std::string_view> FindExternalKey(const StoredTensor& tensor, std:
 }
 
 ExternalFiles ExternalFiles::Beside(const std::string& model_path, bool copy) {
-  const std::string folder = FolderOf(model_path);
+  const std::string folder = os::FolderOf(model_path);
   ExternalFiles files = In(folder.empty() ? "./" : folder, copy);
   // The Hugging Face cache links both the model and its data into one folder of blobs.
-  const std::string real = RealPath(model_path);
-  if (!real.empty()) files.allowed_folders_.push_back(FolderOf(real));
+  const std::string real = os::RealPath(model_path);
+  if (!real.empty()) files.allowed_folders_.push_back(os::FolderOf(real));
   return files;
 }
 
@@ -114,7 +113,7 @@ ExternalFiles ExternalFiles::In(const std::string& folder, bool copy) {
   files.copy_ = copy;
   if (folder.empty()) return files;
   files.folder_ = with_slash(folder);
-  const std::string real = RealPath(folder);
+  const std::string real = os::RealPath(folder);
   if (!real.empty()) files.allowed_folders_.push_back(with_slash(real));
   return files;
 }
@@ -137,12 +136,12 @@ ExternalFiles::File& ExternalFiles::Open(std::string_view location) {
         Quoted(location));
   }
   const std::string path = folder_ + std::string(location);
-  const std::string real = RealPath(path);
+  const std::string real = os::RealPath(path);
   if (real.empty()) {
-    const int cause = errno;
+    const std::error_code cause = os::LastError();
     Fail<FileError>(
         "cannot read its external data file {}: {}. Copy that file along with the model.",
-        Quoted(path), std::strerror(cause));
+        Quoted(path), cause.message());
   }
   if (std::none_of(allowed_folders_.begin(), allowed_folders_.end(),
                    [&](const std::string& folder) { return real.starts_with(folder); })) {

@@ -1,5 +1,5 @@
-#include "base/file_system.h"
 #include "base/format.h"
+#include "base/os/files.h"
 #include "io/external_data.h"
 #include "io/file_kind.h"
 #include "io/text_parser.h"
@@ -57,9 +57,9 @@ Model LoadModel(const std::string& path, const LoadOptions& options) {
   // there after they have been opened, they are its own.
   constexpr int kMostAttempts = 100;
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
-    const std::optional<FileStatus> before = StatusOf(path);
+    const std::optional<os::FileStatus> before = os::StatusOf(path);
     Model model = LoadFile(path, options);
-    if (StatusOf(path) == before) return model;
+    if (os::StatusOf(path) == before) return model;
   }
   Fail<FileError>("{} kept changing while it was read. Wait until it is written.", Quoted(path));
 }

@@ -22,17 +22,17 @@ bool IsEarlierResult(const std::string& path) {
 }  // namespace
 
 OutputFile::OutputFile(const std::string& path) : AtomicFile(path) {
-  const std::optional<FileStatus> old = StatusOf(path);
+  const std::optional<os::FileStatus> old = os::StatusOf(path);
   if (!old || old->size == 0 || IsEarlierResult(path) || DataFilesOf(path)) return;
   // Data lies in its model's folder, or below. Further up, only likely names are opened.
   const std::string place = PlaceOf(path);
   std::string_view name_part;
-  for (std::string folder = FolderOf(place); !folder.empty(); name_part = ".onnx") {
+  for (std::string folder = os::FolderOf(place); !folder.empty(); name_part = ".onnx") {
     const StringMap<std::string> users = DataUsersIn(folder, path, name_part);
     if (const auto user = users.find(place); user != users.end()) {
       FailToReplaceData(path, Quoted(user->second));
     }
-    folder = FolderOf(folder.substr(0, folder.size() - 1));
+    folder = os::FolderOf(folder.substr(0, folder.size() - 1));
   }
 }
 

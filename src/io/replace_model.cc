@@ -33,15 +33,15 @@ class Replaced {
  public:
   explicit Replaced(const std::string& path)
       : path_(path),
-        folder_(FolderOf(path)),
-        lock_(FileLock::Take(folder_ + TemporaryName(NumberOf(FileNameOf(path)), 0) + ".lock")),
+        folder_(os::FolderOf(path)),
+        lock_(FileLock::Take(folder_ + TemporaryName(NumberOf(os::FileNameOf(path)), 0) + ".lock")),
         used_(DataFilesOf(path).value_or(StringSet())) {}
 
   // NAME.data, or else NAME.1.data and so on. A file that this model does not use may be another's.
   std::string ChooseDataName() {
     for (int number = 0;; ++number) {
       std::string name = DataName(number);
-      const bool is_free = !PathExists(folder_ + name) || Owns(name);
+      const bool is_free = !os::PathExists(folder_ + name) || Owns(name);
       if (is_free && (used_.empty() || !OthersUse(name))) return name;
     }
   }
@@ -49,21 +49,21 @@ class Replaced {
   // For when the new model is in place. `data_name` is its data file, if it has one.
   void RemoveUnusedData(const std::string& data_name) {
     for (const std::string& place : used_) {
-      const std::string name = FileNameOf(place);
+      const std::string name = os::FileNameOf(place);
       const bool is_ours = IsTemporaryName(name) || (!data_name.empty() && IsDataName(name));
       if (is_ours && name != data_name && PlaceOf(folder_ + name) == place && !OthersUse(name)) {
-        RemoveFile(place);
+        os::RemoveFile(place);
       }
     }
   }
 
  private:
   std::string DataName(int number) const {
-    return FileNameOf(path_) + (number == 0 ? "" : Format(".{}", number)) + ".data";
+    return os::FileNameOf(path_) + (number == 0 ? "" : Format(".{}", number)) + ".data";
   }
 
   bool IsDataName(const std::string& name) const {
-    const size_t start = std::min(FileNameOf(path_).size() + 1, name.size());
+    const size_t start = std::min(os::FileNameOf(path_).size() + 1, name.size());
     int number = 0;
     std::from_chars(name.data() + start, name.data() + name.size(), number);
     return name == DataName(number);
@@ -73,7 +73,7 @@ class Replaced {
   bool Owns(const std::string& name) const {
     return used_.contains(PlaceOf(folder_ + name)) ||
            std::any_of(used_.begin(), used_.end(), [&](const std::string& place) {
-             return IsSpareOf(FileNameOf(place), name);
+             return IsSpareOf(os::FileNameOf(place), name);
            });
   }
 
@@ -92,10 +92,11 @@ class Replaced {
 
 void RemoveLeftovers(const std::string& folder) {
   // A save holds the locks of its files until a model uses them, so the models are read after that.
-  for (const std::string& name : ListFolder(folder)) {
+  for (const std::string& name : os::ListFolder(folder)) {
     if (!IsTemporaryName(name)) continue;
     const std::optional<FileLock> lock = FileLock::Try(folder + name);
-    if (lock && !DataUsersIn(folder).contains(PlaceOf(folder + name))) RemoveFile(folder + name);
+    if (lock && !DataUsersIn(folder).contains(PlaceOf(folder + name)))
+      os::RemoveFile(folder + name);
   }
 }
 
@@ -107,7 +108,7 @@ void ReplaceModel(const std::string& path, AtomicFile& model) {
 
 void ReplaceModelAndData(const std::string& path, AtomicFile& model, const ModelWriters& write) {
   Replaced replaced(path);
-  const std::string folder = FolderOf(path), name = replaced.ChooseDataName();
+  const std::string folder = os::FolderOf(path), name = replaced.ChooseDataName();
   AtomicFile data(folder + name);
   write.data(data);
   write.model(model, name);
@@ -115,10 +116,10 @@ void ReplaceModelAndData(const std::string& path, AtomicFile& model, const Model
   // Two files cannot be replaced in one step. While the data file changes, a model stands in that
   // reads the new data under a second name. Where there are no hard links, that is a copy.
   std::string spare = SpareName(name, 0);
-  for (int attempt = 1; PathExists(folder + spare); ++attempt) spare = SpareName(name, attempt);
+  for (int attempt = 1; os::PathExists(folder + spare); ++attempt) spare = SpareName(name, attempt);
   std::optional<AtomicFile> copy;
-  const bool is_linked = LinkFile(data.temporary_path(), folder + spare);
-  if (!is_linked && PathExists(folder + name)) {
+  const bool is_linked = os::LinkFile(data.temporary_path(), folder + spare);
+  if (!is_linked && os::PathExists(folder + name)) {
     write.data(copy.emplace(folder + name));
     copy->CommitAs(folder + spare);
   }
@@ -128,13 +129,13 @@ void ReplaceModelAndData(const std::string& path, AtomicFile& model, const Model
       write.model(interim, spare);
       interim.Commit();
     } catch (...) {
-      RemoveFile(folder + spare);
+      os::RemoveFile(folder + spare);
       throw;
     }
   }
   data.Commit();
   model.Commit();
-  RemoveFile(folder + spare);
+  os::RemoveFile(folder + spare);
   replaced.RemoveUnusedData(name);
 }
 

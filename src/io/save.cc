@@ -88,12 +88,12 @@ void SaveWithData(const Model& model, DataFileLayout layout, const std::string& 
 
 // An OutputFile finds only the models near it, and this one's data may have come from anywhere.
 void RefuseOwnData(const Model& model, const std::string& path) {
-  if (!PathExists(path)) return;
-  const std::string name = FileNameOf(path);
+  if (!os::PathExists(path)) return;
+  const std::string name = os::FileNameOf(path);
   bool has_its_name = false;
   io::ForEachTensor(model, [&](const StoredTensor& tensor) {
     const auto location = io::FindExternalKey(tensor, "location");
-    has_its_name |= location && FileNameOf(std::string(*location)) == name;
+    has_its_name |= location && os::FileNameOf(std::string(*location)) == name;
   });
   if (has_its_name && !io::DataFilesOf(path)) {
     io::FailToReplaceData(path, "the model that is being saved");
@@ -117,7 +117,7 @@ void SaveAsText(const Model& model, const std::string& path, WeightStorage weigh
 void SaveModel(const Model& model, const std::string& path, const SaveOptions& options) {
   RequireData(model);
   RefuseOwnData(model, path);
-  io::RemoveLeftovers(FolderOf(path));
+  io::RemoveLeftovers(os::FolderOf(path));
   if (path.ends_with(".onnxtxt") || path.ends_with(".onnxtext")) {
     return SaveAsText(model, path, options.weights);
   }

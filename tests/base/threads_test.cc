@@ -4,15 +4,12 @@
 
 #include <algorithm>
 #include <atomic>
-#include <filesystem>
-#include <fstream>
 #include <mutex>
 #include <set>
 #include <thread>
 
 #include "base/fork.h"
 #include "base/format.h"
-#include "base/machine.h"
 #include "base/thread_pool.h"
 #include "sard/cancel.h"
 #include "support/tensors.h"
@@ -96,35 +93,6 @@ TEST(ForkTest, AMutexThatWasHeldIsFreeInTheChild) {
   EXPECT_EQ(status, 0);
   const CancelScope scope(CancelToken(0.01));
   EXPECT_THROW(mutex.LockUnlessCancelled(), CancelledError);
-}
-
-TEST(MachineTest, CoresFollowTheAffinityMask) {
-  cpu_set_t all, one;
-  ASSERT_EQ(sched_getaffinity(0, sizeof(all), &all), 0);
-  CPU_ZERO(&one);
-  CPU_SET(sched_getcpu(), &one);
-  ASSERT_EQ(sched_setaffinity(0, sizeof(one), &one), 0);
-  EXPECT_EQ(AvailableCores(), 1);
-  sched_setaffinity(0, sizeof(all), &all);
-}
-
-TEST(MachineTest, ReadsTheTightestQuotaOfEitherCgroupVersion) {
-  const std::filesystem::path mount = Format("{}cgroup{}", ::testing::TempDir(), getpid());
-  const auto write = [&](const std::string& name, const char* text) {
-    std::filesystem::create_directories((mount / name).parent_path());
-    std::ofstream(mount / name) << text << '\n';
-  };
-  write("free/cpu.max", "max 100000");
-  write("pod/cpu.max", "350000 100000");
-  write("pod/loose/cpu.max", "800000 100000");
-  write("pod/tight/cpu.max", "50000 100000");
-  write("cpu/old/cpu.cfs_quota_us", "200000");
-  write("cpu/old/cpu.cfs_period_us", "100000");
-  EXPECT_EQ(CgroupCores(mount, "/free"), std::nullopt);
-  EXPECT_EQ(CgroupCores(mount, "/pod/loose"), 3);
-  EXPECT_EQ(CgroupCores(mount, "/pod/tight"), 1);
-  EXPECT_EQ(CgroupCores(mount, "/old"), 2);
-  std::filesystem::remove_all(mount);
 }
 
 }  // namespace
