@@ -170,6 +170,9 @@ typedef struct sard_step {
   double flops;
   double bytes;  // Of its inputs and outputs.
   bool tuned;    // False for a reference kernel.
+  // The first outputs of the model's nodes that it stands for: several, if they were fused.
+  const char* const* nodes;
+  size_t num_nodes;
 } sard_step;
 
 typedef struct sard_finding {
@@ -275,6 +278,12 @@ typedef struct sard_input_shape {
   size_t rank;
 } sard_input_shape;
 
+// An input that each run takes from an output of the run before, such as a key-value cache.
+typedef struct sard_state {
+  const char* input;
+  const char* output;
+} sard_state;
+
 typedef struct sard_program_options {
   size_t size;
   int32_t backend;    // One of SARD_BACKEND_*.
@@ -290,6 +299,10 @@ typedef struct sard_program_options {
   const sard_input_shape* input_shapes;
   size_t num_input_shapes;
   const sard_cancel_token* cancel_token;  // For the compiling alone.
+  // Each session keeps these, and they are not among the program's inputs and outputs. Each starts
+  // as zeros. A size that is left open starts as 0, unless another input has its name.
+  const sard_state* state;
+  size_t num_state;
 } sard_program_options;
 
 // Compiles the model as it is now.
@@ -305,10 +318,16 @@ SARD_API void sard_program_free(sard_program* program);
 
 // The memory for running a program. Give each thread its own.
 SARD_API sard_status sard_session_create(const sard_program* program, sard_session** session);
-// The input stays set, and each run reads its elements in place.
+// The input stays set, and each run reads its elements in place. A state takes a copy instead.
 SARD_API sard_status sard_session_set_input(sard_session* session, const char* name,
                                             const sard_value* value);
 SARD_API sard_status sard_session_clear_inputs(sard_session* session);
+// The value that the next run would take for a state's input. Clearing the inputs leaves the state
+// as it is, and so does a run that fails.
+SARD_API sard_status sard_session_copy_state(const sard_session* session, const char* input,
+                                             sard_value** value);
+// Makes the next run start as the first did.
+SARD_API sard_status sard_session_reset_state(sard_session* session);
 // Runs write the output into `tensor`, which must have its type and shape, until it is detached.
 SARD_API sard_status sard_session_attach_output(sard_session* session, const char* name,
                                                 sard_value* tensor);

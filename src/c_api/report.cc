@@ -57,6 +57,12 @@ sard_report* ReportPorts(const std::vector<ValueInfo>& values) {
 
 using namespace sard::c;
 
+const char* const* sard_report::Keep(const std::vector<std::string>& names) {
+  std::vector<const char*>& list = lists.emplace_front();
+  for (const std::string& name : names) list.push_back(Keep(name));
+  return list.data();
+}
+
 void sard_type_free(sard_type* type) { delete static_cast<OwnedType*>(type); }
 
 sard_status sard_report_num_rows(const sard_report* report, size_t* num_rows) {

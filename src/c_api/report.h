@@ -31,6 +31,7 @@ sard_report* ReportPorts(const std::vector<ValueInfo>& values);
 struct sard_report {
   const char* Keep(std::string text) { return texts.emplace_front(std::move(text)).c_str(); }
   const sard_type* Keep(const sard::ValueType& type) { return &types.emplace_front(type); }
+  const char* const* Keep(const std::vector<std::string>& names);
 
   std::vector<sard_port> ports;
   std::vector<sard_step> steps;
@@ -39,5 +40,6 @@ struct sard_report {
   std::vector<sard_comparison> comparisons;
   std::vector<sard_cost> costs;
   std::forward_list<std::string> texts;
+  std::forward_list<std::vector<const char*>> lists;
   std::forward_list<sard::c::OwnedType> types;
 };

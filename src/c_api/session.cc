@@ -39,6 +39,9 @@ ProgramOptions Translate(const sard_program_options& given, const Limits& limits
   for (const auto& input : Array(given.input_shapes, given.num_input_shapes, "input_shapes")) {
     AddOnce(options.input_shapes, input.name, ReadShape(input.shape, input.rank));
   }
+  for (const sard_state& state : Array(given.state, given.num_state, "state")) {
+    AddOnce<std::string>(options.state, state.input, NonNull(state.output, "a state's output"));
+  }
   return options;
 }
 
@@ -85,6 +88,19 @@ sard_status sard_session_clear_inputs(sard_session* session) {
   return Guard(__func__, [&] { Open(session).ClearInputs(); });
 }
 
+sard_status sard_session_copy_state(const sard_session* session, const char* input,
+                                    sard_value** value) {
+  const auto body = [&] {
+    *value =
+        new sard_value{NonNull(session, "session")->session.CopyOfState(NonNull(input, "input"))};
+  };
+  return Guard(__func__, body, value);
+}
+
+sard_status sard_session_reset_state(sard_session* session) {
+  return Guard(__func__, [&] { Open(session).ResetState(); });
+}
+
 sard_status sard_session_attach_output(sard_session* session, const char* name,
                                        sard_value* tensor) {
   return Guard(__func__, [&] {
@@ -113,8 +129,8 @@ sard_status sard_session_profile(sard_session* session, sard_report** steps) {
     for (const StepProfile& step : Open(session).Profile()) {
       report->steps.push_back({report->Keep(step.name), report->Keep(step.op_type),
                                report->Keep(step.kernel), report->Keep(step.output_type),
-                               step.start_seconds, step.seconds, step.flops, step.bytes,
-                               step.tuned});
+                               step.start_seconds, step.seconds, step.flops, step.bytes, step.tuned,
+                               report->Keep(step.nodes), step.nodes.size()});
     }
     *steps = report.release();
   };

@@ -178,8 +178,41 @@ TEST(CApiTest, ProgramsTakeOptionsAndGiveTypes) {
   ASSERT_EQ(steps.size(), 1);
   EXPECT_STREQ(steps[0].op_type, "Relu");
   EXPECT_FALSE(steps[0].tuned);
+  ASSERT_EQ(steps[0].num_nodes, 1);
+  EXPECT_STREQ(steps[0].nodes[0], "r");
   const sard_port* port;
   REFUSED(sard_report_port(report, 0, &port), SARD_INPUT_ERROR, "rows of another kind");
+}
+
+TEST(CApiTest, StateIsCarriedReadSetAndReset) {
+  const Model counter = Parse(
+      "g (float[n, 2] x, float[n, 2] before) => (y, after) { after = Add(before, x) y = Neg(after) "
+      "}");
+  sard_state state = {.input = "before", .output = "after"};
+  sard_program_options options = {.size = sizeof options, .state = &state, .num_state = 1};
+  const Session session = Start(counter, &options);
+  std::vector<float> x = {1, 2}, start = {10, 20};
+  Evaluate(session, View(x));
+  OK(sard_session_clear_inputs(session));
+  REFUSED(sard_session_run(session), SARD_INPUT_ERROR, "\"x\" is missing");
+  EXPECT_THAT(Elements(Evaluate(session, View(x))), ElementsAre(-2, -4));
+
+  Value copy;
+  OK(sard_session_copy_state(session, "before", copy.out()));
+  OK(sard_session_set_input(session, "before", View(start)));
+  start = {0, 0};
+  EXPECT_THAT(Elements(Evaluate(session, View(x))), ElementsAre(-11, -22));
+  OK(sard_session_reset_state(session));
+  EXPECT_THAT(Elements(Evaluate(session, View(x))), ElementsAre(-1, -2));
+  EXPECT_THAT(Elements(copy), ElementsAre(2, 4));
+
+  Program program;
+  REFUSED(sard_session_copy_state(session, "x", copy.out()), SARD_INPUT_ERROR, "no state \"x\"");
+  state.output = nullptr;
+  REFUSED(sard_program_create(counter, &options, program.out()), SARD_INPUT_ERROR,
+          "output is NULL");
+  options.size = offsetof(sard_program_options, state);  // As before there was state.
+  OK(sard_program_create(counter, &options, program.out()));
 }
 
 TEST(CApiTest, OptionsOfOtherReleases) {
@@ -320,6 +353,8 @@ TEST(CApiTest, RefusesNullAndClearsResults) {
       sard_session_set_input(session, "x", nullptr),
       sard_session_attach_output(session, "y", nullptr),
       sard_session_run(nullptr),
+      sard_session_copy_state(session, nullptr, value.out()),
+      sard_session_reset_state(nullptr),
       sard_session_output(session, nullptr, value.out()),
       sard_value_type(nullptr, type.out()),
       sard_report_num_rows(nullptr, &count),

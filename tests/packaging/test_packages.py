@@ -16,8 +16,8 @@ BOTH_DIGITS = re.compile(r"float\[1, 10\].*Digit 0,.*Digit 6,", re.S)
 ON_EVERY_MACHINE = {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"}
 
 
-def example(page, language):
-    return re.search(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1]
+def example(page, language, index=0):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[index]
 
 
 def assert_command_classifies(command):
@@ -84,6 +84,7 @@ def test_c_files_through_pkg_config(prefix, project):
 
     assert BOTH_DIGITS.search(compile_and_run((DIGITS / "classify.c").read_text()))
     assert compile_and_run(example("c.md", "c")).startswith("10 probabilities, from 0.")
+    assert compile_and_run(example("c.md", "c", 1)).startswith("The sum is 2. Making ")
 
 
 def test_the_debian_package(prefix, tmp_path):
