@@ -22,7 +22,7 @@ SARD_RECORD(ProgramOptions, nullptr, SARD_FIELD(backend), SARD_FIELD(precision),
 SARD_RECORD(StepProfile, "StepProfile", SARD_FIELD(name), SARD_FIELD(op_type), SARD_FIELD(kernel),
             SARD_FIELD(tuned), SARD_FIELD(nodes), SARD_FIELD(output_type),
             SARD_FIELD(start_seconds), SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes),
-            SARD_FIELD(loops))
+            SARD_FIELD(loops), SARD_FIELD(parent), SARD_FIELD(subgraph), SARD_FIELD(calls))
 
 namespace {
 

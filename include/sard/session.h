@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,7 +66,9 @@ class SARD_API Program {
   std::shared_ptr<State> state_;
 };
 
-// One step of a run. It stands for several nodes if they were fused.
+// One step of a run. It stands for several nodes if they were fused. Its seconds, FLOPs and bytes
+// are sums over its calls, without those of the steps inside it, so a run's steps add up to the
+// run.
 struct StepProfile {
   std::string name;
   std::string op_type;
@@ -73,12 +76,17 @@ struct StepProfile {
   bool tuned = false;              // False for a reference kernel.
   std::vector<std::string> nodes;  // The first outputs of the model's nodes that it stands for.
   ValueType output_type;
-  double start_seconds = 0;  // From the start of the run.
+  double start_seconds = 0;  // From the start of the run to its first call.
   double seconds = 0;
   double flops = 0;
   double bytes = 0;  // Of its inputs and outputs.
-  // For each loop that it offered to several threads, the seconds of each task.
+  // For each loop that it offered to several threads in its first call, the seconds of each task.
   std::vector<std::vector<double>> loops;
+  // For a step inside an If, a Loop or a Scan: that step's position in the run, which is an earlier
+  // one, and the attribute that holds the subgraph, such as "body".
+  std::optional<int> parent;
+  std::string subgraph;
+  int64_t calls = 1;  // How often it ran.
 };
 
 // The memory for running a program. One thread may use a session at a time. It stays usable after
@@ -106,7 +114,7 @@ class SARD_API Session {
   void Run();
   // Sets exactly these inputs, runs, and returns all outputs.
   std::vector<Value> Run(const std::map<std::string, Value>& inputs);
-  // Runs, and times each step.
+  // Runs, and times each step. A step is followed by those that ran inside it.
   std::vector<StepProfile> Profile();
   // Frees the memory that runs have taken, and the outputs. Inputs and attached buffers stay set.
   void ReleaseMemory();

@@ -1,7 +1,6 @@
 #include "runtime/frame.h"
 
 #include <algorithm>
-#include <chrono>
 #include <new>
 #include <utility>
 
@@ -33,10 +32,6 @@ void ChargeText(Tensor& tensor, MemoryAccount& account) {
   using Owner = std::pair<std::shared_ptr<const void>, MemoryAccount::Charge>;
   tensor.Rebind(tensor.bytes(),
                 std::make_shared<Owner>(tensor.owner(), MemoryAccount::Charge(account, size)));
-}
-
-double Now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
 }  // namespace
@@ -83,16 +78,16 @@ void Frame::MarkReadersStale(int slot) {
   for (const int reader : plan_.slots[slot].readers) steps_[reader].stale = true;
 }
 
-void Frame::Run(std::vector<StepTiming>* timings) {
+void Frame::Run(Profiler* profiler) {
   CheckCancelled();
   const MemoryAccount::Scope charged(&workspace_.account());
   if (std::exchange(inputs_changed_, false)) arena_.Forecast(values_);
-  const double origin = timings ? Now() : 0;
+  profiler_ = profiler;
+  const std::string_view subgraph = outer_ ? outer_->subplan_->attribute : std::string_view();
   for (int index = 0; index < std::ssize(steps_); ++index) {
     Select(index);
-    std::optional<LoopTimer> timer;
-    if (timings) timer.emplace();
-    const double start = timings ? Now() : 0;
+    std::optional<Profiler::Call> call;
+    if (profiler) call.emplace(*profiler, *step_, subgraph);
     try {
       RunStep();
     } catch (Error& error) {
@@ -101,9 +96,9 @@ void Frame::Run(std::vector<StepTiming>* timings) {
     } catch (const std::bad_alloc&) {
       Fail<LimitError>("{}: the system has no more memory. Use smaller inputs.", PlaceOfStep());
     }
-    if (timings) {
-      timings->push_back(Describe(start - origin, Now() - origin));
-      timings->back().loops = timer->Take();
+    if (call) {
+      call->Stop();
+      call->Record(WorkOfStep());
     }
     for (const int slot : step_->ended_slots) Drop(slot);
     for (const int buffer : step_->ended_buffers) arena_.Release(buffer);
@@ -295,7 +290,7 @@ std::vector<Value> Frame::RunSubgraph(std::string_view attribute, std::span<cons
   for (size_t i = 0; i < plan.captures.size(); ++i) {
     frame->Feed(plan.captures[i], ValueAt(subplan.captures[i]));
   }
-  frame->Run();
+  frame->Run(profiler_);
   std::vector<Value> results;
   for (int i = 0; i < std::ssize(plan.outputs); ++i) results.push_back(frame->Result(i).Owned());
   return results;
@@ -309,26 +304,23 @@ std::vector<ValueType> Frame::InferSubgraph(std::string_view attribute,
   return InferOutputs(*subplan.plan, inputs, captures);
 }
 
-StepTiming Frame::Describe(double start, double end) const {
-  StepTiming timing = {.step = step_, .start_seconds = start, .seconds = end - start};
-  timing.route = state_->route ? state_->route->name() : step_->is_view ? "view" : "empty";
-  if (HasOutput(0)) timing.output_type = ValueType::Of(*outputs_[0]);
-  if (step_->is_view) return timing;
+StepWork Frame::WorkOfStep() const {
+  StepWork work = {state_->route ? state_->route->name() : step_->is_view ? "view" : "empty"};
+  if (HasOutput(0)) work.output_type = ValueType::Of(*outputs_[0]);
+  // The steps of a subgraph count their own.
+  if (step_->is_view || !step_->subplans.empty()) return work;
   const auto count = [&](const Value* value) {
-    if (value && value->is_tensor())
-      timing.bytes += static_cast<double>(value->tensor().byte_size());
+    if (value && value->is_tensor()) work.bytes += static_cast<double>(value->tensor().byte_size());
   };
   // Of its table, a gather reads only as much as it writes.
   const bool gathers = step_->node.op_type.starts_with("Gather") && HasOutput(0);
   for (size_t i = 0; i < inputs_.size(); ++i) count(gathers && i == 0 ? outputs_[0] : inputs_[i]);
   std::for_each(outputs_.begin(), outputs_.end(), count);
-  if (step_->subplans.empty()) {
-    kernel::RunShapes shapes(step_->node, inputs_);
-    step_->op->Infer(shapes);
-    const Dim flops = step_->op->Flops(shapes);
-    if (flops.is_number()) timing.flops = static_cast<double>(flops.number());
-  }
-  return timing;
+  kernel::RunShapes shapes(step_->node, inputs_);
+  step_->op->Infer(shapes);
+  const Dim flops = step_->op->Flops(shapes);
+  if (flops.is_number()) work.flops = static_cast<double>(flops.number());
+  return work;
 }
 
 }  // namespace sard::runtime

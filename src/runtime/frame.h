@@ -4,25 +4,14 @@
 #include <span>
 #include <vector>
 
-#include "base/loop_timer.h"
 #include "kernel/subgraph_types.h"
 #include "runtime/arena.h"
 #include "runtime/plan.h"
+#include "runtime/profiler.h"
 #include "runtime/source.h"
 #include "runtime/workspace.h"
 
 namespace sard::runtime {
-
-struct StepTiming {
-  const Step* step;
-  std::string route;
-  ValueType output_type;
-  double start_seconds;
-  double seconds;
-  double flops;
-  double bytes;
-  LoopTimes loops;
-};
 
 // One session's values for one plan, and the loop that computes them. A step's shape rule is run
 // again only when the shape of an input, or an element that the rule read, has changed.
@@ -36,7 +25,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
   void SetInput(int index, const Value& value) { Feed(plan_.inputs[index], value); }
   // If the output fits `buffer` exactly, it is computed there. Null takes that back.
   void Attach(int output, Tensor* buffer) { attached_[output] = buffer; }
-  void Run(std::vector<StepTiming>* timings = nullptr);
+  void Run(Profiler* profiler = nullptr);
 
   // After a run. The result may share memory with an input or a constant, unless IsFresh.
   const Value& Result(int output) const { return ValueAt(plan_.outputs[output]); }
@@ -77,7 +66,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
   std::string PlaceOfStep() const;
   // Adds the place to the step's error, or throws one that is in the user's terms.
   void Blame(Error& error) const;
-  StepTiming Describe(double start, double end) const;
+  StepWork WorkOfStep() const;
 
   Tensor& AllocateOutput(int index, const Shape& shape) override;
   void SetOutput(int index, const Value& value) override;
@@ -104,6 +93,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
   std::vector<Value*> output_values_;
   std::vector<Tensor*> attached_;
   bool inputs_changed_ = true;
+  Profiler* profiler_ = nullptr;  // That of the current run, if any.
   // The step that is running.
   const Step* step_ = nullptr;
   StepState* state_ = nullptr;

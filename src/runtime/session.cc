@@ -187,7 +187,7 @@ struct Session::State {
     }
   }
 
-  void Run(std::vector<runtime::StepTiming>* timings) {
+  void Run(runtime::Profiler* profiler) {
     has_results = false;
     for (Value& result : results) result = Value();
     workspace.account().Restart();
@@ -196,7 +196,7 @@ struct Session::State {
     const SameName* disagreement = FindDisagreement();
     try {
       const runtime::RunScope scope{FeedFrame(ChooseTrust(!overridden && !disagreement))};
-      scope.frame.Run(timings);
+      scope.frame.Run(profiler);
       TakeResults(scope.frame);
       carried.Take(*compiled->plan, scope.frame);
     } catch (const ShapeError& error) {
@@ -318,31 +318,9 @@ std::vector<Value> Session::Run(const std::map<std::string, Value>& inputs) {
 void Session::ReleaseMemory() { state_->ReleaseMemory(); }
 
 std::vector<StepProfile> Session::Profile() {
-  std::vector<runtime::StepTiming> timings;
-  state_->Run(&timings);
-  std::vector<StepProfile> profile;
-  for (const runtime::StepTiming& timing : timings) {
-    const runtime::Step& step = *timing.step;
-    const std::string& output =
-        *std::find_if(step.node.outputs.begin(), step.node.outputs.end() - 1,
-                      [](const std::string& name) { return !name.empty(); });
-    const auto origin = state_->compiled->source.origins.find(output);
-    profile.push_back({
-        .name = step.node.name.empty() ? output : step.node.name,
-        .op_type = step.node.op_type,
-        .kernel = timing.route,
-        .tuned = step.tuned || step.is_view,
-        .nodes =
-            origin == state_->compiled->source.origins.end() ? std::vector{output} : origin->second,
-        .output_type = timing.output_type,
-        .start_seconds = timing.start_seconds,
-        .seconds = timing.seconds,
-        .flops = timing.flops,
-        .bytes = timing.bytes,
-        .loops = timing.loops,
-    });
-  }
-  return profile;
+  runtime::Profiler profiler;
+  state_->Run(&profiler);
+  return profiler.Take(state_->compiled->source);
 }
 
 const Value& Session::Output(std::string_view name) const {

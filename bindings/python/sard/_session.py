@@ -14,7 +14,11 @@ from ._types import Limits, ValueType
 
 @dataclass(frozen=True, slots=True)
 class StepProfile:
-    """One step of a run. It stands for several nodes if they were fused."""
+    """One step of a run. It stands for several nodes if they were fused.
+
+    Its seconds, FLOPs and bytes are sums over its calls, without those of the steps inside it, so
+    a run's steps add up to the run.
+    """
 
     name: str
     op_type: str
@@ -27,6 +31,9 @@ class StepProfile:
     flops: float
     bytes: float
     loops: list[list[float]] = field(repr=False)
+    parent: int | None = None  # The position in the run of the If, Loop or Scan that it is in.
+    subgraph: str = ""  # The parent's attribute that holds it, such as "body".
+    calls: int = 1  # How often it ran.
 
 
 class Session(_core.Session):
