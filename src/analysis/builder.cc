@@ -6,6 +6,7 @@
 #include "analysis/model_inference.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
+#include "ir/names.h"
 #include "ir/newest_versions.h"
 #include "sard/check.h"
 #include "sard/releases.h"
@@ -20,8 +21,7 @@ using analysis::Scope;
 struct Root {
   Model model;  // All but the graph.
   analysis::Environment environment = analysis::Describing({.model = &model});
-  StringSet names;
-  StringMap<int64_t> names_made;
+  ir::UniqueNames names;
 };
 
 }  // namespace
@@ -46,15 +46,11 @@ struct GraphBuilder::State {
     if (!wanted.empty() && (scope.Find(wanted) || inner_names.contains(wanted))) {
       Fail<InputError>("the name {} is taken. Choose another.", Quoted(wanted));
     }
-    std::string name = wanted;
-    while (wanted.empty() && (name.empty() || root->names.contains(name))) {
-      name = Format("{}_{}", stem, root->names_made[stem]++);
-    }
-    return name;
+    return wanted.empty() ? root->names.MakeNumbered(stem, 0) : wanted;
   }
 
   void Define(const std::string& name, Fact fact) {
-    root->names.insert(name);
+    root->names.Reserve(name);
     scope.Declare(name, std::move(fact));
   }
 
@@ -62,7 +58,7 @@ struct GraphBuilder::State {
     ir::ForEachSubgraph(node, [&](const Graph& subgraph) {
       ir::ForEachDefinition(subgraph, [&](const std::string& name) {
         inner_names.insert(name);
-        root->names.insert(name);
+        root->names.Reserve(name);
       });
       for (const Node& inner : subgraph.nodes) NoteInnerNames(inner);
     });
@@ -80,7 +76,7 @@ struct GraphBuilder::State {
   Scope scope;
   StringSet inner_names;
   StringSet renamable;  // Outputs of this graph's nodes that are not outputs of the graph yet.
-  StringMap<std::string> renamed;
+  ir::Renames renamed;
 };
 
 GraphBuilder::GraphBuilder(std::shared_ptr<State> state) : state_(std::move(state)) {}
@@ -209,17 +205,7 @@ GraphBuilder GraphBuilder::Subgraph(std::string name) const {
 
 Graph GraphBuilder::BuildGraph() const {
   Graph graph = state_->graph;
-  const auto rename = [&](std::string& name) {
-    const auto found = state_->renamed.find(name);
-    if (found != state_->renamed.end()) name = found->second;
-  };
-  ir::ForEachNode(graph.nodes, [&](Node& node) {
-    std::for_each(node.inputs.begin(), node.inputs.end(), rename);
-    std::for_each(node.outputs.begin(), node.outputs.end(), rename);
-    ir::ForEachSubgraph(node, [&](Graph& subgraph) {
-      for (ValueInfo& output : subgraph.outputs) rename(output.name);
-    });
-  });
+  ir::RenameValues(graph, state_->renamed);
   return graph;
 }
 

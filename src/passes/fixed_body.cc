@@ -32,7 +32,7 @@ void Build(const Function& function, BodyBuilder& builder) {
   for (int i = 0; i < std::ssize(call.outputs); ++i) {
     if (call.HasOutput(i)) builder.SetOutput(i, call.outputs[i] = builder.NewName());
   }
-  passes::ModelNames names(scope);
+  ir::ModelNames names(scope);
   std::vector<ValueInfo> declared;
   for (Node& node : passes::Instantiate(function, call, builder.NewName() + "_", names, declared)) {
     builder.nodes().push_back(std::move(node));

@@ -3,13 +3,14 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/format.h"
 #include "ir/graph_walk.h"
-#include "passes/names.h"
+#include "ir/names.h"
 
 namespace sard::passes {
 namespace {
 
-void Link(IndexedNode& node, size_t use_index, IndexedValue& value) {
+void Connect(IndexedNode& node, size_t use_index, IndexedValue& value) {
   node.uses[use_index] = {&value, value.readers.size()};
   value.readers.push_back(&node);
   value.use_indices.push_back(use_index);
@@ -34,9 +35,40 @@ bool IndexedNode::IsUsed() const {
                      [](const IndexedValue* value) { return value && value->IsUsed(); });
 }
 
-const IndexedValue* GraphIndex::Find(std::string_view name) const {
+void GraphIndex::Link(const Graph& graph) {
+  using Origin = IndexedValue::Origin;
+  if (std::exchange(is_linked_, true)) return;
+  values_.reserve(nodes_.size() + graph.initializers.size());
+  for (const StoredTensor& tensor : graph.initializers)
+    Value(tensor.name).origin = Origin::kConstant;
+  for (const ValueInfo& input : graph.inputs) Value(input.name).origin = Origin::kInput;
+  for (const SparseTensor& tensor : graph.sparse_initializers) {
+    Value(tensor.values.name).origin = Origin::kInput;
+  }
+  for (const ValueInfo& output : graph.outputs) Value(output.name).is_output = true;
+  for (const QuantizationAnnotation& annotation : graph.quantization_annotations) {
+    for (const auto& [role, name] : annotation.parameter_tensors) Value(name).is_output = true;
+  }
+  for (IndexedNode& node : nodes_) {
+    if (node.alive) Link(node);
+  }
+}
+
+void GraphIndex::Link(IndexedNode& node) {
+  AddUses(node);
+  for (const IndexedNode::Use& use : node.uses) {
+    node.position = std::max(node.position, use.value->position());
+  }
+  node.results.resize(node.outputs.size());
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.HasOutput(i)) SetResult(node, i, Value(node.outputs[i]));
+  }
+}
+
+const IndexedValue& GraphIndex::Find(std::string_view name) const {
+  static const IndexedValue kAbsent;
   const auto found = values_.find(name);
-  return found == values_.end() ? nullptr : &found->second;
+  return found == values_.end() ? kAbsent : found->second;
 }
 
 IndexedValue& GraphIndex::Value(const std::string& name) {
@@ -49,27 +81,20 @@ void GraphIndex::AddUses(IndexedNode& node) {
   node.uses.reserve(node.inputs.size());
   ir::ForEachRead(node, [&](const std::string& name) {
     node.uses.emplace_back();
-    Link(node, node.uses.size() - 1, Value(name));
+    Connect(node, node.uses.size() - 1, Value(name));
   });
 }
 
 IndexedNode& GraphIndex::Add(Node node, int64_t position) {
   IndexedNode& added = nodes_.emplace_back(std::move(node));
   added.serial = static_cast<int64_t>(nodes_.size());
-  AddUses(added);
   added.position = position;
-  for (const IndexedNode::Use& use : added.uses) {
-    added.position = std::max(added.position, use.value->position());
-  }
-  added.results.resize(added.outputs.size());
-  for (size_t i = 0; i < added.outputs.size(); ++i) {
-    if (added.HasOutput(i)) SetResult(added, i, Value(added.outputs[i]));
-  }
+  if (is_linked_) Link(added);
   return added;
 }
 
-void GraphIndex::Remove(IndexedNode& node, std::vector<IndexedValue*>& released) {
-  DropUses(node, released);
+Node GraphIndex::Remove(IndexedNode& node) {
+  DropUses(node, released_);
   for (IndexedValue* result : std::exchange(node.results, {})) {
     if (!result) continue;
     result->producer = nullptr;
@@ -77,11 +102,11 @@ void GraphIndex::Remove(IndexedNode& node, std::vector<IndexedValue*>& released)
   }
   node.alive = false;
   node.op = nullptr;
-  node.attributes.clear();  // They may hold tensors.
+  return std::move(static_cast<Node&>(node));
 }
 
-void GraphIndex::UpdateUses(IndexedNode& node, std::vector<IndexedValue*>& released) {
-  DropUses(node, released);
+void GraphIndex::UpdateUses(IndexedNode& node) {
+  DropUses(node, released_);
   AddUses(node);
 }
 
@@ -110,12 +135,12 @@ void GraphIndex::MoveReaders(IndexedValue& from, IndexedValue& to) {
     IndexedNode& reader = IndexedNode::Of(*from.readers[i]);
     const size_t use = from.use_indices[i];
     if (ir::HasSubgraphs(reader)) {
-      RenameReads(reader, {{*from.name, *to.name}});
+      ir::RenameReads(reader, {{*from.name, *to.name}});
     } else {
       // Inputs that are left out have no use, so a use's input is at its index or later.
       *std::find(reader.inputs.begin() + use, reader.inputs.end(), *from.name) = *to.name;
     }
-    Link(reader, use, to);
+    Connect(reader, use, to);
   }
   from.readers.clear();
   from.use_indices.clear();
@@ -143,9 +168,12 @@ std::vector<Node> GraphIndex::TakeNodes() {
   for (IndexedNode& node : nodes_) {
     if (node.alive) order.push_back(&node);
   }
-  std::sort(order.begin(), order.end(), [](const IndexedNode* a, const IndexedNode* b) {
+  const auto precedes = [](const IndexedNode* a, const IndexedNode* b) {
     return std::pair(a->position, a->serial) < std::pair(b->position, b->serial);
-  });
+  };
+  if (!std::is_sorted(order.begin(), order.end(), precedes)) {
+    std::sort(order.begin(), order.end(), precedes);
+  }
   const auto tie = [](const IndexedNode* a, const IndexedNode* b) {
     return a->position == b->position;
   };
@@ -155,6 +183,7 @@ std::vector<Node> GraphIndex::TakeNodes() {
   for (Node* node : order) nodes.push_back(std::move(*node));
   nodes_.clear();
   values_.clear();
+  released_.clear();
   if (has_ties) ir::SortNodes(nodes);
   return nodes;
 }

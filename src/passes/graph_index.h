@@ -1,4 +1,5 @@
-// Who makes and who reads each value of one graph, kept up to date through edits.
+// Who makes and who reads each value of one graph, kept up to date through edits. It is the
+// inside of a GraphEditor.
 #pragma once
 
 #include <cstddef>
@@ -10,7 +11,11 @@
 #include <vector>
 
 #include "base/string_map.h"
-#include "ops/operator.h"
+#include "sard/model.h"
+
+namespace sard::ops {
+class Operator;
+}
 
 namespace sard::passes {
 
@@ -51,6 +56,10 @@ struct IndexedValue {
   };
 
   bool IsUsed() const { return is_output || !readers.empty(); }
+  // The node that reads it, if there is just one use and it is no output.
+  const Node* OnlyReader() const {
+    return readers.size() == 1 && !is_output ? readers[0] : nullptr;
+  }
   int64_t position() const { return producer ? producer->position : -1; }
 
   const std::string* name = nullptr;
@@ -64,17 +73,22 @@ struct IndexedValue {
 // Entries never move. An edit takes time in proportion to the uses that it changes.
 class GraphIndex {
  public:
-  void Reserve(size_t num_values) { values_.reserve(num_values); }
-  const IndexedValue* Find(std::string_view name) const;
+  // Until this is called, there are only nodes, and no values. `graph` gives inputs, initializers
+  // and outputs.
+  void Link(const Graph& graph);
+
+  // An unknown name gives a value that nothing makes or reads.
+  const IndexedValue& Find(std::string_view name) const;
   IndexedValue& Value(const std::string& name);
   std::deque<IndexedNode>& nodes() { return nodes_; }
 
   // The node goes at `position`, or right after the last node that it reads from if that is later.
   IndexedNode& Add(Node node, int64_t position);
-  // Adds to `released` what the node used to read.
-  void Remove(IndexedNode& node, std::vector<IndexedValue*>& released);
-  // For a node whose subgraphs have changed.
-  void UpdateUses(IndexedNode& node, std::vector<IndexedValue*>& released);
+  Node Remove(IndexedNode& node);
+  // For a node whose inputs or subgraphs have changed.
+  void UpdateUses(IndexedNode& node);
+  // Those two list here the values that lost a reader, which may now be unused.
+  std::vector<IndexedValue*>& released() { return released_; }
 
   void SetResult(IndexedNode& node, size_t index, IndexedValue& value);
   // Takes the value from its producer, in which a null result remains.
@@ -87,10 +101,13 @@ class GraphIndex {
   std::vector<Node> TakeNodes();
 
  private:
+  void Link(IndexedNode& node);
   void AddUses(IndexedNode& node);
 
   std::deque<IndexedNode> nodes_;
   StringMap<IndexedValue> values_;
+  std::vector<IndexedValue*> released_;
+  bool is_linked_ = false;
 };
 
 }  // namespace sard::passes

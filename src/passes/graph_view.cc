@@ -25,9 +25,4 @@ std::optional<std::vector<int64_t>> GraphView::Ints(std::string_view value) cons
   return numbers;
 }
 
-const Node* GraphView::OnlyReader(std::string_view value) const {
-  const std::span<const Node* const> readers = Readers(value);
-  return readers.size() == 1 && !IsOutput(value) ? readers[0] : nullptr;
-}
-
 }  // namespace sard::passes

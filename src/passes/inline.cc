@@ -9,6 +9,7 @@
 #include "ops/expansion.h"
 #include "passes/convert/ir_version.h"
 #include "passes/convert/stepper.h"
+#include "passes/editor.h"
 #include "passes/facts.h"
 #include "passes/splice.h"
 #include "sard/cancel.h"
@@ -74,7 +75,7 @@ class Inliner {
     for (Graph* graph : TopGraphs(model_)) {
       std::optional<Facts> facts;
       if (root) facts.emplace(&*root, *graph);
-      Walk(graph->nodes, {model_.opsets, graph->value_info, facts ? &*facts : nullptr}, 0);
+      Walk(*graph, model_.opsets, facts ? &*facts : nullptr, 0);
     }
     if (!choice_.node) {
       RewriteFunctions(root ? &*root : nullptr);
@@ -89,6 +90,7 @@ class Inliner {
  private:
   // Where new nodes go.
   struct Site {
+    GraphEditor& editor;
     std::vector<Opset>& opsets;
     std::vector<ValueInfo>& value_info;
     Facts* facts;  // Null if no types are needed.
@@ -150,17 +152,16 @@ class Inliner {
     return misfit;
   }
 
-  void Walk(std::vector<Node>& nodes, const Site& site, int depth) {
-    if (site.facts) ir::SortNodes(nodes);
-    std::vector<Node> old = std::exchange(nodes, {});
-    nodes.reserve(old.size());
+  void Walk(Graph& graph, std::vector<Opset>& opsets, Facts* facts, int depth) {
+    if (facts) ir::SortNodes(graph.nodes);
     std::vector<ValueInfo> declared;  // Inference refers to the old ones until the end.
-    for (Node& node : old)
-      Place(std::move(node), {site.opsets, declared, site.facts}, depth, nodes);
-    site.value_info.insert(site.value_info.end(), declared.begin(), declared.end());
+    GraphEditor editor(graph, names_->values);
+    editor.Rebuild(
+        [&](Node& node) { Place(std::move(node), {editor, opsets, declared, facts}, depth); });
+    graph.value_info.insert(graph.value_info.end(), declared.begin(), declared.end());
   }
 
-  void Place(Node node, const Site& site, int depth, std::vector<Node>& placed) {
+  void Place(Node node, const Site& site, int depth) {
     CheckCancelled();
     if (depth > limits_.max_depth) {
       Fail<LimitError>(
@@ -170,7 +171,7 @@ class Inliner {
     }
     if (std::optional<std::vector<Node>> body = Expand(node, site)) {
       if (site.facts) ir::SortNodes(*body);
-      for (Node& step : *body) Place(std::move(step), site, depth + 1, placed);
+      for (Node& step : *body) Place(std::move(step), site, depth + 1);
       return;
     }
     if (++num_nodes_ > limits_.max_nodes) {
@@ -178,7 +179,7 @@ class Inliner {
                        limits_.max_nodes);
     }
     const auto walk = [&](Graph& graph, Facts* facts) {
-      Walk(graph.nodes, {site.opsets, graph.value_info, facts}, depth + 1);
+      Walk(graph, site.opsets, facts, depth + 1);
     };
     if (site.facts) {
       site.facts->EnterSubgraphs(node, site.opsets,
@@ -187,7 +188,7 @@ class Inliner {
     } else {
       ir::ForEachSubgraph(node, [&](Graph& graph) { walk(graph, nullptr); });
     }
-    placed.push_back(std::move(node));
+    site.editor.Add(std::move(node));
   }
 
   std::optional<std::vector<Node>> Expand(const Node& node, const Site& site) {
@@ -226,15 +227,17 @@ class Inliner {
   }
 
   void ConvertBody(std::vector<Node>& body, const Function& function, const Site& site) {
-    ir::SortNodes(body);
+    Graph graph;
+    graph.nodes = std::move(body);
+    ir::SortNodes(graph.nodes);
     std::vector<Opset> opsets = function.opsets;
     Facts facts(site.facts);
     for (const Opset& own : function.opsets) {
       const std::string domain(CanonicalDomain(own.domain));
       const std::optional<int64_t> target = FindOpset(site.opsets, domain);
-      if (!target || !FindMisfit(body, {own}, site.opsets)) continue;
+      if (!target || !FindMisfit(graph.nodes, {own}, site.opsets)) continue;
       const std::vector<Refusal> refusals =
-          ConvertNodes(body, nullptr, opsets, domain, *target, facts, *names_);
+          ConvertNodes(graph, Holder::kFunction, opsets, domain, *target, facts, *names_);
       if (!refusals.empty()) {
         Fail<UnsupportedError>(
             "{} has opset {} and cannot be converted to its caller's opset {}: {} Convert the "
@@ -243,6 +246,7 @@ class Inliner {
       }
       SetOpset(opsets, domain, *target);
     }
+    body = std::move(graph.nodes);
   }
 
   std::optional<std::vector<Node>> ExpandOperator(const Node& node, const Site& site) {
@@ -281,13 +285,13 @@ class Inliner {
     }
     Facts facts(site.facts);
     Graph graph;
+    graph.nodes = std::move(body);
     const std::vector<Refusal> refusals =
-        ConvertNodes(body, &graph.initializers, {{"", opset}}, "", target, facts, *names_);
+        ConvertNodes(graph, Holder::kGraph, {{"", opset}}, "", target, facts, *names_);
     if (!refusals.empty()) {
       Fail<UnsupportedError>("its body cannot be expressed in opset {}: {} Use opset {} or later.",
                              target, refusals[0].message, refusals[0].last_opset);
     }
-    graph.nodes = std::move(body);
     for (const std::string& output : call.outputs) {
       if (!output.empty()) graph.outputs.emplace_back(output);
     }
@@ -337,7 +341,12 @@ class Inliner {
       pending.pop_back();
       std::optional<Facts> facts;
       if (root) facts.emplace(root);
-      Walk(function.nodes, {function.opsets, function.value_info, facts ? &*facts : nullptr}, 0);
+      Graph body;
+      body.nodes = std::move(function.nodes);
+      Walk(body, function.opsets, facts ? &*facts : nullptr, 0);
+      function.nodes = std::move(body.nodes);
+      function.value_info.insert(function.value_info.end(), body.value_info.begin(),
+                                 body.value_info.end());
       ir::ForEachNode(function.nodes, keep_callee);
     }
 
@@ -362,7 +371,7 @@ class Inliner {
   Registry registry_;
   Limits limits_;
   ir::FunctionTable functions_;
-  std::optional<ModelNames> names_;
+  std::optional<ir::ModelNames> names_;
   int64_t num_nodes_ = 0;
   bool has_expanded_ = false;
 };

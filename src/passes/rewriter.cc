@@ -7,8 +7,7 @@
 
 #include "analysis/constants.h"
 #include "ir/graph_walk.h"
-#include "passes/graph_index.h"
-#include "passes/names.h"
+#include "passes/editor.h"
 #include "passes/value_facts.h"
 #include "sard/cancel.h"
 
@@ -22,10 +21,6 @@ using Origin = IndexedValue::Origin;
 // No name in a real model starts with a control character, so a patch's own stand apart.
 constexpr char kPatchPrefix[] = "\x01";
 
-bool IsStandard(const Node& node, std::string_view op_type) {
-  return node.op_type == op_type && CanonicalDomain(node.domain).empty();
-}
-
 // What a Constant node holds, if it is in the usual attribute.
 const StoredTensor* TensorOfConstantNode(const Node& node) {
   if (!IsStandard(node, "Constant") || node.attributes.size() != 1 || node.outputs.size() != 1) {
@@ -35,15 +30,23 @@ const StoredTensor* TensorOfConstantNode(const Node& node) {
   return value.name == "value" && value.tensors.size() == 1 ? value.tensors.data() : nullptr;
 }
 
+Scope ScopeOfSources(const Graph& graph, const analysis::Environment& environment,
+                     const Scope* outer, const std::vector<ValueType>* input_types) {
+  Scope scope(environment, outer);
+  scope.DeclareSources(graph, input_types);
+  return scope;
+}
+
 // What the rewriters of a model's graphs share.
 struct Shared {
   const analysis::Environment* environment;
   const analysis::Environment nested = analysis::InsideSubgraph(*environment);
   const PatchListener* on_patch;
-  UniqueNames value_names = {};
+  ir::UniqueNames value_names;
 };
 
-// Holds a graph's nodes and constants from its construction until Finish.
+// Applies rules to one graph, and keeps what is known of its values up to date. It holds the
+// graph's constants from its construction until Finish.
 class GraphRewriter final : public GraphView {
  public:
   GraphRewriter(Graph& graph, Shared& shared, const Scope* outer = nullptr,
@@ -62,6 +65,7 @@ class GraphRewriter final : public GraphView {
   std::span<const Node* const> Readers(std::string_view value) const override {
     return Find(value).readers;
   }
+  const Node* OnlyReader(std::string_view value) const override { return Find(value).OnlyReader(); }
   bool IsOutput(std::string_view value) const override { return Find(value).is_output; }
   bool IsInitializer(std::string_view value) const override {
     return Find(value).origin == Origin::kConstant;
@@ -76,18 +80,13 @@ class GraphRewriter final : public GraphView {
  private:
   // How a patch is to be applied.
   struct Plan {
-    Renames takeovers;  // From an output of the patch to the old name that it takes over.
+    ir::Renames takeovers;  // From an output of the patch to the old name that it takes over.
     std::vector<std::pair<std::string, std::string>> redirects;  // The other replacements.
   };
 
-  const IndexedValue& Find(std::string_view name) const {
-    const IndexedValue* value = index_.Find(name);
-    return value ? *value : absent_;
-  }
-  // Before IR version 4, each initializer is listed as an input too.
-  bool ListsInitializers() const { return shared_.environment->model->ir_version < 4; }
+  const IndexedValue& Find(std::string_view name) const { return index_.Find(name); }
 
-  void IndexSources();
+  void TakeConstants();
   void AddConstant(IndexedValue& value, Fact fact);
   void Infer(IndexedNode& node);
   void Learn(const IndexedValue& value, Fact known, const Fact& other);
@@ -109,17 +108,15 @@ class GraphRewriter final : public GraphView {
   const bool is_main_;
   const int64_t opset_;
   Scope scope_;
-  GraphIndex index_;
-  UniqueNames node_names_;
+  GraphEditor editor_;
+  GraphIndex& index_ = editor_.index();
+  ir::UniqueNames node_names_;
   std::vector<IndexedValue*> constants_;  // In order. It may list one twice, or one that is gone.
   const Fact nothing_known_ = {};
-  const IndexedValue absent_ = {};
 
   using Job = std::tuple<int64_t, int64_t, IndexedNode*>;
   std::priority_queue<Job, std::vector<Job>, std::greater<>> worklist_;
-  // For RemoveUnused: values that lost a reader, and nodes that lost a result.
-  std::vector<IndexedValue*> released_;
-  std::vector<IndexedNode*> bereft_;
+  std::vector<IndexedNode*> bereft_;  // Nodes that lost a result, for RemoveUnused.
   std::vector<std::string> removed_;  // By the current patch.
   bool has_pruned_ = false;           // Whether any node has gone, in a subgraph too.
 };
@@ -130,13 +127,11 @@ GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
       shared_(shared),
       is_main_(outer == nullptr),
       opset_(FindOpset(shared.environment->model->opsets).value_or(0)),
-      scope_(outer ? shared.nested : *shared.environment, outer) {
-  scope_.DeclareSources(graph, input_types);
-  index_.Reserve(graph.nodes.size() + graph.initializers.size());
-  IndexSources();
-  int64_t position = 0;
-  for (Node& source : graph.nodes) {
-    IndexedNode& node = index_.Add(std::move(source), position++);
+      scope_(
+          ScopeOfSources(graph, outer ? shared.nested : *shared.environment, outer, input_types)),
+      editor_(*shared.environment->model, graph, shared.value_names) {
+  TakeConstants();
+  for (IndexedNode& node : index_.nodes()) {
     Fact constant;
     if (const StoredTensor* tensor = TensorOfConstantNode(node)) {
       constant = analysis::ConstantFact(*tensor);
@@ -146,29 +141,18 @@ GraphRewriter::GraphRewriter(Graph& graph, Shared& shared, const Scope* outer,
     }
     if (constant.constant && node.results[0]) {
       IndexedValue& value = *node.results[0];
-      index_.Remove(node, released_);
+      index_.Remove(node);
       AddConstant(value, std::move(constant));
     } else if (!node.name.empty()) {
       node_names_.Reserve(node.name);
     }
   }
-  graph.nodes = std::vector<Node>();
   for (IndexedNode& node : index_.nodes()) RemoveIfUnused(node);
-  released_.insert(released_.end(), constants_.begin(), constants_.end());
+  index_.released().insert(index_.released().end(), constants_.begin(), constants_.end());
   RemoveUnused();
 }
 
-void GraphRewriter::IndexSources() {
-  for (const ValueInfo& input : graph_.inputs) index_.Value(input.name).origin = Origin::kInput;
-  for (const SparseTensor& tensor : graph_.sparse_initializers) {
-    index_.Value(tensor.values.name).origin = Origin::kInput;
-  }
-  for (const ValueInfo& output : graph_.outputs) index_.Value(output.name).is_output = true;
-  for (const QuantizationAnnotation& annotation : graph_.quantization_annotations) {
-    for (const auto& [role, name] : annotation.parameter_tensors) {
-      index_.Value(name).is_output = true;
-    }
-  }
+void GraphRewriter::TakeConstants() {
   std::erase_if(graph_.initializers, [&](const StoredTensor& tensor) {
     IndexedValue& value = index_.Value(tensor.name);
     // A subgraph's inputs go by position, so all of them stay.
@@ -209,14 +193,9 @@ void GraphRewriter::Finish() {
     index_.Detach(*value);
     StoredTensor tensor = *Constant(*value->name);
     tensor.name = *value->name;
-    if (ListsInitializers() && !is_main_) {
-      index_.Add(Node("Constant", {}, {*value->name}, {Attribute("value", std::move(tensor))}), -1);
-      continue;
-    }
-    if (ListsInitializers()) graph_.inputs.emplace_back(tensor.name, tensor.value_type());
-    graph_.initializers.push_back(std::move(tensor));
+    editor_.AddConstant(std::move(tensor));
   }
-  graph_.nodes = index_.TakeNodes();
+  editor_.Finish();
 }
 
 void GraphRewriter::Infer(IndexedNode& node) {
@@ -307,7 +286,7 @@ bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>&
   if (!changed && !pruned) return false;  // Listing its reads again would walk the whole nest.
   has_pruned_ |= pruned;
   const size_t num_uses = node.uses.size();
-  index_.UpdateUses(node, released_);
+  index_.UpdateUses(node);
   changed |= node.uses.size() != num_uses;
   node.stale |= changed;
   RemoveUnused();
@@ -373,11 +352,11 @@ bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
   removed_.clear();
   const std::string root_name = root.name;
   const std::string stem = (root.HasOutput(0) ? root.outputs[0] : root.op_type) + '_';
-  Renames& names = plan->takeovers;
+  ir::Renames& names = plan->takeovers;
   std::vector<IndexedNode*> added;
   for (size_t i = 0; i < patch.nodes().size(); ++i) {
     Node& node = patch.nodes()[i];
-    RenameReads(node, names);
+    ir::RenameReads(node, names);
     std::vector<const Fact*> facts;
     for (std::string& output : node.outputs) {
       facts.push_back(trial.Find(output));
@@ -385,7 +364,7 @@ bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
       const auto [entry, is_fresh] = names.try_emplace(output);
       if (is_fresh) {
         const bool made_up = output.starts_with(kPatchPrefix);
-        entry->second = shared_.value_names.Make(made_up ? stem + node.op_type : output);
+        entry->second = editor_.NewName(made_up ? stem + node.op_type : output);
       }
       output = entry->second;
       if (!is_fresh) Detach(index_.Value(output));
@@ -394,7 +373,7 @@ bool GraphRewriter::Apply(Patch& patch, IndexedNode& root) {
       IndexedValue& value = index_.Value(node.outputs[0]);
       EnqueueReaders(value, /*stale=*/!Constant(*value.name));
       AddConstant(value, *facts[0]);
-      released_.push_back(&value);
+      index_.released().push_back(&value);
       continue;
     }
     IndexedNode& entry = *added.emplace_back(&index_.Add(node, position));
@@ -434,7 +413,7 @@ void GraphRewriter::Redirect(IndexedValue& old_value, IndexedValue& new_value) {
     const bool moves_later = new_value.position() > old_value.position();
     index_.MoveReaders(old_value, new_value);
     if (moves_later) index_.RestoreOrder(new_value);
-    released_.push_back(&old_value);
+    index_.released().push_back(&old_value);
     return;
   }
   // The output's name goes to the producer of the new value.
@@ -464,14 +443,14 @@ void GraphRewriter::RemoveIfUnused(IndexedNode& node) {
   for (const IndexedValue* result : node.results) {
     if (result) scope_.Declare(*result->name, {});
   }
-  index_.Remove(node, released_);
+  index_.Remove(node);
 }
 
 void GraphRewriter::RemoveUnused() {
   for (IndexedNode* node : bereft_) RemoveIfUnused(*node);
-  while (!released_.empty()) {
-    IndexedValue& value = *released_.back();
-    released_.pop_back();
+  while (!index_.released().empty()) {
+    IndexedValue& value = *index_.released().back();
+    index_.released().pop_back();
     if (value.readers.size() == 1) EnqueueReaders(value, /*stale=*/false);
     if (value.IsUsed()) continue;
     if (value.producer) {
@@ -485,7 +464,7 @@ void GraphRewriter::RemoveUnused() {
   for (IndexedNode* node : bereft_) {
     for (size_t i = 0; node->alive && i < node->outputs.size(); ++i) {
       if (!node->HasOutput(i) || node->results[i]) continue;
-      IndexedValue& spare = index_.Value(shared_.value_names.Make(node->outputs[i]));
+      IndexedValue& spare = index_.Value(editor_.NewName(node->outputs[i]));
       scope_.Declare(*spare.name, {Type(node->outputs[i])});
       index_.SetResult(*node, i, spare);
     }
@@ -506,10 +485,10 @@ void Rewrite(Model& model, const analysis::Environment& environment,
   analysis::Environment strict = environment;
   strict.lenient = false;
   strict.is_sorted = true;
-  Shared shared{.environment = &strict, .on_patch = &on_patch};
-  shared.value_names.ReserveValues(model.graph);
-  // After this, a name means one value wherever it is visible, so renaming cannot capture another.
-  RenameShadowingValues(model.graph, shared.value_names);
+  // With no name shadowed, renaming one value cannot capture another.
+  Shared shared{.environment = &strict,
+                .on_patch = &on_patch,
+                .value_names = ir::RenameShadowingValues(model.graph)};
   ir::SortNodes(model.graph.nodes);
   GraphRewriter rewriter(model.graph, shared);
   for (const std::vector<Rule>& rules : stages) rewriter.RunStage(rules);

@@ -58,6 +58,8 @@ class GraphView {
   virtual const Node* Producer(std::string_view value) const = 0;
   // One entry for each use, as an input or from within a subgraph.
   virtual std::span<const Node* const> Readers(std::string_view value) const = 0;
+  // The node that reads the value, if there is just one use and the value is no output.
+  virtual const Node* OnlyReader(std::string_view value) const = 0;
   virtual bool IsOutput(std::string_view value) const = 0;
   // Whether it is one of this graph's own constants, which no node makes.
   virtual bool IsInitializer(std::string_view value) const = 0;
@@ -74,8 +76,6 @@ class GraphView {
   std::optional<double> Scalar(std::string_view value) const;
   // The elements of a small integer tensor, if all are known numbers.
   std::optional<std::vector<int64_t>> Ints(std::string_view value) const;
-  // The node that reads the value, if there is just one use and the value is no output.
-  const Node* OnlyReader(std::string_view value) const;
 
   template <class Op>
   Matched<Op> Match(const Node* node) const {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ops/elementwise.h"
@@ -41,6 +42,41 @@ bool IsView(const GraphView& graph, const Node* node);
 // These are false for another function, and for the broadcasting from before opset 7.
 Matched<ops::Unary> AsUnary(const GraphView& graph, const Node* node, ops::Unary::Fn fn);
 Matched<ops::Binary> AsBinary(const GraphView& graph, const Node* node, ops::Binary::Fn fn);
+
+// The orders in which a rule may read the two operands of a node. So one loop matches both a + b
+// and b + a:
+//   for (const auto [product, bias] : OperandsOf(graph, &root, Fn::kAdd)) ...
+class OperandOrders {
+ public:
+  struct Iterator {
+    std::pair<const std::string&, const std::string&> operator*() const {
+      return {node->inputs[order], node->inputs[1 - order]};
+    }
+    void operator++() { ++order; }
+    bool operator==(const Iterator&) const = default;
+
+    const Node* node;
+    size_t order;
+  };
+
+  OperandOrders() = default;
+  OperandOrders(const Node& node, bool commutes) : node_(&node), count_(commutes ? 2 : 1) {}
+
+  Iterator begin() const { return {node_, 0}; }
+  Iterator end() const { return {node_, count_}; }
+
+ private:
+  const Node* node_ = nullptr;
+  size_t count_ = 0;
+};
+
+bool Commutes(const ops::Operator& op);
+// As written, and then swapped if the node commutes. None unless it is elementwise, with two
+// inputs.
+OperandOrders OperandsOf(const GraphView& graph, const Node* node);
+// None either where AsBinary is false.
+OperandOrders OperandsOf(const GraphView& graph, const Node* node, ops::Binary::Fn fn);
+
 // The value's producer, if it would go with the value's one reader.
 const Node* SoleProducer(const GraphView& graph, std::string_view value);
 

@@ -1,6 +1,7 @@
 #include "passes/simplify.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ops/reshape.h"
@@ -68,6 +69,25 @@ Matched<ops::Unary> AsUnary(const GraphView& graph, const Node* node, ops::Unary
 Matched<ops::Binary> AsBinary(const GraphView& graph, const Node* node, ops::Binary::Fn fn) {
   const auto binary = graph.Match<ops::Binary>(node);
   return binary && binary->fn == fn && !binary->legacy_axis ? binary : Matched<ops::Binary>();
+}
+
+bool Commutes(const ops::Operator& op) {
+  using enum ops::Binary::Fn;
+  constexpr std::array kCommuting = {kAdd,        kMul,       kAnd,        kOr,   kXor,
+                                     kBitwiseAnd, kBitwiseOr, kBitwiseXor, kEqual};
+  const auto* binary = op.As<ops::Binary>();
+  if (!binary) return op.As<ops::Variadic>() != nullptr;
+  return !binary->legacy_axis && std::ranges::count(kCommuting, binary->fn) > 0;
+}
+
+OperandOrders OperandsOf(const GraphView& graph, const Node* node) {
+  const ops::Operator* op = node && node->inputs.size() == 2 ? graph.OperatorOf(*node) : nullptr;
+  if (!op || !(op->As<ops::Binary>() || op->As<ops::Variadic>())) return {};
+  return {*node, Commutes(*op)};
+}
+
+OperandOrders OperandsOf(const GraphView& graph, const Node* node, ops::Binary::Fn fn) {
+  return AsBinary(graph, node, fn) ? OperandsOf(graph, node) : OperandOrders();
 }
 
 const Node* SoleProducer(const GraphView& graph, std::string_view value) {

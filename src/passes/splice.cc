@@ -14,7 +14,7 @@ struct NameScope {
   const NameScope* outer = nullptr;
   // Whether a name that no scope defines belongs to the caller, rather than being a fault.
   bool sees_caller = false;
-  Renames names = {};
+  ir::Renames names = {};
 
   void Apply(std::string& name) const {
     if (name.empty()) return;
@@ -34,7 +34,8 @@ struct NameScope {
 class Splicer {
  public:
   // `function` is null for an operator's body.
-  Splicer(const Node& call, const Function* function, std::string_view prefix, ModelNames& names)
+  Splicer(const Node& call, const Function* function, std::string_view prefix,
+          ir::ModelNames& names)
       : call_(call), prefix_(prefix), names_(names) {
     top_.sees_caller = !function;
     for (const Attribute& given : call.attributes) arguments_.emplace(given.name, &given);
@@ -114,13 +115,13 @@ class Splicer {
     ir::ForEachDefinition(graph, [&](const std::string& name) { Define(name, renames); });
     std::erase_if(graph.value_info,
                   [&](const ValueInfo& value) { return !renames.names.contains(value.name); });
-    ForEachListedName(graph, [&](std::string& name) { renames.Apply(name); });
+    ir::ForEachListedName(graph, [&](std::string& name) { renames.Apply(name); });
     for (Node& node : graph.nodes) Rename(node, renames, binds);
   }
 
   const Node& call_;
   std::string prefix_;
-  ModelNames& names_;
+  ir::ModelNames& names_;
   NameScope top_;
   StringMap<const Attribute*> arguments_;
   StringMap<const Attribute*> defaults_;
@@ -141,7 +142,7 @@ std::string PrefixFor(const Node& node) {
 }
 
 std::vector<Node> Instantiate(const Function& function, const Node& call, std::string_view prefix,
-                              ModelNames& names, std::vector<ValueInfo>& declared) {
+                              ir::ModelNames& names, std::vector<ValueInfo>& declared) {
   ir::CheckArity(function, call);
   Splicer splicer(call, &function, prefix, names);
   std::vector<Node> nodes = splicer.Splice(function.nodes, function.outputs);
@@ -162,7 +163,7 @@ std::vector<Node> Instantiate(const Function& function, const Node& call, std::s
 
 std::vector<Node> Instantiate(const Schema::BodyFunction& body, const OpNode& call,
                               std::vector<ValueType> input_types, int64_t opset,
-                              std::string_view prefix, ModelNames& names) {
+                              std::string_view prefix, ir::ModelNames& names) {
   // The builder's names must differ from those that the body reads.
   std::string stem = "t";
   ir::ForEachRead(call.node(), [&](const std::string& name) {

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "passes/names.h"
+#include "ir/names.h"
 #include "sard/schema.h"
 
 namespace sard::passes {
@@ -18,11 +18,11 @@ std::string PrefixFor(const Node& node);
 
 // The nodes that do what `call` does. What the function declares of its values goes to `declared`.
 std::vector<Node> Instantiate(const Function& function, const Node& call, std::string_view prefix,
-                              ModelNames& names, std::vector<ValueInfo>& declared);
+                              ir::ModelNames& names, std::vector<ValueInfo>& declared);
 
 // The same for an operator's body, in `opset` of the default domain.
 std::vector<Node> Instantiate(const Schema::BodyFunction& body, const OpNode& call,
                               std::vector<ValueType> input_types, int64_t opset,
-                              std::string_view prefix, ModelNames& names);
+                              std::string_view prefix, ir::ModelNames& names);
 
 }  // namespace sard::passes

@@ -88,9 +88,7 @@ Model Prepared(Model model, const QuantizeOptions& options) {
       Fail<ModelError>("{}: {}", ir::DescribeNode(node), fault);
     }
   });
-  passes::UniqueNames names;
-  names.ReserveValues(model.graph);
-  passes::RenameShadowingValues(model.graph, names);
+  ir::RenameShadowingValues(model.graph);
   return model;
 }
 

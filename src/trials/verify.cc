@@ -233,7 +233,7 @@ class Verifier {
 
   std::optional<Comparison> Trace(const Feeds& feeds, const Names& failed) {
     Names suspects = AncestorsOf(first_.model.graph, failed);
-    const StringSet shared = passes::DefinedNames(second_.model.graph);
+    const StringSet shared = ir::DefinedNames(second_.model.graph);
     std::erase_if(suspects, [&](const std::string& name) { return !shared.contains(name); });
     if (suspects.empty()) return std::nullopt;
     std::optional<Comparison> earliest = FirstDifference(feeds, suspects);
@@ -265,7 +265,7 @@ Model WithCommonInputs(const Model& first, const Model& second, Names& computed)
   Model common = first;
   StringMap<size_t> positions;
   for (size_t i = 0; i < first.graph.inputs.size(); ++i) positions[first.graph.inputs[i].name] = i;
-  const StringSet defined = passes::DefinedNames(first.graph);
+  const StringSet defined = ir::DefinedNames(first.graph);
   const StringSet defaults = passes::InitializerNames(second.graph);
   const auto open = [](const Dim& size) { return size.UpperBound() < 0 ? Dim::Unknown() : size; };
   for (const ValueInfo& input : second.graph.inputs) {
@@ -301,7 +301,7 @@ Names Distinct(Names names) {
 }  // namespace
 
 Verification Verify(const Model& first, const Model& second, const VerifyOptions& options) {
-  const StringSet defined = passes::DefinedNames(first.graph);
+  const StringSet defined = ir::DefinedNames(first.graph);
   Names outputs = Distinct(passes::NamesOf(second.graph.outputs));
   std::erase_if(outputs, [&](const std::string& name) { return !defined.contains(name); });
   if (outputs.empty()) {

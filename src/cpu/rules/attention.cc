@@ -23,13 +23,12 @@ using Operand = FusedAttention::Operand;
 bool PeelScale(const GraphView& graph, std::string& value, double& scale) {
   const auto binary = graph.SoleProducerAs<ops::Binary>(value);
   if (!binary || (binary->fn != Fn::kMul && binary->fn != Fn::kDiv)) return false;
-  for (int side = binary->fn == Fn::kMul ? 0 : 1; side < 2; ++side) {
-    const std::optional<double> factor = graph.Scalar(binary.input(side));
-    if (!factor || !std::isnormal(*factor) ||
-        !passes::SameDims(graph.Type(value), graph.Type(binary.input(1 - side))))
+  for (const auto [x, number] : OperandsOf(graph, binary.node)) {
+    const std::optional<double> factor = graph.Scalar(number);
+    if (!factor || !std::isnormal(*factor) || !passes::SameDims(graph.Type(value), graph.Type(x)))
       continue;
     scale *= binary->fn == Fn::kMul ? *factor : 1 / *factor;
-    value = binary.input(1 - side);
+    value = x;
     return true;
   }
   return false;
@@ -204,12 +203,13 @@ struct Reading {
 std::vector<Reading> ReadingsOf(const GraphView& graph, const Node& node) {
   using simd::Arithmetic;
   std::vector<Reading> readings;
-  const auto combines = [&](Arithmetic arithmetic, int sides) {
-    for (int side = 0; side < sides && node.inputs.size() == 2; ++side)
-      readings.push_back({{.arithmetic = arithmetic}, node.inputs[side], node.inputs[1 - side]});
+  const auto combines = [&](Arithmetic arithmetic) {
+    for (const auto [scores, mask] : OperandsOf(graph, &node)) {
+      readings.push_back({{.arithmetic = arithmetic}, scores, mask});
+    }
   };
   if (const auto variadic = graph.Match<ops::Variadic>(&node)) {
-    if (variadic->fn == ops::Variadic::Fn::kMax) combines(Arithmetic::kMax, 2);
+    if (variadic->fn == ops::Variadic::Fn::kMax) combines(Arithmetic::kMax);
   } else if (graph.Match<ops::Where>(&node)) {
     for (int side = 1; side <= 2; ++side) {
       const std::optional<double> fill = graph.Scalar(node.inputs[3 - side]);
@@ -222,10 +222,10 @@ std::vector<Reading> ReadingsOf(const GraphView& graph, const Node& node) {
   } else if (passes::AsUnary(graph, &node, ops::Unary::Fn::kTanh)) {
     readings.push_back({{.kind = ScoreStep::kCap, .number = 1}, node.inputs[0]});
   }
-  if (passes::AsBinary(graph, &node, Fn::kAdd)) combines(Arithmetic::kAdd, 2);
-  if (passes::AsBinary(graph, &node, Fn::kMul)) combines(Arithmetic::kMul, 2);
-  if (passes::AsBinary(graph, &node, Fn::kSub)) combines(Arithmetic::kSub, 1);
-  if (passes::AsBinary(graph, &node, Fn::kDiv)) combines(Arithmetic::kDiv, 1);
+  if (passes::AsBinary(graph, &node, Fn::kAdd)) combines(Arithmetic::kAdd);
+  if (passes::AsBinary(graph, &node, Fn::kMul)) combines(Arithmetic::kMul);
+  if (passes::AsBinary(graph, &node, Fn::kSub)) combines(Arithmetic::kSub);
+  if (passes::AsBinary(graph, &node, Fn::kDiv)) combines(Arithmetic::kDiv);
   return readings;
 }
 

@@ -42,29 +42,30 @@ bool IsQuarterTurn(const GraphView& graph, const std::string& value, const std::
   return negation && IsHalf(graph, negation.input(0), x, 1) && IsHalf(graph, concat.input(1), x, 0);
 }
 
+// If the node multiplies a quarter turn of `x`, its other factor.
+const std::string* SinesOf(const GraphView& graph, const Node* node, const std::string& x) {
+  for (const auto [turned, sines] : OperandsOf(graph, node, Fn::kMul)) {
+    if (IsQuarterTurn(graph, turned, x)) return &sines;
+  }
+  return nullptr;
+}
+
 std::optional<Patch> FuseRotation(const GraphView& graph, const Node& root) {
-  if (!passes::AsBinary(graph, &root, Fn::kAdd) || !IsFloat32(graph, root.inputs[0]))
-    return std::nullopt;
-  for (int order = 0; order < 8; ++order) {
-    const int side = order / 4, x_side = order / 2 % 2, turned_side = order % 2;
-    const auto plain =
-        passes::AsBinary(graph, passes::SoleProducer(graph, root.inputs[side]), Fn::kMul);
-    const auto turned =
-        passes::AsBinary(graph, passes::SoleProducer(graph, root.inputs[1 - side]), Fn::kMul);
-    if (!plain || !turned) return std::nullopt;
-    const std::string& x = plain.input(x_side);
-    const std::vector<std::string> inputs = {x, plain.input(1 - x_side),
-                                             turned.input(1 - turned_side)};
-    const auto is_as_wide = [&](const std::string& value) {
-      return graph.Type(value).rank() > 0 && graph.Type(value).dim(-1) == graph.Type(x).dim(-1);
-    };
-    if (!IsQuarterTurn(graph, turned.input(turned_side), x) ||
-        !std::all_of(inputs.begin(), inputs.end(), is_as_wide)) {
-      continue;
+  for (const auto [plain, turned] : OperandsOf(graph, &root, Fn::kAdd)) {
+    for (const auto [x, cosines] :
+         OperandsOf(graph, passes::SoleProducer(graph, plain), Fn::kMul)) {
+      const std::string* sines = SinesOf(graph, passes::SoleProducer(graph, turned), x);
+      if (!sines || !IsFloat32(graph, x)) continue;
+      const Dim& width = graph.Type(x).dim(-1);
+      const auto is_as_wide = [&](const std::string& value) {
+        return graph.Type(value).rank() > 0 && graph.Type(value).dim(-1) == width;
+      };
+      if (!is_as_wide(cosines) || !is_as_wide(*sines)) continue;
+      Patch patch("fuse a rotary embedding");
+      patch.Replace(root.outputs[0],
+                    Emit(patch, "RotaryEmbedding", Rotate{}, {x, cosines, *sines}));
+      return patch;
     }
-    Patch patch("fuse a rotary embedding");
-    patch.Replace(root.outputs[0], Emit(patch, "RotaryEmbedding", Rotate{}, inputs));
-    return patch;
   }
   return std::nullopt;
 }

@@ -132,10 +132,12 @@ struct Draft {
     if (TakeConstantFactor(graph, factor)) return true;
     if (!inputs[kXScale].empty()) return false;
     // The scale of dynamically quantised bytes comes multiplied by that of the weights.
-    const auto both = passes::AsBinary(graph, graph.Producer(factor), ops::Binary::Fn::kMul);
     std::string varying = factor;
-    for (int side = 0; both && side < 2 && varying == factor; ++side) {
-      if (TakeConstantFactor(graph, both.input(side))) varying = both.input(1 - side);
+    for (const auto [constant, rest] :
+         OperandsOf(graph, graph.Producer(factor), ops::Binary::Fn::kMul)) {
+      if (!TakeConstantFactor(graph, constant)) continue;
+      varying = rest;
+      break;
     }
     inputs[kXScale] = varying;
     return HasOneElement(graph, varying) && graph.Type(varying).rank() <= type->rank();
@@ -165,9 +167,8 @@ struct Draft {
 std::optional<Patch> FuseArithmetic(const GraphView& graph, const Node& root) {
   const bool adds = static_cast<bool>(passes::AsBinary(graph, &root, ops::Binary::Fn::kAdd));
   if (!adds && !passes::AsBinary(graph, &root, ops::Binary::Fn::kMul)) return std::nullopt;
-  for (int side = 0; side < 2; ++side) {
-    std::optional<Draft> draft = Draft::Of(graph, root.inputs[side]);
-    const std::string& other = root.inputs[1 - side];
+  for (const auto [x, other] : OperandsOf(graph, &root)) {
+    std::optional<Draft> draft = Draft::Of(graph, x);
     if (draft && draft->IsAffine() &&
         (adds ? draft->TakeTerm(graph, other) : draft->TakeFactor(graph, other))) {
       return draft->Replacing(root);
@@ -195,6 +196,13 @@ std::optional<Patch> FuseUnary(const GraphView& graph, const Node& root) {
   return draft->Replacing(root);
 }
 
+// The product whose bytes the node dequantises, on their own scale, if it has no residual yet.
+std::optional<Draft> DequantizedProduct(const GraphView& graph, const Node* node) {
+  const std::optional<ByteScale> scale = DequantizedBy(graph, node);
+  std::optional<Draft> draft = scale ? Draft::Of(graph, node->inputs[0]) : std::nullopt;
+  return draft && !draft->op.residual && draft->op.output == scale ? draft : std::nullopt;
+}
+
 // QuantizeLinear(clamp(DequantizeLinear(product) + DequantizeLinear(addend))), or without either
 // the clamp or the addend.
 std::optional<Patch> FuseResidual(const GraphView& graph, const Node& root) {
@@ -206,19 +214,17 @@ std::optional<Patch> FuseResidual(const GraphView& graph, const Node& root) {
     residual.clamp = *activation;
     node = passes::SoleProducer(graph, node->inputs[0]);
   }
-  const auto sum = passes::AsBinary(graph, node, ops::Binary::Fn::kAdd);
-  for (int side = 0; side < (sum ? 2 : 1); ++side) {
-    const Node* dequantize = sum ? passes::SoleProducer(graph, sum.input(side)) : node;
-    const std::optional<ByteScale> scale = DequantizedBy(graph, dequantize);
-    std::optional<Draft> draft = scale ? Draft::Of(graph, dequantize->inputs[0]) : std::nullopt;
-    if (!draft || draft->op.residual || draft->op.output != scale) continue;
-    if (sum) {
-      const Node* other = graph.Producer(sum.input(1 - side));
-      residual.addend = DequantizedBy(graph, other);
-      if (!residual.addend || !passes::SameDims(*draft->type, graph.Type(other->inputs[0])))
-        continue;
-      draft->inputs[kAddend] = other->inputs[0];
-    }
+  if (std::optional<Draft> draft = DequantizedProduct(graph, node)) {
+    draft->op.residual = residual;
+    return draft->Replacing(root);
+  }
+  for (const auto [x, addend] : OperandsOf(graph, node, ops::Binary::Fn::kAdd)) {
+    std::optional<Draft> draft = DequantizedProduct(graph, passes::SoleProducer(graph, x));
+    const Node* other = graph.Producer(addend);
+    residual.addend = draft ? DequantizedBy(graph, other) : std::nullopt;
+    if (!draft || !residual.addend || !passes::SameDims(*draft->type, graph.Type(other->inputs[0])))
+      continue;
+    draft->inputs[kAddend] = other->inputs[0];
     draft->op.residual = residual;
     return draft->Replacing(root);
   }

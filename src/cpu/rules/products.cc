@@ -73,33 +73,45 @@ bool IsBiasFor(const GraphView& graph, const std::string& value, const ValueType
 bool TakesAddend(const FusedGemm&) { return true; }
 bool TakesAddend(const FusedConv& conv) { return !conv.depthwise; }
 
+// The product that makes `value` for one reader, if nothing but sums has joined it so far.
+template <class Op>
+passes::Matched<Op> OpenProduct(const GraphView& graph, const std::string& value) {
+  const auto product = graph.SoleProducerAs<Op>(value);
+  const bool is_open = product && product->activation.kind == simd::Activation::kIdentity;
+  return is_open ? product : passes::Matched<Op>();
+}
+
 template <class Op>
 std::optional<Patch> FuseEpilogue(const GraphView& graph, const Node& root) {
-  const std::optional<simd::Activation> activation = AsActivation(graph, root);
-  if (!activation && !passes::AsBinary(graph, &root, ops::Binary::Fn::kAdd)) return std::nullopt;
-  for (int side = 0; side < (activation ? 1 : 2); ++side) {
-    const auto product = graph.SoleProducerAs<Op>(root.inputs[side]);
-    if (!product || product->activation.kind != simd::Activation::kIdentity) continue;
+  const auto replace = [&](const Node& product, Op fused, std::vector<std::string> inputs) {
+    Patch patch("fuse into the epilogue of a product");
+    patch.Replace(root.outputs[0],
+                  Emit(patch, product.op_type, std::move(fused), std::move(inputs)));
+    return patch;
+  };
+  if (const std::optional<simd::Activation> activation = AsActivation(graph, root)) {
+    const auto product = OpenProduct<Op>(graph, root.inputs[0]);
+    if (!product) return std::nullopt;
     Op fused = *product.op;
+    fused.activation = *activation;
+    return replace(*product.node, std::move(fused), product.node->inputs);
+  }
+  for (const auto [x, other] : OperandsOf(graph, &root, ops::Binary::Fn::kAdd)) {
+    const auto product = OpenProduct<Op>(graph, x);
+    if (!product) continue;
     std::vector<std::string> inputs = product.node->inputs;
     inputs.resize(Op::kNumInputs);
-    const ValueType& type = graph.Type(product.output());
-    if (activation) {
-      fused.activation = *activation;
-    } else if (const std::string& other = root.inputs[1 - side]; inputs[Op::kBias].empty() &&
-                                                                 std::is_same_v<Op, FusedGemm> &&
-                                                                 IsBiasFor(graph, other, type)) {
+    const ValueType& type = graph.Type(x);
+    if (inputs[Op::kBias].empty() && std::is_same_v<Op, FusedGemm> &&
+        IsBiasFor(graph, other, type)) {
       inputs[Op::kBias] = other;
-    } else if (inputs[Op::kAddend].empty() && TakesAddend(fused) &&
+    } else if (inputs[Op::kAddend].empty() && TakesAddend(*product.op) &&
                passes::SameDims(type, graph.Type(other))) {
       inputs[Op::kAddend] = other;
     } else {
       continue;
     }
-    Patch patch("fuse into the epilogue of a product");
-    patch.Replace(root.outputs[0],
-                  Emit(patch, product.node->op_type, std::move(fused), std::move(inputs)));
-    return patch;
+    return replace(*product.node, *product.op, std::move(inputs));
   }
   return std::nullopt;
 }
@@ -127,15 +139,15 @@ std::optional<Patch> FuseGate(const GraphView& graph, const Node& root) {
   if (!gated || graph.Type(gated.output()).rank() < 3) return std::nullopt;
   Dims gates = graph.Type(gated.output()).dims();
   std::fill(gates.begin() + 1, gates.end() - 1, 1);
-  for (int side = 0; side < 2; ++side) {
-    if (!passes::SameDims(graph.Type(gated.input(side)), graph.Type(gated.output())) ||
-        graph.Type(gated.input(1 - side)).dims() != gates) {
+  for (const auto [x, gate] : OperandsOf(graph, gated.node)) {
+    if (!passes::SameDims(graph.Type(x), graph.Type(gated.output())) ||
+        graph.Type(gate).dims() != gates) {
       continue;
     }
     std::vector<std::string> inputs = root.inputs;
     inputs.resize(FusedConv::kNumInputs);
-    inputs[FusedConv::kX] = gated.input(side);
-    inputs[FusedConv::kGate] = gated.input(1 - side);
+    inputs[FusedConv::kX] = x;
+    inputs[FusedConv::kGate] = gate;
     Patch patch("fuse a gate into a 1x1 convolution");
     patch.Replace(root.outputs[0], Emit(patch, "Conv", *conv.op, std::move(inputs)));
     return patch;

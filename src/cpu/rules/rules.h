@@ -13,6 +13,7 @@
 namespace sard::cpu {
 
 using passes::GraphView;
+using passes::OperandsOf;
 using passes::Patch;
 
 void AddAttentionRules(passes::Rules& rules);

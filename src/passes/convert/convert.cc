@@ -6,6 +6,7 @@
 #include "ops/expansion.h"
 #include "passes/convert/ir_version.h"
 #include "passes/convert/stepper.h"
+#include "passes/pruning.h"
 #include "sard/inline.h"
 
 namespace sard {
@@ -13,31 +14,6 @@ namespace passes {
 namespace {
 
 constexpr int64_t kOldestWayDown = 7;
-
-// Drops what the conversion left unread, such as a constant that became an attribute. What was
-// unread before is the user's, and stays.
-class Sweeper {
- public:
-  explicit Sweeper(const Graph& graph) {
-    StringSet read;
-    for (const Node& node : graph.nodes) {
-      ir::ForEachRead(node, [&](const std::string& name) { read.insert(name); });
-    }
-    ir::ForEachDefinition(graph, [&](const std::string& name) {
-      if (!read.contains(name)) unread_.push_back(name);
-    });
-  }
-
-  void Sweep(Graph& graph) const {
-    const size_t num_outputs = graph.outputs.size();
-    for (const std::string& name : unread_) graph.outputs.emplace_back(name);
-    ir::RemoveUnused(graph);
-    graph.outputs.resize(num_outputs);
-  }
-
- private:
-  std::vector<std::string> unread_;
-};
 
 class ModelConverter {
  public:
@@ -61,7 +37,7 @@ class ModelConverter {
       for (const std::string& input : function.inputs) body.inputs.emplace_back(input);
       Facts facts(&root_, body);
       const Sweeper sweeper(body);
-      if (!ConvertNodes(body.nodes, nullptr, function.opsets, domain_, target_, facts, names_)
+      if (!ConvertNodes(body, Holder::kFunction, function.opsets, domain_, target_, facts, names_)
                .empty()) {
         failed.push_back(
             Format("{}.{}", function.domain.empty() ? "ai.onnx" : function.domain, function.name));
@@ -96,8 +72,8 @@ class ModelConverter {
  private:
   void ConvertGraph(Graph& graph, Facts& facts, bool sweeps) {
     const Sweeper sweeper(graph);
-    for (Refusal& refusal : ConvertNodes(graph.nodes, &graph.initializers, model_.opsets, domain_,
-                                         target_, facts, names_)) {
+    for (Refusal& refusal :
+         ConvertNodes(graph, Holder::kGraph, model_.opsets, domain_, target_, facts, names_)) {
       refusals_.push_back(std::move(refusal));
     }
     if (sweeps) sweeper.Sweep(graph);
@@ -122,7 +98,7 @@ class ModelConverter {
   Model model_;
   int64_t target_;
   std::string domain_;
-  ModelNames names_;
+  ir::ModelNames names_;
   Facts root_;
   std::vector<Refusal> refusals_;
 };

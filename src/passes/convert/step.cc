@@ -16,7 +16,7 @@ std::string Key(std::string_view domain, std::string_view op_type, int64_t from,
 
 }  // namespace
 
-Step::Step(const OpNode& node, int64_t opset, const Facts& facts, ModelNames& names,
+Step::Step(const OpNode& node, int64_t opset, const Facts& facts, ir::ModelNames& names,
            std::vector<Node>& nodes)
     : Emitter(node, facts.InputTypes(node.node()), opset, nodes,
               [&names, stem = PrefixFor(node.node()) + "t"] { return names.values.Make(stem); }),

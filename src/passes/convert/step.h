@@ -26,7 +26,7 @@ using ops::Terms;
 class Step : public ops::Emitter {
  public:
   // `nodes` receives the new nodes.
-  Step(const OpNode& node, int64_t opset, const Facts& facts, ModelNames& names,
+  Step(const OpNode& node, int64_t opset, const Facts& facts, ir::ModelNames& names,
        std::vector<Node>& nodes);
 
   Node& draft() { return draft_; }

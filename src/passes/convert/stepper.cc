@@ -5,7 +5,7 @@
 
 #include "ir/graph_walk.h"
 #include "passes/convert/step.h"
-#include "sard/cancel.h"
+#include "passes/editor.h"
 
 namespace sard::passes {
 namespace {
@@ -15,10 +15,6 @@ constexpr int64_t kAnyConstant = 9;
 
 bool IsOneOf(std::string_view text, std::initializer_list<std::string_view> choices) {
   return std::find(choices.begin(), choices.end(), text) != choices.end();
-}
-
-bool IsConstant(const Node& node) {
-  return node.op_type == "Constant" && CanonicalDomain(node.domain).empty();
 }
 
 bool SameValue(const Attribute& a, const Attribute& b) {
@@ -131,7 +127,7 @@ void DeclareOutputRanks(Graph& body, const Facts& facts) {
 class Stepper {
  public:
   Stepper(const std::vector<Opset>& opsets, std::string domain, int64_t to, bool hoists,
-          ModelNames& names, std::vector<Refusal>& refusals)
+          ir::ModelNames& names, std::vector<Refusal>& refusals)
       : domain_(std::move(domain)),
         from_(FindOpset(opsets, domain_).value_or(to)),
         to_(to),
@@ -143,29 +139,30 @@ class Stepper {
     SetOpset(to_opsets_, domain_, to);
   }
 
-  void Walk(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers, Facts& facts) {
-    std::vector<Node> old = std::exchange(nodes, {});
-    nodes.reserve(old.size());
-    for (Node& node : old) {
-      CheckCancelled();
+  void Walk(Graph& graph, Holder holder, Facts& facts) {
+    GraphEditor editor(graph, names_.values);
+    std::vector<Node> placed;
+    editor.Rebuild([&](Node& node) {
       // What an earlier step learnt still holds.
       if (HasReferences(node)) {
         for (const std::string& output : node.outputs) facts.Declare(output, {});
       } else if (!facts.Knows(node)) {
         Learn(node, from_opsets_, facts);
       }
-      const size_t size = nodes.size();
+      placed.clear();
       Node label(node.op_type, {}, node.outputs);
       label.name = node.name;
       try {
-        Convert(std::move(node), facts, nodes, 0);
+        Convert(std::move(node), facts, placed, 0);
       } catch (const Error& error) {
         if (error.kind() == ErrorKind::kLimit || error.kind() == ErrorKind::kCancelled) throw;
         refusals_.push_back({from_, Format("{}: {}", ir::DescribeNode(label), error.what())});
-        nodes.resize(size);
+        return;
       }
-    }
-    if (hoists_) HoistConstants(nodes, initializers);
+      for (Node& result : placed) {
+        if (!hoists_ || !HoistConstant(result, holder, editor)) editor.Add(std::move(result));
+      }
+    });
   }
 
  private:
@@ -174,7 +171,8 @@ class Stepper {
 
   // Old files are full of integer constants, although the schema did not allow them.
   static std::string Learn(const Node& node, const std::vector<Opset>& opsets, Facts& facts) {
-    if (!IsConstant(node) || FindOpset(opsets) >= kAnyConstant) return facts.Learn(node, opsets);
+    if (!IsStandard(node, "Constant") || FindOpset(opsets) >= kAnyConstant)
+      return facts.Learn(node, opsets);
     return facts.Learn(node, {{"", kAnyConstant}});
   }
 
@@ -185,24 +183,25 @@ class Stepper {
                            FindOpset(opsets, node.domain).value_or(0), fault);
   }
 
-  void HoistConstants(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers) {
-    std::erase_if(nodes, [&](const Node& node) {
-      const Attribute* value = IsConstant(node) ? node.FindAttribute("value") : nullptr;
-      if (!value || value->tensors.empty() || !node.HasOutput(0)) return false;
-      if (kFloatTypes.Contains(value->tensors[0].value_type())) return false;
-      if (initializers) {
-        initializers->emplace_back(value->tensors[0]).name = node.outputs[0];
-      } else {
-        refusals_.push_back({from_, Format("{}: before opset 9, a function can hold only floats.",
-                                           ir::DescribeNode(node))});
-      }
+  // Returns whether the node is a Constant that the target opset cannot have.
+  bool HoistConstant(const Node& node, Holder holder, GraphEditor& editor) {
+    const Attribute* value = IsStandard(node, "Constant") ? node.FindAttribute("value") : nullptr;
+    if (!value || value->tensors.empty() || !node.HasOutput(0)) return false;
+    StoredTensor tensor = value->tensors[0];
+    if (kFloatTypes.Contains(tensor.value_type())) return false;
+    if (holder == Holder::kFunction) {
+      refusals_.push_back({from_, Format("{}: before opset 9, a function can hold only floats.",
+                                         ir::DescribeNode(node))});
       return true;
-    });
+    }
+    tensor.name = node.outputs[0];
+    editor.AddConstant(std::move(tensor));
+    return true;
   }
 
   void WalkSubgraphs(Node& node, const Facts& facts) {
     facts.EnterSubgraphs(node, from_opsets_, [&](Graph& graph, Facts& inner) {
-      Walk(graph.nodes, &graph.initializers, inner);
+      Walk(graph, Holder::kGraph, inner);
       if (node.op_type == "Scan") DeclareOutputRanks(graph, inner);
     });
   }
@@ -289,7 +288,7 @@ class Stepper {
         continue;
       }
       Check(node, newer(), facts);
-      if (node.outputs.size() == 1 && !IsConstant(node)) {
+      if (node.outputs.size() == 1 && !IsStandard(node, "Constant")) {
         if (const std::optional<Tensor> value = TensorOf(facts.Of(node.outputs[0]))) {
           node = Node("Constant", {}, node.outputs, {{"value", StoredTensor(*value)}});
         }
@@ -324,15 +323,15 @@ class Stepper {
   std::vector<Opset> from_opsets_;
   std::vector<Opset> to_opsets_;
   bool hoists_;
-  ModelNames& names_;
+  ir::ModelNames& names_;
   std::vector<Refusal>& refusals_;
 };
 
 }  // namespace
 
-std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers,
-                                  std::vector<Opset> opsets, const std::string& domain,
-                                  int64_t target, Facts& facts, ModelNames& names) {
+std::vector<Refusal> ConvertNodes(Graph& graph, Holder holder, std::vector<Opset> opsets,
+                                  const std::string& domain, int64_t target, Facts& facts,
+                                  ir::ModelNames& names) {
   int64_t opset = FindOpset(opsets, domain).value_or(target);
   const int64_t newest = facts.registry().NewestOpset(domain).value_or(0);
   for (const int64_t end : {opset, target}) {
@@ -344,7 +343,7 @@ std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTe
   while (opset != target) {
     opset += opset < target ? 1 : -1;
     const bool hoists = domain.empty() && std::max(opset, target) < kAnyConstant;
-    Stepper(opsets, domain, opset, hoists, names, refusals).Walk(nodes, initializers, facts);
+    Stepper(opsets, domain, opset, hoists, names, refusals).Walk(graph, holder, facts);
     SetOpset(opsets, domain, opset);
   }
   return refusals;

@@ -15,12 +15,14 @@ struct Refusal {
   std::string message;
 };
 
-// Converts sorted nodes from `opsets` to version `target` of `domain`. It goes on past a node that
-// it refuses, which it drops. The first refusal is the one met first on the way. `initializers` are
-// those of the nodes' graph, or null in a function.
-std::vector<Refusal> ConvertNodes(std::vector<Node>& nodes, std::vector<StoredTensor>* initializers,
-                                  std::vector<Opset> opsets, const std::string& domain,
-                                  int64_t target, Facts& facts, ModelNames& names);
+// Where the nodes will end up. A function has no initializers.
+enum class Holder { kGraph, kFunction };
+
+// Converts a graph's sorted nodes from `opsets` to version `target` of `domain`. It goes on past a
+// node that it refuses, which it drops. The first refusal is the one met first on the way.
+std::vector<Refusal> ConvertNodes(Graph& graph, Holder holder, std::vector<Opset> opsets,
+                                  const std::string& domain, int64_t target, Facts& facts,
+                                  ir::ModelNames& names);
 
 // Replaces the domain's imports, or adds one.
 void SetOpset(std::vector<Opset>& opsets, const std::string& domain, int64_t version);

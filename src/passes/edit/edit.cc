@@ -5,6 +5,7 @@
 #include "ir/graph_walk.h"
 #include "passes/convert/ir_version.h"
 #include "passes/edit/editing.h"
+#include "passes/pruning.h"
 
 namespace sard {
 namespace {
@@ -21,7 +22,7 @@ void CheckDefined(const std::string& name, const StringSet& defined) {
 // The values, each once, as inputs or outputs of a graph.
 std::vector<ValueInfo> Describe(const Model& model, const std::vector<std::string>& names) {
   const Graph& graph = model.graph;
-  const StringSet defined = passes::DefinedNames(graph);
+  const StringSet defined = ir::DefinedNames(graph);
   StringMap<const ValueInfo*> declared, ports;
   for (const ValueInfo& value : graph.value_info) declared[value.name] = &value;
   for (const ValueInfo& value : graph.outputs) ports[value.name] = &value;
@@ -51,29 +52,6 @@ std::vector<ValueInfo> Describe(const Model& model, const std::vector<std::strin
   return values;
 }
 
-// Drops what no output needs. Of the inputs, only those that `may_go` names.
-void Prune(Graph& graph, const StringSet& may_go) {
-  std::vector<ValueInfo> inputs = graph.inputs;
-  std::erase_if(graph.inputs, [&](const ValueInfo& input) { return may_go.contains(input.name); });
-  ir::RemoveUnused(graph);
-  StringSet read;
-  for (const ValueInfo& output : graph.outputs) read.insert(output.name);
-  for (const Node& node : graph.nodes) {
-    ir::ForEachRead(node, [&](const std::string& name) { read.insert(name); });
-  }
-  std::erase_if(inputs, [&](const ValueInfo& input) {
-    return may_go.contains(input.name) && !read.contains(input.name);
-  });
-  graph.inputs = std::move(inputs);
-  const StringSet defined = passes::DefinedNames(graph);
-  std::erase_if(graph.quantization_annotations, [&](const QuantizationAnnotation& annotation) {
-    const Metadata& parameters = annotation.parameter_tensors;
-    return !defined.contains(annotation.tensor_name) ||
-           std::any_of(parameters.begin(), parameters.end(),
-                       [&](const auto& entry) { return !defined.contains(entry.second); });
-  });
-}
-
 // A size such as (height + 1)//2 is in terms of inputs that may be gone, so it gets a name. Returns
 // whether any did.
 bool NameComputedSizes(std::vector<ValueInfo>& inputs) {
@@ -92,8 +70,7 @@ bool NameComputedSizes(std::vector<ValueInfo>& inputs) {
 
 // Takes the values from whatever defined them.
 void Undefine(Graph& graph, const StringSet& cut) {
-  passes::UniqueNames names;
-  names.ReserveValues(graph);
+  ir::UniqueNames names(graph);
   for (Node& node : graph.nodes) {
     for (std::string& output : node.outputs) {
       if (cut.contains(output)) output = names.Make(output);
@@ -119,7 +96,7 @@ void Extract(Model& model, const std::vector<std::string>& inputs,
   Undefine(graph, StringSet(inputs.begin(), inputs.end()));
   const std::vector<std::string> old_inputs = passes::NamesOf(graph.inputs);
   graph.inputs.insert(graph.inputs.begin(), new_inputs.begin(), new_inputs.end());
-  Prune(graph, StringSet(old_inputs.begin(), old_inputs.end()));
+  passes::Prune(graph, StringSet(old_inputs.begin(), old_inputs.end()));
   if (sizes_renamed) {
     graph.value_info.clear();
     passes::RefreshOutputTypes(result);
@@ -145,8 +122,7 @@ void DropOutputs(Model& model, const std::vector<std::string>& names) {
   if (graph.outputs.empty()) {
     Fail<InputError>("that would leave the model with no output. Add another output first.");
   }
-  // Before IR version 4, each weight is listed as an input.
-  Prune(graph, result.ir_version < 4 ? passes::InitializerNames(graph) : StringSet());
+  passes::Prune(graph, passes::ListedWeights(result));
   model = std::move(result);
 }
 
@@ -163,7 +139,7 @@ void FreezeWeights(Model& model) {
 
 void Rename(Model& model, const std::map<std::string, std::string>& names) {
   Model result = passes::CopyForEditing(model);
-  StringSet taken = passes::DefinedNames(result.graph);
+  StringSet taken = ir::DefinedNames(result.graph);
   for (const auto& [old_name, new_name] : names) CheckDefined(old_name, taken);
   for (const auto& [old_name, new_name] : names) taken.erase(old_name);
   for (const auto& [old_name, new_name] : names) {
@@ -175,7 +151,7 @@ void Rename(Model& model, const std::map<std::string, std::string>& names) {
                        Quoted(old_name), Quoted(new_name));
     }
   }
-  passes::RenameAvoidingSubgraphs(result.graph, passes::Renames(names.begin(), names.end()));
+  passes::RenameAvoidingSubgraphs(result.graph, ir::Renames(names.begin(), names.end()));
   model = std::move(result);
 }
 

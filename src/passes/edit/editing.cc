@@ -49,17 +49,15 @@ void RefreshOutputTypes(Model& model) {
   model.graph.outputs = std::move(outputs);
 }
 
-StringSet DefinedNames(const Graph& graph) {
-  StringSet names;
-  ir::ForEachDefinition(graph, [&](const std::string& name) { names.insert(name); });
-  return names;
-}
-
 StringSet InitializerNames(const Graph& graph) {
   StringSet names;
   for (const StoredTensor& tensor : graph.initializers) names.insert(tensor.name);
   for (const SparseTensor& tensor : graph.sparse_initializers) names.insert(tensor.values.name);
   return names;
+}
+
+StringSet ListedWeights(const Model& model) {
+  return model.ir_version < 4 ? InitializerNames(model.graph) : StringSet();
 }
 
 std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values) {
@@ -78,15 +76,13 @@ ValueInfo& FindByName(std::vector<ValueInfo>& values, std::string_view name,
                    hint.empty() ? " `sard info` lists the names." : hint);
 }
 
-void RenameAvoidingSubgraphs(Graph& graph, const Renames& renames) {
+void RenameAvoidingSubgraphs(Graph& graph, const ir::Renames& renames) {
   // As inputs, the new names make the subgraphs give way.
   const size_t num_inputs = graph.inputs.size();
   for (const auto& [old_name, new_name] : renames) graph.inputs.emplace_back(new_name);
-  UniqueNames names;
-  names.ReserveValues(graph);
-  RenameShadowingValues(graph, names);
+  ir::RenameShadowingValues(graph);
   graph.inputs.resize(num_inputs);
-  RenameValues(graph, renames);
+  ir::RenameValues(graph, renames);
 }
 
 }  // namespace sard::passes

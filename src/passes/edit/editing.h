@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "analysis/inference.h"
-#include "passes/names.h"
+#include "ir/names.h"
 
 namespace sard::passes {
 
@@ -30,13 +30,14 @@ class MainTypes {
 // After the inputs have changed: gives the outputs the sizes that follow from them.
 void RefreshOutputTypes(Model& model);
 
-StringSet DefinedNames(const Graph& graph);
 StringSet InitializerNames(const Graph& graph);
+// The inputs that are there only because, before IR version 4, each weight has to be one.
+StringSet ListedWeights(const Model& model);
 std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values);
 // `what` is such as "input". Throws, with a likely remedy, if there is none of that name.
 ValueInfo& FindByName(std::vector<ValueInfo>& values, std::string_view name, std::string_view what);
 
 // RenameValues, for a graph whose subgraphs may use the new names for values of their own.
-void RenameAvoidingSubgraphs(Graph& graph, const Renames& renames);
+void RenameAvoidingSubgraphs(Graph& graph, const ir::Renames& renames);
 
 }  // namespace sard::passes

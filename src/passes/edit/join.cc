@@ -79,9 +79,9 @@ void RaiseIrVersion(Model& model, int64_t version) {
 // The inputs and outputs, apart from the weights that IR version 3 lists as inputs.
 StringSet InterfaceOf(const Model& model) {
   StringSet names;
-  const StringSet weights = passes::InitializerNames(model.graph);
+  const StringSet weights = passes::ListedWeights(model);
   for (const ValueInfo& input : model.graph.inputs) {
-    if (model.ir_version >= 4 || !weights.contains(input.name)) names.insert(input.name);
+    if (!weights.contains(input.name)) names.insert(input.name);
   }
   for (const ValueInfo& output : model.graph.outputs) names.insert(output.name);
   return names;
@@ -98,7 +98,7 @@ void CheckFits(const ValueInfo& source, const ValueInfo& input) {
 }
 
 // From each input of the second model that is connected to the first's value that feeds it.
-passes::Renames Connect(Graph& first, Graph& second, const JoinOptions& options) {
+ir::Renames Connect(Graph& first, Graph& second, const JoinOptions& options) {
   auto connections = options.connections;
   if (connections.empty()) {
     const std::vector<std::string> names = passes::NamesOf(first.outputs);
@@ -107,7 +107,7 @@ passes::Renames Connect(Graph& first, Graph& second, const JoinOptions& options)
       if (outputs.contains(input.name)) connections.emplace_back(input.name, input.name);
     }
   }
-  passes::Renames sources;
+  ir::Renames sources;
   StringSet consumed;
   for (const auto& [output, input] : connections) {
     CheckFits(passes::FindByName(first.outputs, output, "output of the first model"),
@@ -139,20 +139,19 @@ passes::Renames Connect(Graph& first, Graph& second, const JoinOptions& options)
 }
 
 // Renames the values of both models so that they can share a graph.
-void SeparateNames(Model& first, Model& second, const passes::Renames& sources,
+void SeparateNames(Model& first, Model& second, const ir::Renames& sources,
                    const std::string& prefix) {
-  passes::UniqueNames names;
-  names.ReserveValues(first.graph);
+  ir::UniqueNames names(first.graph);
   names.ReserveValues(second.graph);
   const StringSet first_interface = InterfaceOf(first);
-  const StringSet first_values = passes::DefinedNames(first.graph);
+  const StringSet first_values = ir::DefinedNames(first.graph);
   const StringSet second_interface = InterfaceOf(second);
   StringSet claimed;
   for (const std::string& name : second_interface) {
     if (!sources.contains(name)) names.Reserve(*claimed.insert(prefix + name).first);
   }
 
-  passes::Renames in_first, in_second;
+  ir::Renames in_first, in_second;
   ir::ForEachDefinition(first.graph, [&](const std::string& name) {
     if (!claimed.contains(name) || in_first.contains(name)) return;
     if (first_interface.contains(name)) {
@@ -178,7 +177,7 @@ void SeparateNames(Model& first, Model& second, const passes::Renames& sources,
 }
 
 void JoinGraphs(Graph& first, Graph& second) {
-  passes::UniqueNames node_names;
+  ir::UniqueNames node_names;
   for (const Node& node : first.nodes) node_names.Reserve(node.name);
   for (Node& node : second.nodes) {
     if (!node.name.empty()) node.name = node_names.Make(node.name);
@@ -190,9 +189,7 @@ void JoinGraphs(Graph& first, Graph& second) {
   Append(first.sparse_initializers, second.sparse_initializers);
   Append(first.value_info, second.value_info);
   Append(first.quantization_annotations, second.quantization_annotations);
-  passes::UniqueNames names;
-  names.ReserveValues(first);
-  passes::RenameShadowingValues(first, names);
+  ir::RenameShadowingValues(first);
 }
 
 }  // namespace
@@ -207,7 +204,7 @@ Model JoinModels(Model first, Model second, const JoinOptions& options) {
   RaiseIrVersion(second, ir_version);
   JoinOpsets(first, second);
   JoinFunctions(first, second);
-  const passes::Renames sources = Connect(first.graph, second.graph, options);
+  const ir::Renames sources = Connect(first.graph, second.graph, options);
   SeparateNames(first, second, sources, options.prefix);
   JoinGraphs(first.graph, second.graph);
   for (const auto& entry : second.metadata) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/graph_walk.h"
+#include "ir/names.h"
 #include "ops/control_flow.h"
 #include "ops/elementwise.h"
 #include "ops/generators.h"
@@ -12,7 +13,6 @@
 #include "ops/resize.h"
 #include "passes/edit/axis_flow.h"
 #include "passes/inline.h"
-#include "passes/names.h"
 #include "sym/polynomial.h"
 
 namespace sard::passes {
@@ -330,9 +330,7 @@ void CheckSamplesStayApart(Model model, const Dim& batch) {
   InlineForEngine(model, Registry::Global(), {});
   ir::RemoveUnused(model.graph);
   ExpandNewerBodies(model, Registry::Global(), {});
-  UniqueNames names;
-  names.ReserveValues(model.graph);
-  RenameShadowingValues(model.graph, names);
+  ir::RenameShadowingValues(model.graph);
   const analysis::Environment environment =
       analysis::Describing({.model = &model, .lenient = true, .keeps_subgraphs = true});
   Scope scope(environment);

@@ -12,6 +12,8 @@
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "passes/edit/axis_flow.h"
+#include "passes/editor.h"
+#include "passes/pruning.h"
 #include "tensor/index.h"
 
 namespace sard::passes {
@@ -71,13 +73,13 @@ class SizeRepair {
       : model_(model),
         changes_(changes),
         environment_(analysis::Describing({.model = &model, .lenient = true})),
-        scope_(environment_) {
-    names_.ReserveValues(model.graph);
-  }
+        scope_(environment_),
+        names_(model.graph),
+        editor_(model, model.graph, names_) {}
 
   void Run(const MainTypes& before) {
     scope_.DeclareSources(model_.graph);
-    for (Node& node : std::exchange(model_.graph.nodes, {})) {
+    editor_.Rebuild([&](Node& node) {
       const AxisFlow flow(node, scope_);
       stem_ = node.HasOutput(0) ? node.outputs[0] : node.op_type;
       if (flow.Is<ops::Reshape>()) {
@@ -96,9 +98,8 @@ class SizeRepair {
       NoteFills(node, flow);
       if (flow.op() && flow.op()->IsView())
         NoteMerge(flow.Input(0).type.dims(), FactOf(stem_).type.dims());
-      model_.graph.nodes.push_back(std::move(node));
-    }
-    DropReplaced();
+      editor_.Add(std::move(node));
+    });
   }
 
  private:
@@ -126,23 +127,19 @@ class SizeRepair {
   }
 
   std::string Ints(const std::vector<int64_t>& values, ElementType type = kInt64) {
-    StoredTensor tensor(Tensor::Of({std::ssize(values)}, values, type),
-                        names_.Make(stem_ + "_shape"));
-    scope_.Declare(tensor.name, analysis::ConstantFact(tensor));
-    if (model_.ir_version < 4) model_.graph.inputs.emplace_back(tensor.name, tensor.value_type());
-    return model_.graph.initializers.emplace_back(std::move(tensor)).name;
+    const Tensor tensor = Tensor::Of({std::ssize(values)}, values, type);
+    std::string name = editor_.AddConstant(tensor, stem_ + "_shape");
+    scope_.Declare(name, analysis::ConstantFact(tensor));
+    return name;
   }
 
   std::string Add(const std::string& op_type, std::vector<std::string> inputs,
                   std::vector<Attribute> attributes = {}) {
-    Node node(op_type, std::move(inputs), {names_.Make(stem_ + "_" + op_type)},
-              std::move(attributes));
+    const Node node(op_type, std::move(inputs), {editor_.NewName(stem_ + "_" + op_type)},
+                    std::move(attributes));
     scope_.Visit(node);
-    return model_.graph.nodes.emplace_back(std::move(node)).outputs[0];
-  }
-
-  void SetInput(Node& node, int index, std::string value) {
-    replaced_.insert(std::exchange(node.inputs[index], std::move(value)));
+    editor_.Add(node);
+    return node.outputs[0];
   }
 
   // A list of `length` sizes, with the size of an axis of `like` in place of one entry.
@@ -192,7 +189,7 @@ class SizeRepair {
       changed = true;
     }
     if (changed && slice.ends) node.SetAttribute({"ends", *ends});
-    if (changed && !slice.ends) SetInput(node, 2, Ints(*ends, type));
+    if (changed && !slice.ends) node.inputs[2] = Ints(*ends, type);
   }
 
   // With the old batch among its sizes, a Resize would blend the samples into one.
@@ -337,40 +334,16 @@ class SizeRepair {
   void SetTarget(Node& node, const std::vector<int64_t>& target) {
     node.RemoveAttribute("allowzero");
     if (!node.HasInput(1)) return node.SetAttribute({"shape", target});
-    SetInput(node, 1, Ints(target));
+    node.inputs[1] = Ints(target);
   }
 
-  // Drops the lists that were replaced, with what only they needed.
-  void DropReplaced() {
-    Graph& graph = model_.graph;
-    StringSet read;
-    for (const ValueInfo& output : graph.outputs) read.insert(output.name);
-    const auto is_dropped = [&](const std::string& name) {
-      return replaced_.contains(name) && !read.contains(name);
-    };
-    std::vector<Node> kept;
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      const bool goes = node->outputs.size() == 1 && is_dropped(node->outputs[0]);
-      ir::ForEachRead(*node,
-                      [&](const std::string& name) { (goes ? replaced_ : read).insert(name); });
-      if (!goes) kept.push_back(std::move(*node));
-    }
-    graph.nodes.assign(std::make_move_iterator(kept.rbegin()),
-                       std::make_move_iterator(kept.rend()));
-    const auto is_old = [&](const auto& value) {
-      return is_dropped(value.name) && FactOf(value.name).constant;
-    };
-    std::erase_if(graph.initializers, is_old);
-    std::erase_if(graph.inputs, is_old);
-  }
-
-  Model& model_;
+  const Model& model_;
   const std::vector<SizeChange>& changes_;
   analysis::Environment environment_;
   analysis::Scope scope_;
-  UniqueNames names_;
+  ir::UniqueNames names_;
+  GraphEditor editor_;
   std::string stem_;  // The first output of the node in hand.
-  StringSet replaced_;
   StringMap<uint64_t> fills_;
   std::unordered_map<Dim, Dim, analysis::DimHash> outers_;
   analysis::Fact unknown_;
@@ -379,7 +352,9 @@ class SizeRepair {
 }  // namespace
 
 void RepairSizes(Model& model, const std::vector<SizeChange>& changes, const MainTypes& before) {
+  const Sweeper sweeper(model.graph);
   SizeRepair(model, changes).Run(before);
+  sweeper.Sweep(model.graph, ListedWeights(model));
 }
 
 }  // namespace sard::passes

@@ -51,7 +51,7 @@ std::span<std::string> ResultsOf(Node& node) {
 }
 
 // The inputs that the node would read in float16, if its values fit. None if it stays float.
-std::span<std::string> HalfInputs(const GraphEditor& editor, Node& node,
+std::span<std::string> HalfInputs(const LayerEditor& editor, Node& node,
                                   FunctionRef<bool(const std::string&)> is_half) {
   const bool is_product = IsAmong(node, kProducts);
   const bool is_unary = IsAmong(node, kUnary) || IsAmong(node, kMoves);
@@ -74,7 +74,7 @@ std::span<std::string> HalfInputs(const GraphEditor& editor, Node& node,
 }
 
 // What has to fit, for the node to read these inputs in float16.
-std::vector<std::string> ValuesAtRisk(const GraphEditor& editor, const Node& node,
+std::vector<std::string> ValuesAtRisk(const LayerEditor& editor, const Node& node,
                                       std::span<const std::string> inputs) {
   if (IsAmong(node, kMoves)) return {};
   std::vector<std::string> values = {node.outputs[0]};
@@ -86,17 +86,17 @@ std::vector<std::string> ValuesAtRisk(const GraphEditor& editor, const Node& nod
 
 class HalfWriter {
  public:
-  HalfWriter(GraphEditor& editor, const HalfPlan& plan, QuantizeJob& job)
+  HalfWriter(LayerEditor& editor, const HalfPlan& plan, QuantizeJob& job)
       : editor_(editor), plan_(plan), job_(job) {}
 
   // Calibration cannot see into a subgraph.
   void Run() {
-    editor_.Rewrite(
+    editor_.RebuildAll(
         [&](Node& node) {
           Write(node);
           job_.FinishNode();
         },
-        [&](GraphEditor& inner) { HalfWriter(inner, {}, job_).Run(); });
+        [&](LayerEditor& inner) { HalfWriter(inner, {}, job_).Run(); });
   }
 
  private:
@@ -124,7 +124,7 @@ class HalfWriter {
   std::string TwinOf(const std::string& value, const Node& reader) {
     if (const std::vector<std::string>* note = editor_.Recall(value)) return note->front();
     if (const StoredTensor* constant = editor_.Constant(value)) {
-      GraphEditor& owner = editor_.OwnerOf(*constant);
+      LayerEditor& owner = editor_.OwnerOf(*constant);
       std::string twin = owner.AddConstant(Rounded(*constant, reader), value + "_half");
       owner.Remember(value, {twin});
       return twin;
@@ -158,9 +158,8 @@ class HalfWriter {
 
   void Write(Node& node) {
     // A Cast before its scales would hide a quantised weight from engines.
-    if (job_.Excludes(node) || IsStandard(node, "DequantizeLinear")) {
+    if (job_.Excludes(node) || IsStandard(node, "DequantizeLinear"))
       return editor_.Add(std::move(node));
-    }
     if (IsStandard(node, "Shape") && IsHalf(node.inputs[0])) {
       node.inputs[0] = TwinOf(node.inputs[0], node);
     }
@@ -178,7 +177,7 @@ class HalfWriter {
     std::vector<Node> casts;
     for (std::string& output : ResultsOf(node)) {
       if (output.empty()) continue;
-      const std::string twin = job_.names.Make(output + "_half");
+      const std::string twin = editor_.NewName(output + "_half");
       editor_.Remember(output, {twin, output});
       casts.push_back(CastNode(twin, output, kFloat32));
       output = twin;
@@ -187,7 +186,7 @@ class HalfWriter {
     for (Node& cast : casts) editor_.Add(std::move(cast));
   }
 
-  GraphEditor& editor_;
+  LayerEditor& editor_;
   const HalfPlan& plan_;
   QuantizeJob& job_;
 };
@@ -212,7 +211,7 @@ bool HalfPlan::Fits(const std::string& name) const {
 }
 
 HalfPlan PlanHalves(Graph& graph, QuantizeJob& job) {
-  GraphEditor editor(graph, job);
+  LayerEditor editor(graph, job);
   HalfPlan plan;
   StringSet halves, seen;
   const auto visit = [&](Node& node) {
@@ -227,13 +226,13 @@ HalfPlan PlanHalves(Graph& graph, QuantizeJob& job) {
       plan.probed[editor.Add("ReduceMax", {magnitudes}, value + "_largest")] = value;
     }
   };
-  editor.Rewrite(visit, [](GraphEditor&) {});
+  editor.Rebuild(visit);
   return plan;
 }
 
 void ConvertToFloat16(Graph& graph, const HalfPlan& plan, QuantizeJob& job) {
   job.CountNodes(graph);
-  GraphEditor editor(graph, job);
+  LayerEditor editor(graph, job);
   HalfWriter(editor, plan, job).Run();
 }
 

@@ -151,16 +151,16 @@ class LayerRounding {
 
 class IntegerWriter {
  public:
-  IntegerWriter(GraphEditor& editor, const IntegerPlan& plan, QuantizeJob& job)
+  IntegerWriter(LayerEditor& editor, const IntegerPlan& plan, QuantizeJob& job)
       : editor_(editor), plan_(plan), job_(job), options_(job.options) {}
 
   void Run() {
-    editor_.Rewrite(
+    editor_.RebuildAll(
         [&](Node& node) {
           Write(node);
           job_.FinishNode();
         },
-        [&](GraphEditor& inner) { IntegerWriter(inner, {}, job_).Run(); });
+        [&](LayerEditor& inner) { IntegerWriter(inner, {}, job_).Run(); });
   }
 
  private:
@@ -200,7 +200,7 @@ class IntegerWriter {
       }
     }
     if (!plan_.integer_results.contains(result)) return editor_.Add(std::move(node));
-    const std::string exact = node.outputs[0] = job_.names.Make(result + "_exact");
+    const std::string exact = node.outputs[0] = editor_.NewName(result + "_exact");
     editor_.Add(std::move(node));
     AddPair(exact, result, result);
   }
@@ -225,8 +225,7 @@ class IntegerWriter {
     const std::string& input = node.inputs[0];
     const bool is_static = options_.mode == QuantizeMode::kStatic;
     if (layer.kind != Kind::kProduct || !plan_.product_inputs.contains(input) ||
-        plan_.integer_results.contains(input) || !editor_.OnlyReader(layer.weights->name) ||
-        !editor_.OnlyReader(node.inputs[1]) ||
+        plan_.integer_results.contains(input) || editor_.IsShared(node.inputs[1]) ||
         (is_static && options_.calibration == Calibration::kPercentile)) {
       return {input};
     }
@@ -264,7 +263,7 @@ class IntegerWriter {
     const bool has_range = plan_.range_sources.contains(value) || grids_.contains(value);
     if (!has_range || plan_.integer_results.contains(value)) return value;
     std::string& rounded = rounded_[value];
-    if (rounded.empty()) AddPair(value, value, rounded = job_.names.Make(value + "_dequantized"));
+    if (rounded.empty()) AddPair(value, value, rounded = editor_.NewName(value + "_dequantized"));
     return rounded;
   }
 
@@ -280,7 +279,7 @@ class IntegerWriter {
     const bool is_static = plan_.integer_nodes.contains(node.outputs[0]);
     const bool is_int4 = options_.mode == QuantizeMode::kInt4 && layer.kind == Kind::kProduct;
     // ONNX Runtime refuses 4-bit weights that come from an outer graph.
-    GraphEditor& owner = is_int4 ? editor_ : editor_.OwnerOf(*layer.weights);
+    LayerEditor& owner = is_int4 ? editor_ : editor_.OwnerOf(*layer.weights);
     const std::string key = Format("{} {} {} {} {}", static_cast<int>(layer.kind),
                                    layer.channels_first, is_static, owner.depth(), name);
     if (const Names* made = editor_.Recall(key)) {
@@ -324,9 +323,9 @@ class IntegerWriter {
   // Gives the Add after a MatMul the corrected bias.
   void UpdateAdder(const WeightedLayer& layer, const Floats& bias) {
     if (!layer.bias_adder || bias == layer.bias->ToTensor().ToVector<float>()) return;
-    Names& inputs = layer.bias_adder->inputs;
-    inputs[editor_.Constant(inputs[0]) ? 0 : 1] =
-        editor_.AddConstant(Tensor::Of(layer.bias->dims, bias), layer.bias->name + "_corrected");
+    editor_.SetInput(
+        *layer.bias_adder, editor_.Constant(layer.bias_adder->inputs[0]) ? 0 : 1,
+        editor_.AddConstant(Tensor::Of(layer.bias->dims, bias), layer.bias->name + "_corrected"));
   }
 
   // Adds `last`, which computes the layer without its bias, to make the node's output.
@@ -334,7 +333,7 @@ class IntegerWriter {
     UpdateAdder(layer, bias);
     last.outputs = node.outputs;
     if (!node.HasInput(2)) return editor_.Add(std::move(last));
-    const std::string product = last.outputs[0] = job_.names.Make(node.outputs[0] + "_unbiased");
+    const std::string product = last.outputs[0] = editor_.NewName(node.outputs[0] + "_unbiased");
     editor_.Add(std::move(last));
     const std::string shift =
         editor_.AddConstant(Tensor::Of(ChannelShape(layer), bias), layer.bias->name + "_channels");
@@ -348,7 +347,7 @@ class IntegerWriter {
     const std::string scales =
         editor_.Add("Gather", {table.scales, node.inputs[1]}, result + "_scale");
     node.inputs[0] = table.codes;
-    const std::string codes = node.outputs[0] = job_.names.Make(result + "_quantized");
+    const std::string codes = node.outputs[0] = editor_.NewName(result + "_quantized");
     editor_.Add(std::move(node));
     const std::string one = editor_.AddConstant(Tensor::Of<float>({}, {1}), "unit_scale");
     const std::string steps =
@@ -374,12 +373,12 @@ class IntegerWriter {
     Names& quantized = dynamic_[input];
     if (quantized.empty()) {
       for (const char* part : {"_quantized", "_scale", "_zero_point"}) {
-        quantized.push_back(job_.names.Make(input + part));
+        quantized.push_back(editor_.NewName(input + part));
       }
       editor_.Add(Node("DynamicQuantizeLinear", {input}, quantized));
     }
     const bool is_conv = layer.kind == Kind::kConv;
-    const std::string sums = job_.names.Make(result + "_sums");
+    const std::string sums = editor_.NewName(result + "_sums");
     Node product(is_conv ? "ConvInteger" : "MatMulInteger",
                  {quantized[0], weights.codes, quantized[2], weights.zero_points}, {sums});
     product.name = node.name;
@@ -417,7 +416,7 @@ class IntegerWriter {
                                  name + "_dequantized", {Attribute("axis", 0)});
   }
 
-  GraphEditor& editor_;
+  LayerEditor& editor_;
   const IntegerPlan& plan_;
   QuantizeJob& job_;
   const QuantizeOptions& options_;
@@ -432,7 +431,7 @@ class IntegerWriter {
 
 void ConvertToIntegers(Graph& graph, const IntegerPlan& plan, QuantizeJob& job) {
   job.CountNodes(graph);
-  GraphEditor editor(graph, job);
+  LayerEditor editor(graph, job);
   IntegerWriter(editor, plan, job).Run();
 }
 

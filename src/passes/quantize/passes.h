@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "passes/quantize/editor.h"
+#include "passes/quantize/layers.h"
 #include "passes/quantize/numerics.h"
 
 namespace sard::passes {
@@ -38,7 +38,7 @@ IntegerPlan PlanIntegers(Graph& graph, QuantizeJob& job);
 void ConvertToIntegers(Graph& graph, const IntegerPlan& plan, QuantizeJob& job);
 bool IsRecurrent(const Node& node);
 // If the node is a recurrent layer, this adds what it is to read in place of its weights.
-void QuantizeRecurrentWeights(GraphEditor& editor, QuantizeJob& job, Node& node);
+void QuantizeRecurrentWeights(LayerEditor& editor, QuantizeJob& job, Node& node);
 
 // The values of the main graph that could be held in float16, and how large the data makes them.
 struct HalfPlan {

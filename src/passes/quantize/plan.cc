@@ -29,7 +29,7 @@ bool OnlyMoves(const Node& node) {
 }
 
 // Whether quantising to a range within its results does all that the node does.
-bool IsClamp(const GraphEditor& editor, const Node& node) {
+bool IsClamp(const LayerEditor& editor, const Node& node) {
   if (!IsStandard(node, "Clip")) return IsStandard(node, "Relu");
   const auto bound = [&](size_t input) {
     const StoredTensor* constant =
@@ -40,10 +40,10 @@ bool IsClamp(const GraphEditor& editor, const Node& node) {
 }
 
 // The values from which a layer's input can be reached without leaving 8 bits.
-StringSet ValuesOnTheWay(const GraphEditor& editor, const IntegerPlan& plan) {
+StringSet ValuesOnTheWay(const LayerEditor& editor, const IntegerPlan& plan) {
   StringSet values;
   for (const auto& [value, source] : plan.range_sources) values.insert(value);
-  const std::vector<Node>& nodes = editor.graph().nodes;
+  const auto& nodes = editor.index().nodes();
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (!node->HasOutput(0) || !values.contains(node->outputs[0])) continue;
     if (IsClamp(editor, *node)) values.insert(node->inputs[0]);
@@ -52,22 +52,22 @@ StringSet ValuesOnTheWay(const GraphEditor& editor, const IntegerPlan& plan) {
   return values;
 }
 
-void QuantizeResult(const GraphEditor& editor, const QuantizeJob& job, const Node& node,
+void QuantizeResult(const LayerEditor& editor, const QuantizeJob& job, const Node& node,
                     IntegerPlan& plan) {
   std::string result = node.outputs[0];
   plan.integer_nodes.insert(result);
-  const Node* reader = OnlyMoves(node) ? nullptr : editor.OnlyReader(result);
+  const Node* reader = OnlyMoves(node) ? nullptr : editor.Find(result).OnlyReader();
   if (reader && IsClamp(editor, *reader) && !job.Excludes(*reader)) {
     result = reader->outputs[0];
-    if (!editor.IsOutput(result)) plan.clamps.insert(result);
+    if (!editor.Find(result).is_output) plan.clamps.insert(result);
   }
-  if (editor.IsOutput(result)) return;
+  if (editor.Find(result).is_output) return;
   plan.integer_results.insert(result);
   std::string source = OnlyMoves(node) ? plan.range_sources.at(node.inputs[0]) : result;
   plan.range_sources[result] = std::move(source);
 }
 
-void PlanActivations(const GraphEditor& editor, const QuantizeJob& job, IntegerPlan& plan) {
+void PlanActivations(const LayerEditor& editor, const QuantizeJob& job, IntegerPlan& plan) {
   const StringSet on_the_way = ValuesOnTheWay(editor, plan);
   const auto is_quantized = [&](const std::string& value) {
     return plan.range_sources.contains(value);
@@ -75,7 +75,7 @@ void PlanActivations(const GraphEditor& editor, const QuantizeJob& job, IntegerP
   const auto is_result = [&](const std::string& value) {
     return plan.integer_results.contains(value);
   };
-  for (const Node& node : editor.graph().nodes) {
+  for (const Node& node : editor.index().nodes()) {
     const std::span<const std::string> inputs = CarriedInputs(node);
     const bool is_conv = IsStandard(node, "Conv") && plan.integer_nodes.contains(node.outputs[0]);
     const bool carries = std::any_of(inputs.begin(), inputs.end(), is_result) &&
@@ -122,9 +122,9 @@ std::vector<std::string> IntegerPlan::ObservedValues() const {
 
 IntegerPlan PlanIntegers(Graph& graph, QuantizeJob& job) {
   const QuantizeMode mode = job.options.mode;
-  const GraphEditor editor(graph, job);
+  LayerEditor editor(graph, job);
   IntegerPlan plan;
-  for (const Node& node : graph.nodes) {
+  for (const Node& node : editor.index().nodes()) {
     const std::optional<WeightedLayer> layer = editor.LayerOf(node);
     if (!layer || layer->kind == Kind::kTable) continue;
     if (layer->kind == Kind::kConv && mode == QuantizeMode::kInt4) continue;
@@ -135,6 +135,7 @@ IntegerPlan PlanIntegers(Graph& graph, QuantizeJob& job) {
     plan.integer_nodes.insert(node.outputs[0]);
   }
   PlanActivations(editor, job, plan);
+  editor.Finish();
   return plan;
 }
 

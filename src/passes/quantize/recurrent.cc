@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kShortestRow = 8;
 
 // The names of the codes, and of a scale for each row.
-std::vector<std::string> Store(GraphEditor& editor, const StoredTensor& weights) {
+std::vector<std::string> Store(LayerEditor& editor, const StoredTensor& weights) {
   const std::string key = "recurrent " + weights.name;
   if (const std::vector<std::string>* made = editor.Recall(key)) return *made;
   std::vector<float> codes = weights.ToTensor().ToVector<float>(), scales;
@@ -17,7 +17,7 @@ std::vector<std::string> Store(GraphEditor& editor, const StoredTensor& weights)
   for (int64_t first = 0; first < std::ssize(codes); first += length) {
     scales.push_back(RoundToBytes(std::span(codes).subspan(first, length), 1, 0));
   }
-  GraphEditor& owner = editor.OwnerOf(weights);
+  LayerEditor& owner = editor.OwnerOf(weights);
   std::vector<std::string> made = {
       owner.AddConstant(Tensor::Of(weights.dims, codes, kInt8), weights.name + "_quantized"),
       owner.AddConstant(Tensor::Of({weights.dims[0], weights.dims[1], 1}, scales),
@@ -32,7 +32,7 @@ bool IsRecurrent(const Node& node) {
   return IsStandard(node, "LSTM") || IsStandard(node, "GRU") || IsStandard(node, "RNN");
 }
 
-void QuantizeRecurrentWeights(GraphEditor& editor, QuantizeJob& job, Node& node) {
+void QuantizeRecurrentWeights(LayerEditor& editor, QuantizeJob& job, Node& node) {
   if (!IsRecurrent(node) || job.Excludes(node)) return;
   bool shrank = false;
   for (std::string& input : std::span(node.inputs).subspan(1, 2)) {

@@ -5,16 +5,16 @@
 namespace sard::passes {
 namespace {
 
-std::string Scaled(GraphEditor& editor, const std::string& value, float factor) {
+std::string Scaled(LayerEditor& editor, const std::string& value, float factor) {
   if (factor == 1) return value;
   const std::string constant =
       editor.AddConstant(Tensor::Of<float>({}, {factor}), value + "_factor");
   return editor.Add("Mul", {value, constant}, value + "_scaled");
 }
 
-void Split(GraphEditor& editor, QuantizeJob& job, const Node& gemm) {
+void Split(LayerEditor& editor, const Node& gemm) {
   const std::string& result = gemm.outputs[0];
-  Node plain("Gemm", {gemm.inputs[0], gemm.inputs[1]}, {job.names.Make(result + "_product")},
+  Node plain("Gemm", {gemm.inputs[0], gemm.inputs[1]}, {editor.NewName(result + "_product")},
              {Attribute("transB", static_cast<int>(NumberOf(gemm, "transB", 0) != 0))});
   plain.name = gemm.name;
   if (NumberOf(gemm, "transA", 0) != 0) {
@@ -27,22 +27,22 @@ void Split(GraphEditor& editor, QuantizeJob& job, const Node& gemm) {
   editor.Add(Node("Add", {product, Scaled(editor, gemm.inputs[2], beta)}, {result}));
 }
 
-void SplitAll(GraphEditor& editor, QuantizeJob& job) {
-  editor.Rewrite(
+void SplitAll(LayerEditor& editor) {
+  editor.RebuildAll(
       [&](Node& node) {
         if (IsStandard(node, "Gemm") && !editor.LayerOf(node) && editor.WeightsOf(node)) {
-          return Split(editor, job, node);
+          return Split(editor, node);
         }
         editor.Add(std::move(node));
       },
-      [&](GraphEditor& inner) { SplitAll(inner, job); });
+      [&](LayerEditor& inner) { SplitAll(inner); });
 }
 
 }  // namespace
 
 void SplitGemms(Graph& graph, QuantizeJob& job) {
-  GraphEditor editor(graph, job);
-  SplitAll(editor, job);
+  LayerEditor editor(graph, job);
+  SplitAll(editor);
 }
 
 }  // namespace sard::passes

@@ -9,11 +9,11 @@ namespace {
 
 class Widener {
  public:
-  Widener(GraphEditor& editor, QuantizeJob& job) : editor_(editor), job_(job) {}
+  Widener(LayerEditor& editor, QuantizeJob& job) : editor_(editor), job_(job) {}
 
   void Run() {
-    editor_.Rewrite([&](Node& node) { Write(node); },
-                    [&](GraphEditor& inner) { Widener(inner, job_).Run(); });
+    editor_.RebuildAll([&](Node& node) { Write(node); },
+                       [&](LayerEditor& inner) { Widener(inner, job_).Run(); });
   }
 
  private:
@@ -41,12 +41,12 @@ class Widener {
     }
     const std::string result = node.outputs[0];
     narrow_types_[result] = type;
-    node.outputs[0] = twins_[result] = job_.names.Make(result + "_float");
+    node.outputs[0] = twins_[result] = editor_.NewName(result + "_float");
     editor_.Add(std::move(node));
     editor_.Add(CastNode(twins_[result], result, type));
   }
 
-  GraphEditor& editor_;
+  LayerEditor& editor_;
   QuantizeJob& job_;
   StringMap<std::string> twins_;
   StringMap<ElementType> narrow_types_;  // Of the results that are now computed in float.
@@ -55,7 +55,7 @@ class Widener {
 }  // namespace
 
 void WidenLayers(Graph& graph, QuantizeJob& job) {
-  GraphEditor editor(graph, job);
+  LayerEditor editor(graph, job);
   Widener(editor, job).Run();
   ir::RemoveUnused(graph);  // A Cast that nothing reads would count as a reader.
 }

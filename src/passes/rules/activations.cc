@@ -34,10 +34,10 @@ std::optional<Clamp> BoundsOf(const GraphView& graph, const Node* node) {
     return clamp;
   }
   const auto pick = graph.Match<ops::Variadic>(node);
-  for (size_t side = 0; pick && node->inputs.size() == 2 && side < 2; ++side) {
-    const std::optional<double> bound = ScalarOperand(graph, *node, side);
-    if (bound && pick->fn == ops::Variadic::Fn::kMax) return Clamp{pick.input(1 - side), bound};
-    if (bound && pick->fn == ops::Variadic::Fn::kMin) return Clamp{pick.input(1 - side), {}, bound};
+  for (const auto [x, limit] : OperandsOf(graph, pick.node)) {
+    const std::optional<double> bound = ScalarBeside(graph, limit, x);
+    if (bound && pick->fn == ops::Variadic::Fn::kMax) return Clamp{x, bound};
+    if (bound && pick->fn == ops::Variadic::Fn::kMin) return Clamp{x, {}, bound};
   }
   return std::nullopt;
 }

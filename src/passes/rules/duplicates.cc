@@ -75,12 +75,10 @@ bool SameAttribute(const Attribute* a, const Attribute* b) {
                     SameTensor);
 }
 
-bool Commutes(const ops::Operator& op) {
-  using Fn = ops::Binary::Fn;
+// Before opset 7 the first operand gives the shape, and Max(0, -0) may differ from Max(-0, 0).
+bool IgnoresOrder(const ops::Operator& op) {
   const auto* binary = op.As<ops::Binary>();
-  return binary && !binary->keeps_shape && !binary->legacy_axis &&
-         (binary->fn == Fn::kAdd || binary->fn == Fn::kMul || binary->fn == Fn::kAnd ||
-          binary->fn == Fn::kOr || binary->fn == Fn::kEqual);
+  return binary && !binary->keeps_shape && Commutes(op);
 }
 
 class NodeMerger {
@@ -111,7 +109,7 @@ class NodeMerger {
 
  private:
   static size_t Hash(const Node& node, const ops::Operator& op) {
-    const bool commutes = Commutes(op);
+    const bool commutes = IgnoresOrder(op);
     size_t hash = StringHash()(node.op_type) + node.outputs.size();
     for (const std::string& input : node.inputs) {
       hash = commutes ? hash + StringHash()(input) : MixHash(hash, StringHash()(input));
@@ -141,7 +139,7 @@ class NodeMerger {
       return false;
     }
     if (a.inputs != b.inputs &&
-        !(Commutes(op) && a.inputs[0] == b.inputs[1] && a.inputs[1] == b.inputs[0])) {
+        !(IgnoresOrder(op) && a.inputs[0] == b.inputs[1] && a.inputs[1] == b.inputs[0])) {
       return false;
     }
     const Schema& schema = op.schema();

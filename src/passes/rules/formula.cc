@@ -124,11 +124,15 @@ std::optional<Cubic> CubicOf(const GraphView& graph, const std::string& value,
   return Expand(graph, value, x, 0);
 }
 
-std::optional<double> ScalarOperand(const GraphView& graph, const Node& node, size_t index) {
-  const std::optional<double> scalar = graph.Scalar(node.inputs[index]);
+std::optional<double> ScalarBeside(const GraphView& graph, const std::string& operand,
+                                   const std::string& other) {
+  const std::optional<double> scalar = graph.Scalar(operand);
   if (!scalar || !std::isfinite(*scalar)) return std::nullopt;
-  const int other_rank = node.inputs.size() == 2 ? graph.Type(node.inputs[1 - index]).rank() : 0;
-  return graph.Type(node.inputs[index]).rank() <= other_rank ? scalar : std::nullopt;
+  return graph.Type(operand).rank() <= graph.Type(other).rank() ? scalar : std::nullopt;
+}
+
+std::optional<double> ScalarOperand(const GraphView& graph, const Node& node, size_t index) {
+  return ScalarBeside(graph, node.inputs[index], node.HasInput(1) ? node.inputs[1 - index] : "");
 }
 
 bool IsFusible(ElementType type) {

@@ -38,7 +38,10 @@ using Cubic = std::array<double, 4>;
 std::optional<Cubic> CubicOf(const GraphView& graph, const std::string& value,
                              const std::string& x);
 
-// An input of the node that is one finite number, and adds no axes to the result.
+// An operand that is one finite number, and adds no axes to the other.
+std::optional<double> ScalarBeside(const GraphView& graph, const std::string& operand,
+                                   const std::string& other);
+// The same for an input of a node.
 std::optional<double> ScalarOperand(const GraphView& graph, const Node& node, size_t index);
 
 // Whether formulas on this type are fused. Doubles are not, as attributes are floats.

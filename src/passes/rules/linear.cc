@@ -87,19 +87,14 @@ std::optional<ChannelAffine> AffineOfNorm(const GraphView& graph,
   return affine;
 }
 
-// What the node does to the layer's output, which is its input `side`.
-std::optional<ChannelAffine> AffineOf(const GraphView& graph, const Node& node, size_t side,
-                                      const Layer& layer) {
-  if (const auto norm = graph.Match<ops::BatchNormalization>(&node)) {
-    return side == 0 ? AffineOfNorm(graph, norm, layer.channels) : std::nullopt;
-  }
-  const auto binary = graph.Match<ops::Binary>(&node);
+// What the node does to the layer's output, which is its first operand.
+std::optional<ChannelAffine> AffineOf(const GraphView& graph, const Matched<ops::Binary>& binary,
+                                      const std::string& operand, const Layer& layer) {
   const int rank = static_cast<int>(layer.weights->dims.size());
-  std::optional<Reals> values = PerChannel(graph, binary.input(1 - side), rank, layer.channels);
+  std::optional<Reals> values = PerChannel(graph, operand, rank, layer.channels);
   if (!values || binary->legacy_axis) return std::nullopt;
   if (binary->fn == Fn::kMul) return ChannelAffine{.scale = *values};
   if (binary->fn == Fn::kAdd) return ChannelAffine{.shift = *values};
-  if (side != 0) return std::nullopt;
   for (double& value : *values) value = binary->fn == Fn::kDiv ? 1 / value : -value;
   if (binary->fn == Fn::kDiv) return ChannelAffine{.scale = *values};
   if (binary->fn == Fn::kSub) return ChannelAffine{.shift = *values};
@@ -224,12 +219,15 @@ std::optional<Patch> FoldAffine(const GraphView& graph, const Node& root, const 
 
 std::optional<Patch> FoldIntoLayer(const GraphView& graph, const Node& root,
                                    const SimplifyOptions& options) {
-  if (!graph.Match<ops::Binary>(&root) && !graph.Match<ops::BatchNormalization>(&root)) {
-    return std::nullopt;
+  if (const auto norm = graph.Match<ops::BatchNormalization>(&root)) {
+    const std::optional<Layer> layer = LayerOf(graph, SoleProducer(graph, norm.input(0)));
+    const auto affine = layer ? AffineOfNorm(graph, norm, layer->channels) : std::nullopt;
+    return affine ? FoldAffine(graph, root, *layer, *affine, options) : std::nullopt;
   }
-  for (size_t side = 0; side < 2; ++side) {
-    const std::optional<Layer> layer = LayerOf(graph, SoleProducer(graph, root.inputs[side]));
-    if (const auto affine = layer ? AffineOf(graph, root, side, *layer) : std::nullopt) {
+  const auto binary = graph.Match<ops::Binary>(&root);
+  for (const auto [x, operand] : OperandsOf(graph, binary.node)) {
+    const std::optional<Layer> layer = LayerOf(graph, SoleProducer(graph, x));
+    if (const auto affine = layer ? AffineOf(graph, binary, operand, *layer) : std::nullopt) {
       return FoldAffine(graph, root, *layer, *affine, options);
     }
   }
@@ -275,10 +273,9 @@ std::optional<Patch> FoldPadIntoConv(const GraphView& graph, const Node& root) {
 }
 
 std::optional<Patch> FuseGemm(const GraphView& graph, const Node& root) {
-  if (!AsBinary(graph, &root, Fn::kAdd) || graph.opset() < 7) return std::nullopt;
-  for (size_t side = 0; side < 2; ++side) {
-    const auto product = graph.SoleProducerAs<ops::MatMul>(root.inputs[side]);
-    const std::string& bias = root.inputs[1 - side];
+  if (graph.opset() < 7) return std::nullopt;
+  for (const auto [x, bias] : OperandsOf(graph, &root, Fn::kAdd)) {
+    const auto product = graph.SoleProducerAs<ops::MatMul>(x);
     if (!product || !graph.Constant(bias) || !IsFloat(graph.Type(bias).element_type()) ||
         graph.Type(product.input(0)).rank() != 2 || graph.Type(product.input(1)).rank() != 2 ||
         !SameDims(graph.Type(product.output()), graph.Type(root.outputs[0]))) {

@@ -72,11 +72,10 @@ std::optional<Patch> RemoveCopy(const GraphView& graph, const Node& root) {
   return Bypass("remove a node that changes nothing", root, root.inputs[0]);
 }
 
-// The operand on this side that leaves the other as it is.
-std::optional<double> NeutralOperand(Fn fn, int side) {
-  if (fn == Fn::kAdd || fn == Fn::kOr || (fn == Fn::kSub && side == 1)) return 0;
-  if (fn == Fn::kMul || fn == Fn::kAnd) return 1;
-  if ((fn == Fn::kDiv || fn == Fn::kPow) && side == 1) return 1;
+// The second operand that leaves the first as it is.
+std::optional<double> NeutralOperand(Fn fn) {
+  if (fn == Fn::kAdd || fn == Fn::kOr || fn == Fn::kSub) return 0;
+  if (fn == Fn::kMul || fn == Fn::kAnd || fn == Fn::kDiv || fn == Fn::kPow) return 1;
   return std::nullopt;
 }
 
@@ -87,8 +86,8 @@ std::optional<double> FillOf(const GraphView& graph, const std::string& value) {
 }
 
 // Adding +0, or subtracting -0, turns -0 into +0, and a later division tells those apart.
-bool ChangesSignOfZero(const GraphView& graph, const Matched<ops::Binary>& binary, int side,
-                       double zero) {
+bool ChangesSignOfZero(const GraphView& graph, const Matched<ops::Binary>& binary,
+                       const std::string& x, double zero) {
   if (!IsFloat(graph.Type(binary.output()).element_type()) ||
       binary->fn != (std::signbit(zero) ? Fn::kSub : Fn::kAdd)) {
     return false;
@@ -99,22 +98,22 @@ bool ChangesSignOfZero(const GraphView& graph, const Matched<ops::Binary>& binar
         std::array{"Conv", "ConvTranspose", "Gemm", "MatMul", "Softmax", "Sigmoid", "Exp", "Shape"},
         [&](const char* name) { return IsOperator(graph, node, name); });
   };
-  return !is_blind(graph.Producer(binary.input(1 - side))) &&
+  return !is_blind(graph.Producer(x)) &&
          (graph.IsOutput(binary.output()) ||
           !std::ranges::all_of(graph.Readers(binary.output()), is_blind));
 }
 
 std::optional<Patch> RemoveNeutralOperation(const GraphView& graph, const Node& root) {
   const auto binary = graph.Match<ops::Binary>(&root);
-  for (int side = 0; binary && side < 2; ++side) {
-    const std::optional<double> neutral = NeutralOperand(binary->fn, side);
-    const std::optional<double> fill = neutral ? FillOf(graph, binary.input(side)) : std::nullopt;
-    if (!fill || fill != neutral || ChangesSignOfZero(graph, binary, side, *fill)) continue;
-    const std::string& other = binary.input(1 - side);
-    const ValueType& type = graph.Type(binary.input(side));
+  const std::optional<double> neutral = binary ? NeutralOperand(binary->fn) : std::nullopt;
+  if (!neutral) return std::nullopt;
+  for (const auto [x, operand] : OperandsOf(graph, &root)) {
+    const std::optional<double> fill = FillOf(graph, operand);
+    if (!fill || fill != neutral || ChangesSignOfZero(graph, binary, x, *fill)) continue;
+    const ValueType& type = graph.Type(operand);
     if ((type.has_rank() && type.rank() == 0) ||
-        SameDims(graph.Type(other), graph.Type(binary.output()))) {
-      return Bypass("remove a node that changes nothing", root, other);
+        SameDims(graph.Type(x), graph.Type(binary.output()))) {
+      return Bypass("remove a node that changes nothing", root, x);
     }
   }
   return std::nullopt;

@@ -150,24 +150,28 @@ std::optional<Patch> FuseNormalization(const GraphView& graph, const Node& root,
   return Normalize(graph, root, *rms, term->factors, "", options);
 }
 
+// If the node multiplies something by `k`, that something.
+const std::string* OtherFactor(const GraphView& graph, const Node* node, const std::string& k) {
+  for (const auto [other, factor] : OperandsOf(graph, node, Fn::kMul)) {
+    if (factor == k) return &other;
+  }
+  return nullptr;
+}
+
 // TensorFlow writes x * k + (bias - mean * k), where k is scale / sqrt(variance + epsilon).
 std::optional<Patch> FuseDistributedNormalization(const GraphView& graph, const Node& root,
                                                   const SimplifyOptions& options) {
-  if (!AsBinary(graph, &root, Fn::kAdd)) return std::nullopt;
-  for (size_t side = 0; side < 2; ++side) {
-    const auto shift = AsBinary(graph, SoleProducer(graph, root.inputs[side]), Fn::kSub);
+  for (const auto [scaled, shifted] : OperandsOf(graph, &root, Fn::kAdd)) {
+    const auto shift = AsBinary(graph, SoleProducer(graph, shifted), Fn::kSub);
     if (!shift) continue;
-    const auto scaled = AsBinary(graph, SoleProducer(graph, root.inputs[1 - side]), Fn::kMul);
-    const auto scaled_mean = AsBinary(graph, SoleProducer(graph, shift.input(1)), Fn::kMul);
-    for (size_t i = 0; scaled && scaled_mean && i < 4; ++i) {
-      const std::string& k = scaled.input(i % 2);
-      if (k != scaled_mean.input(i / 2) || graph.Readers(k).size() != 2) continue;
+    for (const auto [x, k] : OperandsOf(graph, SoleProducer(graph, scaled), Fn::kMul)) {
+      const std::string* mean = OtherFactor(graph, SoleProducer(graph, shift.input(1)), k);
+      if (!mean || graph.Readers(k).size() != 2) continue;
       std::optional<Term> term = TermOf(graph, graph.Producer(k));
       const auto rms = term ? TakeRootMeanSquare(graph, *term) : std::nullopt;
       const std::optional<Reduction> centre = rms ? CentreOf(graph, rms->squares) : std::nullopt;
-      const Node* mean = graph.Producer(scaled_mean.input(1 - i / 2));
-      if (centre && centre->input == scaled.input(1 - i % 2) &&
-          centre == ReductionOf(graph, mean, ReduceFn::kMean)) {
+      if (centre && centre->input == x &&
+          centre == ReductionOf(graph, graph.Producer(*mean), ReduceFn::kMean)) {
         return Normalize(graph, root, *rms, term->factors, shift.input(0), options);
       }
     }
@@ -223,8 +227,8 @@ std::optional<std::string> AsRow(const GraphView& graph, const std::string& valu
 std::optional<Patch> AbsorbScaleOrBias(const GraphView& graph, const Node& root) {
   const bool scales = bool(AsBinary(graph, &root, Fn::kMul));
   if (!scales && !AsBinary(graph, &root, Fn::kAdd)) return std::nullopt;
-  for (size_t side = 0; side < 2; ++side) {
-    const Node* norm = SoleProducer(graph, root.inputs[side]);
+  for (const auto [x, operand] : OperandsOf(graph, &root)) {
+    const Node* norm = SoleProducer(graph, x);
     const bool has_bias_input = bool(graph.Match<ops::LayerNormalization>(norm));
     if (!has_bias_input && !(scales && graph.Match<ops::RMSNormalization>(norm))) continue;
     if (norm->outputs.size() != 1 || norm->HasInput(2) ||
@@ -233,7 +237,7 @@ std::optional<Patch> AbsorbScaleOrBias(const GraphView& graph, const Node& root)
       continue;
     }
     Patch patch("fold a scale or bias into a normalisation");
-    const auto row = AsRow(graph, root.inputs[1 - side], graph.Type(norm->inputs[1]), patch);
+    const auto row = AsRow(graph, operand, graph.Type(norm->inputs[1]), patch);
     if (!row) continue;
     Node fused = *norm;
     fused.inputs.resize(scales ? 2 : 3);

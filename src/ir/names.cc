@@ -1,4 +1,4 @@
-#include "passes/names.h"
+#include "ir/names.h"
 
 #include <algorithm>
 #include <vector>
@@ -6,7 +6,7 @@
 #include "base/format.h"
 #include "ir/graph_walk.h"
 
-namespace sard::passes {
+namespace sard::ir {
 namespace {
 
 void Rename(std::string& name, const Renames& renames) {
@@ -16,7 +16,7 @@ void Rename(std::string& name, const Renames& renames) {
 void RenameShadowing(Graph& graph, std::vector<const StringSet*>& outer, UniqueNames& names) {
   Renames renames;
   if (!outer.empty()) {
-    ir::ForEachDefinition(graph, [&](const std::string& name) {
+    ForEachDefinition(graph, [&](const std::string& name) {
       const auto defines = [&](const StringSet* scope) { return scope->contains(name); };
       if (std::any_of(outer.begin(), outer.end(), defines) && !renames.contains(name)) {
         renames[name] = names.Make(name);
@@ -24,12 +24,11 @@ void RenameShadowing(Graph& graph, std::vector<const StringSet*>& outer, UniqueN
     });
   }
   if (!renames.empty()) RenameValues(graph, renames);
-  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), ir::HasSubgraphs)) return;
-  StringSet defined;
-  ir::ForEachDefinition(graph, [&](const std::string& name) { defined.insert(name); });
+  if (std::none_of(graph.nodes.begin(), graph.nodes.end(), HasSubgraphs)) return;
+  const StringSet defined = DefinedNames(graph);
   outer.push_back(&defined);
   for (Node& node : graph.nodes) {
-    ir::ForEachSubgraph(node, [&](Graph& subgraph) { RenameShadowing(subgraph, outer, names); });
+    ForEachSubgraph(node, [&](Graph& subgraph) { RenameShadowing(subgraph, outer, names); });
   }
   outer.pop_back();
 }
@@ -37,7 +36,7 @@ void RenameShadowing(Graph& graph, std::vector<const StringSet*>& outer, UniqueN
 }  // namespace
 
 void UniqueNames::ReserveValues(const Graph& graph) {
-  ir::ForEachDefinition(graph, [&](const std::string& name) { Reserve(name); });
+  ForEachDefinition(graph, [&](const std::string& name) { Reserve(name); });
   for (const ValueInfo& value : graph.outputs) Reserve(value.name);
   for (const ValueInfo& value : graph.value_info) Reserve(value.name);
   for (const Node& node : graph.nodes) ReserveValues(node);
@@ -46,23 +45,26 @@ void UniqueNames::ReserveValues(const Graph& graph) {
 void UniqueNames::ReserveValues(const Node& node) {
   taken_.insert(node.inputs.begin(), node.inputs.end());
   taken_.insert(node.outputs.begin(), node.outputs.end());
-  ir::ForEachSubgraph(node, [&](const Graph& subgraph) { ReserveValues(subgraph); });
+  ForEachSubgraph(node, [&](const Graph& subgraph) { ReserveValues(subgraph); });
 }
 
 std::string UniqueNames::Make(std::string_view wanted) {
   std::string name(wanted);
-  if (taken_.insert(name).second) return name;
-  int64_t& number = last_numbers_[name];
-  do {
-    name = Format("{}_{}", wanted, ++number);
-  } while (!taken_.insert(name).second);
-  return name;
+  return taken_.insert(name).second ? name : MakeNumbered(name, 1);
+}
+
+std::string UniqueNames::MakeNumbered(const std::string& stem, int64_t first) {
+  int64_t& number = next_numbers_.try_emplace(stem, first).first->second;
+  while (true) {
+    std::string name = Format("{}_{}", stem, number++);
+    if (taken_.insert(name).second) return name;
+  }
 }
 
 ModelNames::ModelNames(const Model& model) {
   const auto reserve_graph = [&](const Graph& graph) {
     values.ReserveValues(graph);
-    ir::ForEachNode(graph.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
+    ForEachNode(graph.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
   };
   reserve_graph(model.graph);
   for (const TrainingInfo& training : model.training_info) {
@@ -72,8 +74,14 @@ ModelNames::ModelNames(const Model& model) {
   for (const Function& function : model.functions) {
     for (const std::string& input : function.inputs) values.Reserve(input);
     for (const Node& node : function.nodes) values.ReserveValues(node);
-    ir::ForEachNode(function.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
+    ForEachNode(function.nodes, [&](const Node& node) { nodes.Reserve(node.name); });
   }
+}
+
+StringSet DefinedNames(const Graph& graph) {
+  StringSet names;
+  ForEachDefinition(graph, [&](const std::string& name) { names.insert(name); });
+  return names;
 }
 
 void ForEachListedName(Graph& graph, FunctionRef<void(std::string&)> visit) {
@@ -90,9 +98,9 @@ void ForEachListedName(Graph& graph, FunctionRef<void(std::string&)> visit) {
 
 void RenameReads(Node& node, const Renames& renames) {
   for (std::string& input : node.inputs) Rename(input, renames);
-  ir::ForEachSubgraph(node, [&](Graph& subgraph) {
+  ForEachSubgraph(node, [&](Graph& subgraph) {
     StringSet hidden;
-    ir::ForEachDefinition(subgraph, [&](const std::string& name) {
+    ForEachDefinition(subgraph, [&](const std::string& name) {
       if (renames.contains(name)) hidden.insert(name);
     });
     if (hidden.empty()) return RenameValues(subgraph, renames);
@@ -110,9 +118,11 @@ void RenameValues(Graph& graph, const Renames& renames) {
   }
 }
 
-void RenameShadowingValues(Graph& graph, UniqueNames& names) {
+UniqueNames RenameShadowingValues(Graph& graph) {
+  UniqueNames names(graph);
   std::vector<const StringSet*> outer;
   RenameShadowing(graph, outer, names);
+  return names;
 }
 
-}  // namespace sard::passes
+}  // namespace sard::ir

@@ -1,13 +1,10 @@
-#include "passes/quantize/editor.h"
+#include "passes/quantize/layers.h"
 
 #include <algorithm>
 #include <cmath>
 
-#include "base/format.h"
-#include "base/machine.h"
 #include "ir/graph_walk.h"
 #include "passes/quantize/numerics.h"
-#include "sard/cancel.h"
 
 namespace sard::passes {
 namespace {
@@ -25,41 +22,6 @@ bool IsBias(const StoredTensor* bias, int64_t channels) {
 }
 
 }  // namespace
-
-QuantizeJob::QuantizeJob(const Model& model, const QuantizeOptions& options)
-    : options(options),
-      excluded(options.exclude.begin(), options.exclude.end()),
-      pool(options.threads > 0 ? options.threads : AvailableCores()) {
-  names.ReserveValues(model.graph);
-  std::vector<std::string> known;
-  ir::ForEachNode(model.graph.nodes, [&](const Node& node) {
-    known.insert(known.end(), {node.name, node.op_type});
-    known.insert(known.end(), node.outputs.begin(), node.outputs.end());
-  });
-  const StringSet all(known.begin(), known.end());
-  for (const std::string& name : options.exclude) {
-    if (!name.empty() && all.contains(name)) continue;
-    Fail<InputError>(
-        "cannot exclude {}, as no node has that name, output or operator once the model is "
-        "optimised.{} `sard optimize` writes that model.",
-        Quoted(name), DidYouMean(name, known));
-  }
-}
-
-bool QuantizeJob::Excludes(const Node& node) const {
-  const auto listed = [&](const std::string& name) { return excluded.contains(name); };
-  return listed(node.name) || listed(node.op_type) ||
-         std::any_of(node.outputs.begin(), node.outputs.end(), listed);
-}
-
-void QuantizeJob::CountNodes(const Graph& graph) {
-  ir::ForEachNode(graph.nodes, [&](const Node&) { ++num_nodes; });
-}
-
-void QuantizeJob::Report(std::string_view stage, double done, double total) const {
-  CheckCancelled();
-  if (options.progress) options.progress(stage, done, total);
-}
 
 void WeightedLayer::ForEachChannel(ThreadPool& pool,
                                    FunctionRef<void(int64_t, std::span<float>)> visit) const {
@@ -104,27 +66,23 @@ bool HasCountsBeyond(const StoredTensor& constant, float limit) {
          LargestMagnitude(values) > limit;
 }
 
-GraphEditor::GraphEditor(Graph& graph, QuantizeJob& job, GraphEditor* outer)
-    : graph_(graph), job_(job), outer_(outer) {
+LayerEditor::LayerEditor(Graph& graph, QuantizeJob& job, LayerEditor* outer)
+    : GraphEditor(graph, job.names), job_(job), outer_(outer) {
   const bool takes_16_bits = job.options.mode != QuantizeMode::kFloat16;
   for (const StoredTensor& tensor : graph.initializers) {
     const bool can_shrink = tensor.type == kFloat32 || (takes_16_bits && Is16BitFloat(tensor.type));
-    if (can_shrink && !tensor.data.empty()) constants_[tensor.name] = {&tensor, tensor.type};
+    const IndexedValue& value = Find(tensor.name);
+    if (can_shrink && !tensor.data.empty() && value.origin == IndexedValue::Origin::kConstant) {
+      constants_[tensor.name] = {&tensor, tensor.type, /*is_shared=*/!value.OnlyReader()};
+    }
   }
-  for (const ValueInfo& input : graph.inputs) constants_.erase(input.name);
-  for (const ValueInfo& output : graph.outputs) outputs_.insert(output.name);
-  for (Node& node : graph.nodes) {
-    ir::ForEachRead(node, [&](const std::string& value) {
-      const auto [entry, is_first] = readers_.emplace(value, &node);
-      if (!is_first) entry->second = nullptr;
-    });
-    FollowConstant(node);
-  }
+  for (const Node& node : index().nodes()) FollowConstant(node);
 }
 
-void GraphEditor::FollowConstant(const Node& node) {
+void LayerEditor::FollowConstant(const Node& node) {
   const bool is_cast = IsStandard(node, "Cast");
-  const Known* source = is_cast || IsStandard(node, "Transpose") ? Find(node.inputs[0]) : nullptr;
+  const Known* source =
+      is_cast || IsStandard(node, "Transpose") ? FindConstant(node.inputs[0]) : nullptr;
   if (!source) return;
   Known known = *source;
   if (is_cast) {
@@ -138,31 +96,27 @@ void GraphEditor::FollowConstant(const Node& node) {
     }
     known.is_transposed = !known.is_transposed;
   }
+  known.is_shared |= !Find(node.outputs[0]).OnlyReader();
   constants_[node.outputs[0]] = known;
 }
 
-const GraphEditor::Known* GraphEditor::Find(std::string_view value) const {
+const LayerEditor::Known* LayerEditor::FindConstant(std::string_view value) const {
   const auto found = constants_.find(value);
   if (found != constants_.end()) return &found->second;
-  return outer_ ? outer_->Find(value) : nullptr;
+  return outer_ ? outer_->FindConstant(value) : nullptr;
 }
 
-const StoredTensor* GraphEditor::Constant(std::string_view value) const {
-  const Known* known = Find(value);
+const StoredTensor* LayerEditor::Constant(std::string_view value) const {
+  const Known* known = FindConstant(value);
   return known && !known->is_transposed ? known->tensor : nullptr;
 }
 
-Node* GraphEditor::OnlyReader(std::string_view value) const {
-  const auto found = readers_.find(value);
-  return found == readers_.end() || IsOutput(value) ? nullptr : found->second;
-}
-
-std::optional<WeightedLayer> GraphEditor::WeightsOf(const Node& node) const {
+std::optional<WeightedLayer> LayerEditor::WeightsOf(const Node& node) const {
   using Kind = WeightedLayer::Kind;
   const bool is_product = IsStandard(node, "MatMul") || IsStandard(node, "Gemm");
   const bool is_table = IsStandard(node, "Gather") && NumberOf(node, "axis", 0) == 0;
   if ((!is_product && !is_table && !IsStandard(node, "Conv")) || job_.Excludes(node)) return {};
-  const Known* known = Find(node.inputs[is_table ? 0 : 1]);
+  const Known* known = FindConstant(node.inputs[is_table ? 0 : 1]);
   if (!known || (known->is_transposed && !is_product)) return {};
   const StoredTensor& weights = *known->tensor;
   const size_t rank = weights.dims.size();
@@ -175,7 +129,7 @@ std::optional<WeightedLayer> GraphEditor::WeightsOf(const Node& node) const {
   return WeightedLayer{is_table ? Kind::kTable : Kind::kConv, &weights, known->type};
 }
 
-std::optional<WeightedLayer> GraphEditor::LayerOf(const Node& node) const {
+std::optional<WeightedLayer> LayerEditor::LayerOf(const Node& node) const {
   std::optional<WeightedLayer> layer = WeightsOf(node);
   if (!layer || NumberOf(node, "transA", 0) != 0 || NumberOf(node, "alpha", 1) != 1) return {};
   if (node.HasInput(2)) {
@@ -185,7 +139,7 @@ std::optional<WeightedLayer> GraphEditor::LayerOf(const Node& node) const {
     return is_plain ? layer : std::nullopt;
   }
   const bool is_product = layer->kind == WeightedLayer::Kind::kProduct;
-  Node* adder = is_product ? OnlyReader(node.outputs[0]) : nullptr;
+  const Node* adder = is_product ? Find(node.outputs[0]).OnlyReader() : nullptr;
   if (adder && IsStandard(*adder, "Add") && !job_.Excludes(*adder)) {
     const StoredTensor* bias = Constant(adder->inputs[adder->inputs[0] == node.outputs[0] ? 1 : 0]);
     if (IsBias(bias, layer->channels())) {
@@ -196,45 +150,33 @@ std::optional<WeightedLayer> GraphEditor::LayerOf(const Node& node) const {
   return layer;
 }
 
-void GraphEditor::Rewrite(FunctionRef<void(Node&)> visit, FunctionRef<void(GraphEditor&)> enter) {
-  for (Node& node : graph_.nodes) {
+void LayerEditor::RebuildAll(FunctionRef<void(Node&)> visit,
+                             FunctionRef<void(LayerEditor&)> enter) {
+  Rebuild([&](Node& node) {
     ir::ForEachSubgraph(node, [&](Graph& subgraph) {
-      GraphEditor inner(subgraph, job_, this);
+      LayerEditor inner(subgraph, job_, this);
       enter(inner);
     });
     visit(node);
-  }
-  graph_.nodes = std::move(nodes_);
-  constants_.clear();
-  graph_.initializers.insert(graph_.initializers.end(), new_constants_.begin(),
-                             new_constants_.end());
+  });
 }
 
-std::string GraphEditor::Add(std::string op_type, std::vector<std::string> inputs,
-                             const std::string& name, std::vector<Attribute> attributes) {
-  Add(Node(std::move(op_type), std::move(inputs), {job_.names.Make(name)}, std::move(attributes)));
-  return nodes_.back().outputs[0];
-}
-
-std::string GraphEditor::AddCast(const std::string& input, ElementType type,
+std::string LayerEditor::AddCast(const std::string& input, ElementType type,
                                  const std::string& name) {
-  Add(CastNode(input, job_.names.Make(name), type));
-  return nodes_.back().outputs[0];
+  std::string result = NewName(name);
+  Add(CastNode(input, result, type));
+  return result;
 }
 
-std::string GraphEditor::AddConstant(const Tensor& tensor, const std::string& name) {
-  return new_constants_.emplace_back(tensor, job_.names.Make(name)).name;
-}
-
-GraphEditor& GraphEditor::OwnerOf(const StoredTensor& constant) {
+LayerEditor& LayerEditor::OwnerOf(const StoredTensor& constant) {
   return constants_.contains(constant.name) ? *this : outer_->OwnerOf(constant);
 }
 
-void GraphEditor::Remember(const std::string& key, std::vector<std::string> names) {
+void LayerEditor::Remember(const std::string& key, std::vector<std::string> names) {
   notes_[key] = std::move(names);
 }
 
-const std::vector<std::string>* GraphEditor::Recall(const std::string& key) const {
+const std::vector<std::string>* LayerEditor::Recall(const std::string& key) const {
   const auto found = notes_.find(key);
   if (found != notes_.end()) return &found->second;
   return outer_ ? outer_->Recall(key) : nullptr;
