@@ -115,7 +115,8 @@ void AddOutputs(Model& model, const std::vector<std::string>& names) {
 void DropOutputs(Model& model, const std::vector<std::string>& names) {
   Model result = passes::CopyForEditing(model);
   Graph& graph = result.graph;
-  for (const std::string& name : names) passes::FindByName(graph.outputs, name, "output");
+  const passes::Ports outputs(graph.outputs, "output");
+  for (const std::string& name : names) outputs.At(name);
   const StringSet dropped(names.begin(), names.end());
   std::erase_if(graph.outputs,
                 [&](const ValueInfo& value) { return dropped.contains(value.name); });

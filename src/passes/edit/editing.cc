@@ -66,13 +66,15 @@ std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values) {
   return names;
 }
 
-ValueInfo& FindByName(std::vector<ValueInfo>& values, std::string_view name,
-                      std::string_view what) {
-  for (ValueInfo& value : values) {
-    if (value.name == name) return value;
-  }
-  const std::string hint = DidYouMean(name, NamesOf(values));
-  Fail<InputError>("there is no {} named {}.{}", what, Quoted(name),
+Ports::Ports(std::vector<ValueInfo>& values, std::string what)
+    : values_(values), what_(std::move(what)) {
+  for (ValueInfo& value : values) by_name_.emplace(value.name, &value);
+}
+
+ValueInfo& Ports::At(std::string_view name) const {
+  if (const auto found = by_name_.find(name); found != by_name_.end()) return *found->second;
+  const std::string hint = DidYouMean(name, NamesOf(values_));
+  Fail<InputError>("there is no {} named {}.{}", what_, Quoted(name),
                    hint.empty() ? " `sard info` lists the names." : hint);
 }
 

@@ -34,8 +34,21 @@ StringSet InitializerNames(const Graph& graph);
 // The inputs that are there only because, before IR version 4, each weight has to be one.
 StringSet ListedWeights(const Model& model);
 std::vector<std::string> NamesOf(const std::vector<ValueInfo>& values);
-// `what` is such as "input". Throws, with a likely remedy, if there is none of that name.
-ValueInfo& FindByName(std::vector<ValueInfo>& values, std::string_view name, std::string_view what);
+
+// Finds a graph's inputs or outputs by name. The list must stay as it is while this is in use.
+class Ports {
+ public:
+  // `what` is such as "input".
+  Ports(std::vector<ValueInfo>& values, std::string what);
+
+  // Throws, with a likely remedy, if there is none of that name.
+  ValueInfo& At(std::string_view name) const;
+
+ private:
+  const std::vector<ValueInfo>& values_;
+  std::string what_;
+  StringMap<ValueInfo*> by_name_;
+};
 
 // RenameValues, for a graph whose subgraphs may use the new names for values of their own.
 void RenameAvoidingSubgraphs(Graph& graph, const ir::Renames& renames);

@@ -102,16 +102,17 @@ ir::Renames Connect(Graph& first, Graph& second, const JoinOptions& options) {
   auto connections = options.connections;
   if (connections.empty()) {
     const std::vector<std::string> names = passes::NamesOf(first.outputs);
-    const StringSet outputs(names.begin(), names.end());
+    const StringSet offered(names.begin(), names.end());
     for (const ValueInfo& input : second.inputs) {
-      if (outputs.contains(input.name)) connections.emplace_back(input.name, input.name);
+      if (offered.contains(input.name)) connections.emplace_back(input.name, input.name);
     }
   }
   ir::Renames sources;
   StringSet consumed;
+  const passes::Ports outputs(first.outputs, "output of the first model");
+  const passes::Ports inputs(second.inputs, "input of the second model");
   for (const auto& [output, input] : connections) {
-    CheckFits(passes::FindByName(first.outputs, output, "output of the first model"),
-              passes::FindByName(second.inputs, input, "input of the second model"));
+    CheckFits(outputs.At(output), inputs.At(input));
     if (!sources.emplace(input, output).second) {
       Fail<InputError>("input {} is connected twice. Feed it from one output.", Quoted(input));
     }
@@ -207,11 +208,10 @@ Model JoinModels(Model first, Model second, const JoinOptions& options) {
   const ir::Renames sources = Connect(first.graph, second.graph, options);
   SeparateNames(first, second, sources, options.prefix);
   JoinGraphs(first.graph, second.graph);
+  StringSet keys;
+  for (const auto& [key, value] : first.metadata) keys.insert(key);
   for (const auto& entry : second.metadata) {
-    const auto same_key = [&](const auto& other) { return other.first == entry.first; };
-    if (std::none_of(first.metadata.begin(), first.metadata.end(), same_key)) {
-      first.metadata.push_back(entry);
-    }
+    if (keys.insert(entry.first).second) first.metadata.push_back(entry);
   }
   return first;
 }

@@ -64,8 +64,9 @@ void ChangeShapes(Model& model, const std::map<std::string, Dims>& shapes, bool 
   const passes::MainTypes before(model);
   std::vector<SizeChange> changes;
   std::vector<std::pair<ValueType*, int>> open_axes;
+  const passes::Ports inputs(result.graph.inputs, "input");
   for (const auto& [name, wanted] : shapes) {
-    ValueType& type = passes::FindByName(result.graph.inputs, name, "input").type;
+    ValueType& type = inputs.At(name).type;
     if (!type.is_tensor() || (type.has_rank() && type.rank() != std::ssize(wanted))) {
       Fail<InputError>("input {} is {}, so it cannot have the shape {}. Give a size for each axis.",
                        Quoted(name), type, wanted);
@@ -156,9 +157,10 @@ void FixDims(Model& model, const std::map<std::string, int64_t>& dims) {
       return size;
     });
   }
+  const StringSet known(names.begin(), names.end());
   for (const auto& [name, size] : dims) {
     CheckSize(size, name);
-    if (std::find(names.begin(), names.end(), name) != names.end()) continue;
+    if (known.contains(name)) continue;
     const std::string hint = DidYouMean(name, names);
     Fail<InputError>("no input has a dimension named {}.{}", Quoted(name),
                      hint.empty() ? " `sard info` lists the inputs." : hint);
