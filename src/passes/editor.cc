@@ -6,11 +6,11 @@
 
 namespace sard::passes {
 
-GraphEditor::GraphEditor(Graph& graph, ir::ir::UniqueNames& names) : graph_(graph), names_(names) {
+GraphEditor::GraphEditor(Graph& graph, ir::UniqueNames& names) : graph_(graph), names_(names) {
   for (Node& node : std::exchange(graph.nodes, {})) Add(std::move(node));
 }
 
-GraphEditor::GraphEditor(const Model& model, Graph& graph, ir::ir::UniqueNames& names)
+GraphEditor::GraphEditor(const Model& model, Graph& graph, ir::UniqueNames& names)
     : GraphEditor(graph, names) {
   if (model.ir_version >= 4) return;
   constant_form_ = &graph == &model.graph ? ConstantForm::kListedInitializer : ConstantForm::kNode;

@@ -22,9 +22,9 @@ inline bool IsStandard(const Node& node, std::string_view op_type) {
 class GraphEditor {
  public:
   // `names` are those of all values in the model.
-  GraphEditor(Graph& graph, ir::ir::UniqueNames& names);
+  GraphEditor(Graph& graph, ir::UniqueNames& names);
   // For a graph of `model`, if the model must keep its IR version.
-  GraphEditor(const Model& model, Graph& graph, ir::ir::UniqueNames& names);
+  GraphEditor(const Model& model, Graph& graph, ir::UniqueNames& names);
 
   // Who makes and who reads each value. It is built on first use, as many passes never ask.
   GraphIndex& index() const;
@@ -52,7 +52,7 @@ class GraphEditor {
   enum class ConstantForm { kInitializer, kListedInitializer, kNode };
 
   Graph& graph_;
-  ir::ir::UniqueNames& names_;
+  ir::UniqueNames& names_;
   ConstantForm constant_form_ = ConstantForm::kInitializer;
   mutable GraphIndex index_;
   std::vector<StoredTensor> constants_;

@@ -5,6 +5,7 @@ import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
+from operand_orders import every_order
 
 import sard
 
@@ -82,8 +83,9 @@ def optimized(model):
 
 
 @pytest.mark.parametrize(("body", "remains", "miss"), CASES)
-def test_a_rewrite_fires_but_not_on_a_near_miss(body, remains, miss):
-    assert optimized(build(body)) == remains.split()
+def test_a_rewrite_fires_in_any_order_of_operands_but_not_on_a_near_miss(body, remains, miss):
+    for model in every_order(build(body)):
+        assert optimized(model) == remains.split()
     assert len(optimized(build(body.replace(*miss)))) > len(remains.split())
 
 
