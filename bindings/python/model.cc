@@ -195,7 +195,17 @@ void BindModel(nb::module_& module) {
            }))
       .def("read_sparse_tensor",
            Converting(+[](const SparseTensor& tensor) { return tensor.ToDense(); }))
-      .def("copy_model", Converting(+[](Model model) { return model; }));
+      .def("copy_model", Converting(+[](Model model) { return model; }))
+      .def("outline", Converting(+[](Model model) {
+             Graph& graph = model.graph;
+             graph.nodes.clear();
+             graph.initializers.clear();
+             graph.sparse_initializers.clear();
+             graph.value_info.clear();
+             model.functions.clear();
+             model.training_info.clear();
+             return model;
+           }));
 }
 
 }  // namespace sard::python

@@ -1,14 +1,12 @@
 #include "sard/session.h"
 
-#include <pthread.h>
-
+#include <algorithm>
 #include <atomic>
-#include <chrono>
 #include <cmath>
-#include <mutex>
-#include <thread>
+#include <tuple>
 
 #include "bindings.h"
+#include "lanes.h"
 #include "values.h"
 
 namespace sard::python {
@@ -26,9 +24,6 @@ SARD_RECORD(StepProfile, "StepProfile", SARD_FIELD(name), SARD_FIELD(op_type), S
 
 namespace {
 
-// Python forks with the GIL, which therefore guards this.
-int forks = 0;
-
 class OptionalScope {
  public:
   explicit OptionalScope(const Argument& token) {
@@ -39,11 +34,22 @@ class OptionalScope {
   std::optional<CancelScope> scope_;
 };
 
-// A Session that Python threads may share. They take turns.
+// What a SharedSession needs to know of its program's options.
+struct Sharing {
+  uint64_t seed = 0;
+  // There is one state, and runs that overlap could together pass a limit on memory.
+  bool takes_turns = false;
+};
+
+// A Session that Python threads may share.
 class SharedSession {
  public:
-  explicit SharedSession(const Program& program)
-      : program_(program), inputs_(program.inputs()), attached_(program.outputs().size()) {
+  SharedSession(const Program& program, Sharing sharing)
+      : program_(program),
+        sharing_(sharing),
+        lanes_(program, sharing.seed, [this](Session& session) { AttachAgain(session); }),
+        inputs_(program.inputs()),
+        attached_(program.outputs().size()) {
     for (const ValueInfo& input : program.model().graph.inputs) inputs_.push_back(input);
     // The program's own types come first and win, as they hold the sizes that were fixed.
     for (size_t i = inputs_.size(); i-- > 0;) input_positions_[ToPython(inputs_[i].name)] = i;
@@ -53,8 +59,11 @@ class SharedSession {
   }
 
   const Program& program() const { return program_; }
+  Sharing sharing() const { return sharing_; }
 
-  nb::list Run(const Argument& names, nb::handle feeds, const Argument& cancel) {
+  // With `steps`, it times each one.
+  nb::list Run(const Argument& names, nb::handle feeds, const Argument& cancel,
+               std::vector<StepProfile>* steps) {
     const OptionalScope scope(cancel);
     std::vector<Result> results;
     if (names) {
@@ -64,11 +73,16 @@ class SharedSession {
       results.resize(attached_.size());
       for (size_t i = 0; i < results.size(); ++i) results[i].position = i;
     }
-    WithInputs(feeds, [&] {
-      turns_->session.Run();
+    WithInputs(feeds, [&](Lane& lane, bool is_first) {
+      if (steps) {
+        *steps = lane.session.Profile();
+      } else {
+        lane.session.Run();
+      }
+      lane.has_run = true;
       for (Result& result : results) {
-        result.attached = attached_[result.position];
-        if (!result.attached) result.value = turns_->session.Output(result.position);
+        if (is_first) result.attached = attached_[result.position];
+        if (!result.attached) result.value = lane.session.Output(result.position);
       }
     });
     nb::list outputs;
@@ -79,39 +93,49 @@ class SharedSession {
     return outputs;
   }
 
-  std::vector<StepProfile> Profile(nb::handle feeds) {
-    std::vector<StepProfile> steps;
-    WithInputs(feeds, [&] { steps = turns_->session.Profile(); });
-    return steps;
-  }
-
   void AttachOutput(nb::handle name, nb::handle array) {
     const size_t position = OutputPosition(name);
     const Tensor buffer = WritableViewOfArray(array);
     const std::shared_ptr<PyObject> held = Hold(array);
-    const Turn turn(*this);
-    turns_->session.AttachOutput(program().outputs()[position].name, buffer);
+    const Turn turn(lanes_.First());
+    turn->AttachOutput(program().outputs()[position].name, buffer);
     attached_[position] = held;
+    has_attached_ = true;
   }
 
   nb::object State(const std::string& name) {
     Value value;
     {
-      const Turn turn(*this);
-      value = turns_->session.CopyOfState(name);
+      const Turn turn(lanes_.First());
+      value = turn->CopyOfState(name);
     }
     return ShareWithPython(value, Access::kWritable);
   }
 
-  void ResetState() {
-    const Turn turn(*this);
-    turns_->session.ResetState();
+  // All as of one moment. Before the first run there are none, as that run decides their sizes.
+  std::map<std::string, Value> States(const std::vector<std::string>& names) {
+    std::map<std::string, Value> values;
+    if (names.empty()) return values;
+    Lane& lane = lanes_.First();
+    const Turn turn(lane);
+    for (const std::string& name : names) {
+      if (lane.has_run) values[name] = turn->CopyOfState(name);
+    }
+    return values;
   }
 
-  void ReleaseMemory() {
-    const Turn turn(*this);
-    turns_->session.ReleaseMemory();
+  void SetStates(nb::handle values) {
+    WithInputs(values, [](Lane& lane, bool) { lane.has_run = true; });
   }
+
+  void ResetState() {
+    Lane& lane = lanes_.First();
+    const Turn turn(lane);
+    turn->ResetState();
+    lane.has_run = false;
+  }
+
+  void ReleaseMemory() { lanes_.ReleaseMemory(); }
 
  private:
   struct Result {
@@ -120,54 +144,12 @@ class SharedSession {
     std::shared_ptr<PyObject> attached = {};
   };
 
-  struct Turns {
-    explicit Turns(const Program& program) : session(program) {}
-
-    Session session;
-    std::timed_mutex mutex;
-    std::atomic<std::thread::id> user;
-    int forks_before = forks;
-  };
-
-  // A thread that had the turn during a fork is not in the child, and its run is half done.
-  Turns& TurnsOfThisProcess() {
-    if (turns_->forks_before == forks || turns_->user == std::this_thread::get_id()) return *turns_;
-    if (turns_->mutex.try_lock()) {
-      turns_->forks_before = forks;
-      turns_->mutex.unlock();
-      return *turns_;
-    }
-    auto fresh = std::make_unique<Turns>(program_);
+  void AttachAgain(Session& session) const {
     for (size_t i = 0; i < attached_.size(); ++i) {
       if (!attached_[i]) continue;
-      fresh->session.AttachOutput(program_.outputs()[i].name,
-                                  WritableViewOfArray(attached_[i].get()));
+      session.AttachOutput(program_.outputs()[i].name, WritableViewOfArray(attached_[i].get()));
     }
-    std::ignore = std::exchange(turns_, std::move(fresh)).release();
-    return *turns_;
   }
-
-  // Gives up the GIL before it waits, as the thread that has the turn may need it for a callback.
-  class Turn {
-   public:
-    explicit Turn(SharedSession& owner) : turns_(owner.TurnsOfThisProcess()) {
-      if (turns_.user.load(std::memory_order_relaxed) == std::this_thread::get_id()) {
-        throw InputError("the session was called from inside its own run. Use a second session.");
-      }
-      constexpr std::chrono::milliseconds kPatience{10};
-      while (!turns_.mutex.try_lock() && !turns_.mutex.try_lock_for(kPatience)) CheckCancelled();
-      turns_.user.store(std::this_thread::get_id(), std::memory_order_relaxed);
-    }
-    ~Turn() {
-      turns_.session.ClearInputs();
-      turns_.user.store({}, std::memory_order_relaxed);
-      turns_.mutex.unlock();
-    }
-
-   private:
-    Turns& turns_;
-    WithoutGil unlocked_;
-  };
 
   size_t OutputPosition(nb::handle name) const {
     if (PyObject* position = PyDict_GetItem(output_positions_.ptr(), name.ptr())) {
@@ -203,15 +185,19 @@ class SharedSession {
         throw;
       }
     }
-    const Turn turn(*this);
-    for (const auto& [name, value] : values) turns_->session.SetInput(*name, value);
-    work();
+    Lane& first = lanes_.First();
+    Lane& lane = sharing_.takes_turns || has_attached_ ? first : lanes_.Free();
+    const Turn turn(lane);
+    for (const auto& [name, value] : values) turn->SetInput(*name, value);
+    work(lane, &lane == &first);
   }
 
   Program program_;
-  std::unique_ptr<Turns> turns_ = std::make_unique<Turns>(program_);
+  Sharing sharing_;
+  Lanes lanes_;
+  std::atomic<bool> has_attached_ = false;
   std::vector<ValueInfo> inputs_;
-  std::vector<std::shared_ptr<PyObject>> attached_;
+  std::vector<std::shared_ptr<PyObject>> attached_;  // The first lane guards it.
   nb::dict input_positions_;
   nb::dict output_positions_;
 };
@@ -221,10 +207,28 @@ Program Compile(Model model, ProgramOptions options) {
   return Program(std::move(model), std::move(options));
 }
 
+bool CanBeRead(const StoredTensor& tensor) try {
+  if (!tensor.data.empty()) std::ignore = tensor.data.Slice(0, 1).Loaded();
+  return true;
+} catch (const UnsupportedError&) {
+  return false;
+}
+
+// A program may keep a weight only in a form from which it cannot be read back.
+bool HasAllWeights(const Graph& graph) {
+  const auto is_whole = [](const Attribute& attribute) {
+    return std::ranges::all_of(attribute.tensors, CanBeRead) &&
+           std::ranges::all_of(attribute.graphs, HasAllWeights);
+  };
+  return std::ranges::all_of(graph.initializers, CanBeRead) &&
+         std::ranges::all_of(graph.nodes, [&](const Node& node) {
+           return std::ranges::all_of(node.attributes, is_whole);
+         });
+}
+
 }  // namespace
 
 void BindSession(nb::module_& module) {
-  pthread_atfork(nullptr, nullptr, [] { ++forks; });
   nb::class_<CancelToken>(module, "CancelToken", nb::is_final(),
                           "A request to stop, which any thread may make. It also cancels itself "
                           "`timeout` seconds after it is made.")
@@ -242,15 +246,34 @@ void BindSession(nb::module_& module) {
       .def("__init__",
            [](Self* self, nb::handle model, nb::handle options, const Argument& cancel) {
              const OptionalScope scope(cancel);
-             new (self)
-                 Self(Compile(FromPython<Model>(model), FromPython<ProgramOptions>(options)));
+             auto given = FromPython<ProgramOptions>(options);
+             const bool is_limited =
+                 !options["limits"].is_none() && !options["limits"].attr("max_memory").is_none();
+             const Sharing sharing = {given.seed, !given.state.empty() || is_limited};
+             new (self) Self(Compile(FromPython<Model>(model), std::move(given)), sharing);
            })
-      .def("__init__", [](Self* self, const Self& other) { new (self) Self(other.program()); })
-      .def("run", &Self::Run, nb::arg("names"), nb::arg("feeds"), nb::arg("cancel") = nb::none(),
-           "Runs the model, and returns the outputs of these names, or all if `names` is None.")
-      .def("profile",
-           Method(+[](Self& self, const nb::object& feeds) { return self.Profile(feeds); }),
-           nb::arg("feeds"), "Runs the model, and times each step.")
+      .def("__init__",
+           [](Self* self, const Self& other) { new (self) Self(other.program(), other.sharing()); })
+      .def(
+          "run",
+          [](Self& self, const Argument& names, nb::handle feeds, const Argument& cancel) {
+            return self.Run(names, feeds, cancel, nullptr);
+          },
+          nb::arg("names"), nb::arg("feeds"), nb::arg("cancel") = nb::none(),
+          "Runs the model, and returns the outputs of these names, or all if `names` is None.")
+      .def("_run_and_profile",
+           [](Self& self, const Argument& names, const Argument& feeds, const Argument& cancel) {
+             std::vector<StepProfile> steps;
+             const nb::list outputs = self.Run(names, feeds.value_or(Py_None), cancel, &steps);
+             return nb::make_tuple(outputs, ToPython(steps));
+           })
+      .def("_states", Method(+[](Self& self, const std::vector<std::string>& names) {
+             return self.States(names);
+           }))
+      .def("_set_states", &Self::SetStates)
+      .def("_compiled_model", Method(+[](Self& self) { return Model(self.program().model()); }))
+      .def("_has_all_weights",
+           [](const Self& self) { return HasAllWeights(self.program().model().graph); })
       .def("attach_output", &Self::AttachOutput, nb::arg("name"), nb::arg("array"),
            "Makes every later run write this output into `array`, and return that array.")
       .def(

@@ -70,7 +70,12 @@ Value ViewOfMap(nb::handle object, const ValueType& declared, std::vector<nb::ob
   std::vector<Value> items;
   for (const nb::handle pair : Pairs(object)) {
     keys.append(pair[0]);
-    items.push_back(ViewOfPython(pair[1], declared.item(), sources));
+    // A NumPy scalar here is a number that a calculation gave, so it takes the declared type too.
+    nb::object item = pair[1];
+    if (declared.item().is_known() && PyArray_IsScalar(item.ptr(), Generic)) {
+      item = item.attr("item")();
+    }
+    items.push_back(ViewOfPython(item, declared.item(), sources));
   }
   const bool guess = items.empty() && declared.element_type() == kUndefined;
   return Value::Map(ViewOfArray(keys, guess ? kInt64 : declared.element_type(), sources),

@@ -94,6 +94,8 @@ struct StepProfile {
 class SARD_API Session {
  public:
   explicit Session(Program program);
+  // With a seed in place of the program's, so that it draws other random numbers than its siblings.
+  Session(Program program, uint64_t seed);
   Session(Session&&) noexcept;
   Session& operator=(Session&&) noexcept;
   ~Session();

@@ -18,12 +18,16 @@ Bytes LateBytes::Make(size_t size, Reader reader) {
 }
 
 Bytes LateBytes::StandIn(const Bytes& bytes, bool shares) {
-  Bytes result = Make(bytes.size(), [bytes](size_t offset, size_t size, char* target) {
+  const Bytes memory = Of(bytes) ? Of(bytes)->Resident() : bytes;
+  // It is counted apart, so that other users of the memory do not decide whether these can be read.
+  std::shared_ptr<const void> owner;
+  if (shares && memory.owner() && !memory.empty())
+    owner = {std::make_shared<Bytes>(memory), memory.owner().get()};
+  Bytes result = Make(bytes.size(), [bytes, owner](size_t offset, size_t size, char* target) {
     CopyBytes(bytes, offset, size, target);
   });
-  const Bytes memory = Of(bytes) ? Of(bytes)->Resident() : bytes;
-  if (shares && !memory.empty()) {
-    Of(result)->resident_owner_ = memory.owner();
+  if (owner) {
+    Of(result)->resident_owner_ = owner;
     Of(result)->resident_data_ = memory.data();
   }
   return result;

@@ -62,11 +62,11 @@ struct Session::State {
     int input, axis, first_input, first_axis;
   };
 
-  explicit State(Program given)
+  State(Program given, uint64_t seed)
       : program(std::move(given)),
         shared(*program.state_),
         declared(shared.model.graph.inputs),
-        workspace(shared.pool, shared.options.limits, shared.options.seed),
+        workspace(shared.pool, shared.options.limits, seed),
         inputs(declared.size()),
         carried(shared.options.state, declared, shared.input_index, shared.defaults, inputs,
                 workspace),
@@ -246,7 +246,9 @@ struct Session::State {
   bool has_results = false;
 };
 
-Session::Session(Program program) : state_(std::make_unique<State>(std::move(program))) {}
+Session::Session(Program program) : Session(program, program.state_->options.seed) {}
+Session::Session(Program program, uint64_t seed)
+    : state_(std::make_unique<State>(std::move(program), seed)) {}
 Session::Session(Session&&) noexcept = default;
 Session& Session::operator=(Session&&) noexcept = default;
 Session::~Session() = default;

@@ -64,33 +64,6 @@ def test_another_thread_cancels():
     assert token.cancelled
 
 
-def test_a_deadline_ends_the_wait_for_a_shared_session():
-    entered, leave = threading.Event(), threading.Event()
-
-    def kernel(context, x):
-        entered.set()
-        leave.wait()
-        return x
-
-    registry = sard.registry.copy()
-    ports = {"inputs": [sard.Port("x", "T")], "outputs": [sard.Port("y", "T")]}
-    constraints = [sard.TypeConstraint("T", sard.FLOAT_TYPES)]
-    registry.register(
-        sard.define_operator("Wait", "my", **ports, constraints=constraints, kernel=kernel)
-    )
-    text = '<ir_version: 10, opset_import: ["my": 1]> g (float x) => (y) { y = my.Wait(x) }'
-    session = sard.Session(model(text), registry=registry)
-    first = threading.Thread(target=session.run, args=(None, {"x": 1.0}))
-    first.start()
-    try:
-        assert entered.wait(60)
-        with pytest.raises(sard.CancelledError):
-            session.run(None, {"x": 1.0}, sard.CancelToken(0.02))
-    finally:
-        leave.set()
-        first.join()
-
-
 @pytest.mark.parametrize("backend, threads", [("reference", 1), ("cpu", 1), ("cpu", 2)])
 @pytest.mark.parametrize("name", LONG_KERNELS)
 def test_a_deadline_ends_one_long_kernel(name, backend, threads):

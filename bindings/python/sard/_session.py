@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self
 
 from . import _core
 from ._core import CancelToken, Registry
+from ._errors import FileError, UnsupportedError
 from ._model import Model, Source, load
+from ._origin import Origin
 from ._types import Limits, ValueType
 
 
@@ -37,7 +40,7 @@ class StepProfile:
 
 
 class Session(_core.Session):
-    """A compiled model, and the memory for running it. Threads that share one take turns.
+    """A compiled model, and the memory for running it. Threads that share one run at once.
 
     The back ends are "cpu" and "reference", and the precisions "fp32" and "bf16". `threads=0` means
     one for each core that the process may use. `outputs` names the values to compute, which may be
@@ -46,6 +49,8 @@ class Session(_core.Session):
 
     `state` maps inputs to outputs. The session keeps each such output as that input of the next
     run, with no copy. It starts as zeros, or empty, and a run's feeds may replace it.
+
+    With state, an attached output or a `max_memory` of your own, threads take turns.
     """
 
     def __init__(
@@ -64,24 +69,77 @@ class Session(_core.Session):
         registry: Registry | None = None,
         cancel: CancelToken | None = None,
     ) -> None:
-        options = {
+        self._options: dict[str, Any] = {
             "threads": threads,
             "backend": backend,
             "precision": precision,
-            "outputs": outputs,
-            "dims": dims,
-            "input_shapes": input_shapes,
-            "state": state,
+            "outputs": _kept(outputs),
+            "dims": _kept(dims),
+            "input_shapes": _kept(input_shapes),
+            "state": _kept(state),
             "seed": seed,
             "limits": limits,
             "registry": registry,
         }
-        super().__init__(
-            model if isinstance(model, Model) else load(model, limits=limits), options, cancel
-        )
+        # It gives the model again, for pickling.
+        self._reload: Callable[[], Model] | None = None
+        if isinstance(model, str | os.PathLike):
+            self._reload = Origin(model, limits).load
+        loaded = model if isinstance(model, Model) else load(model, limits=limits)
+        super().__init__(loaded, self._options, cancel)
+        if not self._reload and not self._has_all_weights():
+            self._reload = loaded.copy().copy
+
+    def profile(self, feeds: Mapping[str, Any]) -> list[StepProfile]:
+        """Runs the model, and times each step."""
+        return self._run_and_profile(None, feeds, None)[1]
 
     def clone(self) -> Self:
-        """A session that shares this one's weights, and can run at the same time."""
+        """A session that shares this one's weights, with its own state, memory and outputs."""
         other = type(self).__new__(type(self))
         _core.Session.__init__(other, self)
+        other._options, other._reload = self._options, self._reload
         return other
+
+    def _recipe(self) -> tuple[Model, dict[str, Any]]:
+        """A model and the options from which the same program is compiled."""
+        if self._reload:
+            try:
+                return self._reload(), self._options
+            except FileError:
+                if not self._has_all_weights():
+                    raise
+        # In this model the sizes are already fixed, and the state's outputs follow the others.
+        names = [value.name for value in self.outputs]
+        settled = {"dims": None, "input_shapes": None, "outputs": names}
+        return self._compiled_model(), self._options | settled
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._options["registry"] not in (None, _core.registry):
+            raise UnsupportedError(
+                "a session with a registry of its own cannot be pickled. Register its operators in "
+                "sard.registry in each process, and leave `registry` out."
+            )
+        model, options = self._recipe()
+        states = self._states(list(options["state"] or ()))
+        others = {key: x for key, x in vars(self).items() if key not in ("_options", "_reload")}
+        return _restore, (type(self), model, options | {"registry": None}, states), others
+
+
+def _restore(
+    cls: type[Session], model: Model, options: dict[str, Any], states: dict[str, Any]
+) -> Session:
+    session = cls.__new__(cls)
+    Session.__init__(session, model, **options)
+    if states:
+        session._set_states(states)
+    return session
+
+
+def _kept(option: object) -> object:
+    """A copy that the caller cannot change or use up."""
+    if isinstance(option, Mapping):
+        return {key: _kept(value) for key, value in option.items()}
+    if isinstance(option, Iterable) and not isinstance(option, str | bytes):
+        return list(option) if getattr(option, "ndim", 1) else option
+    return option
