@@ -24,10 +24,12 @@ else()
   target_link_libraries(sard_python PRIVATE sard)
   set_target_properties(sard_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
-  file(GLOB modules CONFIGURE_DEPENDS sard/*.py sard/*.pyi sard/py.typed)
+  file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sard
+       sard/*.py sard/*.pyi sard/py.typed sard/METADATA)
   foreach(module IN LISTS modules)
-    cmake_path(GET module FILENAME name)
-    file(CREATE_LINK ${module} ${package}/${name} SYMBOLIC)
+    cmake_path(GET module PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${package}/${folder})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sard/${module} ${package}/${module} SYMBOLIC)
   endforeach()
   # In a wheel, pip writes this command.
   file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-score

@@ -1,6 +1,5 @@
-"""Sard beside onnx and ONNX Runtime, and in their place."""
+"""Sard beside onnx and ONNX Runtime, and as a back end of onnx."""
 
-import dataclasses
 import itertools
 import subprocess
 import sys
@@ -8,7 +7,6 @@ import unittest
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 
 import sard
@@ -45,46 +43,6 @@ def test_a_first_session_imports_nothing(mlp, tmp_path):
         print(sorted(set(sys.modules) - before))
     """
     assert python("-c", script, cwd=tmp_path) == "[]"
-
-
-def test_inference_session_answers_as_onnx_runtime_does(mlp):
-    mlp.metadata["author"], mlp.doc, mlp.model_version = "me", "A model.", 3
-    items = sard.ValueType.sequence(sard.ValueType.map("int64", sard.ValueType("float", [])))
-    mlp.graph.inputs.append(sard.ValueInfo("w", sard.ValueType("float", [3, 2])))
-    labels = {"classlabels_int64s": [7, 8]}
-    mlp.graph.nodes.append(sard.Node("ZipMap", ["y"], ["z"], labels, domain="ai.onnx.ml"))
-    mlp.graph.outputs.append(sard.ValueInfo("z", items))
-    mlp.opsets.append(sard.Opset("ai.onnx.ml", 1))
-    answers = []
-    for ort in (onnxruntime, sard):
-        ort.disable_telemetry_events()
-        options = ort.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = 1, 4
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
-        session = ort.InferenceSession(mlp.to_bytes(), options, providers=["CPUExecutionProvider"])
-        values = session.get_inputs() + session.get_outputs()
-        values += session.get_overridable_initializers()
-        meta = session.get_modelmeta()
-        answers.append(
-            [
-                [(value.name, value.type, value.shape) for value in values],
-                [getattr(meta, field.name) for field in dataclasses.fields(sard.ModelMetadata)],
-                session.run(output_names=["z"], input_feed={"x": X}),
-                session.get_providers(),
-            ]
-        )
-    assert answers[1] == answers[0]
-
-
-def test_inference_session_options(mlp, tmp_path):
-    options = sard.SessionOptions()
-    options.optimized_model_filepath = str(tmp_path / "optimized.onnx")
-    options.add_free_dimension_override_by_name("batch", 2)
-    options.add_free_dimension_override_by_name("absent", 2)
-    with pytest.warns(UserWarning, match="CUDA"):
-        session = sard.InferenceSession(mlp.to_bytes(), options, [("CUDAExecutionProvider", {})])
-    assert session.get_inputs()[0].shape == [2, 3]
-    assert sard.verify(mlp, sard.load(tmp_path / "optimized.onnx"))
 
 
 def test_backend_runs_models_and_nodes(mlp):

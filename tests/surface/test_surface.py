@@ -82,7 +82,7 @@ def members(name, cls):
 
 
 def python():
-    for module in (sard, sard.backend, sard.scoring):
+    for module in (sard, sard.backend, sard.onnxruntime, sard.scoring):
         own = [k for k, x in vars(module).items() if is_ours(x) and x.__module__ == module.__name__]
         for key in getattr(module, "__all__", [k for k in own if not k.startswith("_")]):
             name, thing = f"{module.__name__}.{key}", getattr(module, key)

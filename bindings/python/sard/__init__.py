@@ -48,19 +48,6 @@ from ._graph import (
     ValueInfo,
 )
 from ._model import Model, load
-from ._onnxruntime import (
-    ExecutionMode,
-    GraphOptimizationLevel,
-    InferenceSession,
-    ModelMetadata,
-    NodeArg,
-    RunOptions,
-    SessionOptions,
-    disable_telemetry_events,
-    get_available_providers,
-    get_device,
-    set_default_logger_severity,
-)
 from ._reports import (
     Comparison,
     Cost,
@@ -110,6 +97,22 @@ from ._toolkit import (
     verify,
 )
 from ._types import AttributeType, ElementType, Limits, ValueType, parse_dim
+from .onnxruntime import (
+    ExecutionMode,
+    ExecutionOrder,
+    GraphOptimizationLevel,
+    InferenceSession,
+    IOBinding,
+    ModelMetadata,
+    NodeArg,
+    OrtValue,
+    RunOptions,
+    SessionOptions,
+    disable_telemetry_events,
+    get_available_providers,
+    get_device,
+    set_default_logger_severity,
+)
 
 __all__ = [
     "ALL_TENSOR_TYPES",
@@ -130,6 +133,7 @@ __all__ = [
     "ElementType",
     "Error",
     "ExecutionMode",
+    "ExecutionOrder",
     "Explanation",
     "ExplanationStep",
     "FileError",
@@ -139,6 +143,7 @@ __all__ = [
     "Graph",
     "GraphBuilder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "Inference",
     "InferenceGap",
     "InferenceSession",
@@ -160,6 +165,7 @@ __all__ = [
     "OnnxRelease",
     "Opset",
     "OptimizeReport",
+    "OrtValue",
     "OutputDrift",
     "Port",
     "QuantizationAnnotation",
