@@ -20,6 +20,7 @@ COMMANDS = [
     "quantized",
     "quantize_accuracy",
     "hub --time",
+    "c_library",
     "trees",
     "toolkit",
     "optimize",

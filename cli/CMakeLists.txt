@@ -21,16 +21,9 @@ target_link_libraries(sard_cli PRIVATE sard::tiff sard::deflate sard::jpeg sard:
 set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0
                                                        SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(sard_cli PRIVATE ${SARD_PRECOMPILED})
+target_link_libraries(sard_cli PRIVATE sard)
 
-if(SKBUILD)
-  # A wheel's scripts are installed apart from its libraries, so the command stands alone.
-  # Unlike a library, a program can hold RE2's archive, which then displaces the shared RE2.
-  sard_find(re2_archive re2/re2.h libre2-dev re2)
-  target_link_libraries(sard_cli PRIVATE ${SARD_re2_archive_LIBRARY} sard_objects)
-  target_link_options(sard_cli PRIVATE LINKER:--as-needed)
-  install(TARGETS sard_cli DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
-else()
-  target_link_libraries(sard_cli PRIVATE sard)
+if(NOT SKBUILD)
   file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
   set_target_properties(sard_cli PROPERTIES INSTALL_RPATH $ORIGIN/${libraries})
   install(TARGETS sard_cli)

@@ -5,23 +5,13 @@ find_package(nanobind 3 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(sard_python NB_DOMAIN sard NB_SUPPRESS_WARNINGS ${sources})
-target_link_libraries(sard_python PRIVATE Python::NumPy)
+target_link_libraries(sard_python PRIVATE sard Python::NumPy)
 target_compile_definitions(sard_python PRIVATE SARD_VERSION="${PROJECT_VERSION}")
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)
 
-if(SKBUILD)
-  target_link_libraries(sard_python PRIVATE sard_objects)  # The wheel stands alone.
-  set_target_properties(sard_python PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS sard_python DESTINATION sard)
-  # RE2 cannot be linked into a module, so it lies beside it, under the name that the loader seeks.
-  file(REAL_PATH ${SARD_re2_LIBRARY} re2)
-  string(REGEX MATCH "libre2\\.so\\.[0-9]+" re2_name ${re2})
-  install(FILES ${re2} DESTINATION sard RENAME ${re2_name})
-  install(FILES ${SARD_NOTICES} DESTINATION sard)
-else()
+if(NOT SKBUILD)
   # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
   set(package ${PROJECT_BINARY_DIR}/python/sard)
-  target_link_libraries(sard_python PRIVATE sard)
   set_target_properties(sard_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
   file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sard
@@ -31,6 +21,13 @@ else()
     file(MAKE_DIRECTORY ${package}/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/sard/${module} ${package}/${module} SYMBOLIC)
   endforeach()
+  # The library in place of ONNX Runtime's lies where it does in a wheel.
+  foreach(folder IN ITEMS ${package}/onnxruntime/lib ${package}/onnxruntime/capi)
+    file(MAKE_DIRECTORY ${folder})
+    file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sard/libonnxruntime.so
+         ${folder}/libonnxruntime.so SYMBOLIC)
+  endforeach()
+  add_dependencies(sard_python sard_onnxruntime)
   # In a wheel, pip writes this command.
   file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-score
        CONTENT "#!${Python_EXECUTABLE}\nfrom sard._score_command import main\nraise SystemExit(main())\n"

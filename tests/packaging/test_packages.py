@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import sys
+import zipfile
 
 import pytest
 from sard_build import BUILD, cmake_cache, run, shared_libraries
@@ -23,6 +24,19 @@ def example(page, language, index=0):
 def assert_command_classifies(command):
     arguments = ["run", MODEL, "-i", DIGITS / "digit.png", "--labels", DIGITS / "labels.txt"]
     assert run(command, *arguments).splitlines()[2].endswith("seven")
+
+
+ASK_ONNXRUNTIME = """
+import ctypes as c, sys
+base = c.CFUNCTYPE(c.POINTER(c.c_void_p))(("OrtGetApiBase", c.CDLL(sys.argv[1])))()
+print(c.CFUNCTYPE(c.c_char_p)(base[1])().decode())
+"""
+
+
+def assert_stands_in_for_onnxruntime(library, root):
+    assert re.search(r"SONAME +libonnxruntime\.so\.1\n", run("objdump", "-p", library))
+    assert shared_libraries(library)["libsard.so.0"].is_relative_to(root)
+    assert run(sys.executable, "-c", ASK_ONNXRUNTIME, library).startswith("1.")
 
 
 @pytest.fixture(scope="module")
@@ -107,6 +121,10 @@ def test_the_debian_package(prefix, tmp_path):
     others = {"libsard.so", "libsard.so.0", "sard.pc", "sardConfig.cmake", "LICENSE"}
     assert headers | others <= {path.name for path in files}
     assert_command_classifies(usr / "bin" / "sard")
+    # A distribution's own is in the folder above.
+    (library,) = usr.rglob("libonnxruntime.so.1")
+    assert library.parent.name == "sard"
+    assert_stands_in_for_onnxruntime(library, usr)
 
 
 def sharing_objects(base):
@@ -142,7 +160,10 @@ def assert_installs_and_runs(requirement, folder, **variables):
     assert "--batch-size" in run(venv / "bin" / "sard-score", "--help")
     (module,) = venv.glob("lib/*/site-packages/sard/_core*.so")
     assert (module.parent / "NOTICES.txt").exists()
-    for binary in (module, venv / "bin" / "sard"):
+    library = module.parent / "onnxruntime" / "lib" / "libonnxruntime.so"
+    for place in (library, library.parents[1] / "capi" / library.name):
+        assert_stands_in_for_onnxruntime(place, module.parent)
+    for binary in (module, module.parent / "bin" / "sard", library):
         libraries = shared_libraries(binary).items()
         outside = {name for name, path in libraries if not path.is_relative_to(module.parent)}
         assert outside <= ON_EVERY_MACHINE
@@ -154,6 +175,12 @@ def test_the_wheel(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", *options, ".", cwd=ROOT, **sharing_objects(ROOT))
     (wheel,) = tmp_path.glob("sard-*.whl")
     assert_installs_and_runs(wheel, tmp_path)
+    with zipfile.ZipFile(wheel) as files:
+        binaries = {name for name in files.namelist() if files.read(name).startswith(b"\x7fELF")}
+        # Only the engine knows the names of the operators.
+        engines = {name for name in binaries if b"GroupQueryAttention" in files.read(name)}
+    assert engines == {"sard/libsard.so.0"}
+    assert len(binaries) == 6  # With the module, the command, RE2, and libonnxruntime twice.
 
 
 def test_pip_install_from_a_git_url(tmp_path):

@@ -1,0 +1,31 @@
+# What the wheel holds beside the Python sources. It stands alone, and has one copy of the engine.
+
+# Installs a target in `folder`, from where it finds the libraries in sard/.
+function(sard_add_to_wheel target folder)
+  file(RELATIVE_PATH to_libraries /${folder} /sard)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
+  # Unlike a RUNPATH, an RPATH comes before LD_LIBRARY_PATH, which may lead to another libsard.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  install(TARGETS ${target} DESTINATION ${folder} ${ARGN})
+endfunction()
+
+# A wheel has no symbolic links, so each library is one file, under the name that is sought.
+set_property(TARGET sard PROPERTY VERSION)
+sard_add_to_wheel(sard sard NAMELINK_SKIP)
+set_property(TARGET sard_onnxruntime PROPERTY SOVERSION)
+set_target_properties(sard_onnxruntime PROPERTIES NO_SONAME ON)
+target_link_options(sard_onnxruntime PRIVATE LINKER:-soname,libonnxruntime.so.1)
+sard_add_to_wheel(sard_onnxruntime sard/onnxruntime/lib)
+# onnxruntime-genai loads the one in capi/ of whatever package `import onnxruntime` gives.
+install(TARGETS sard_onnxruntime DESTINATION sard/onnxruntime/capi)
+sard_add_to_wheel(sard_python sard)
+
+# pip puts commands at no fixed distance from the package, so a script leads to this one.
+sard_add_to_wheel(sard_cli sard/bin)
+install(FILES bindings/python/_sard_command.py DESTINATION .)
+
+# RE2 cannot be linked into a shared library, so it lies beside it.
+file(REAL_PATH ${SARD_re2_LIBRARY} re2)
+string(REGEX MATCH "libre2\\.so\\.[0-9]+" re2_name ${re2})
+install(FILES ${re2} DESTINATION sard RENAME ${re2_name})
+install(FILES ${SARD_NOTICES} DESTINATION sard)
