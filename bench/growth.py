@@ -112,6 +112,22 @@ def quantize(model: sard.Model) -> None:
         model.quantize("float16")
 
 
+def edit(model: sard.Model) -> float:
+    """Edits that name every value, input, output or size."""
+    values = [output for node in model.graph.nodes for output in node.outputs]
+    shapes = {port.name: port.type.shape for port in model.graph.inputs}
+    sizes = {size: 2 for shape in shapes.values() for size in shape if isinstance(size, str)}
+    return seconds(
+        lambda: (
+            model.set_input_shapes(shapes),
+            model.fix_dims(sizes),
+            model.add_outputs(values),
+            model.drop_outputs(values[:-1]),
+            model.rename({values[-1]: "last"} | {name: name + "_in" for name in shapes}),
+        )
+    )
+
+
 def timed(job: Callable[[sard.Model], object]) -> Callable[[sard.Model], float]:
     return lambda model: seconds(lambda: job(model))
 
@@ -126,6 +142,7 @@ JOBS: dict[str, Callable[[sard.Model], float]] = {
     "convert": timed(lambda model: model.convert(19)),
     "optimize": timed(sard.Model.optimize),
     "float16": timed(quantize),
+    "edit": edit,
     "diff": timed(lambda model: sard.diff(model, model)),
     "report": timed(sard.Model._repr_html_),
     "inputs": timed(sard.Model.random_inputs),

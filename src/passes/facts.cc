@@ -1,8 +1,10 @@
 #include "passes/facts.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "ir/graph_walk.h"
+#include "passes/splice.h"
 #include "passes/value_facts.h"
 
 namespace sard::passes {
@@ -14,6 +16,14 @@ Model FunctionsOf(const Model& source) {
   model.ir_version = std::max<int64_t>(source.ir_version, 3);
   model.functions = source.functions;
   return model;
+}
+
+bool HasReferencesWithin(const Node& node) {
+  bool found = HasReferences(node);
+  ir::ForEachSubgraph(node, [&](const Graph& graph) {
+    found = found || std::ranges::any_of(graph.nodes, HasReferencesWithin);
+  });
+  return found;
 }
 
 }  // namespace
@@ -59,9 +69,12 @@ void Facts::Declare(const std::string& name, analysis::Fact fact) {
 }
 
 std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
-  shared_->model.opsets = opsets;
+  Prepare(node, opsets);
   const size_t old_faults = scope_.faults().size();
   scope_.Visit(node);
+  if (IsInNest(node)) {
+    for (const std::string& output : node.outputs) RefineFromNest(output);
+  }
   for (size_t i = old_faults; i < scope_.faults().size(); ++i) {
     const analysis::Fault& fault = scope_.faults()[i];
     if (!fault.is_unknown_operator && !fault.is_avoidable) return fault.message;
@@ -72,15 +85,36 @@ std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
 void Facts::EnterSubgraphs(Node& node, const std::vector<Opset>& opsets,
                            const std::function<void(Graph&, Facts&)>& visit) const {
   if (!ir::HasSubgraphs(node)) return;
-  shared_->model.opsets = opsets;
-  const StringMap<std::vector<ValueType>> types = SubgraphInputTypes(node, scope_);
-  for (Attribute& attribute : node.attributes) {
-    const auto passed = types.find(attribute.name);
-    for (Graph& graph : attribute.graphs) {
-      Facts inner(this, graph, passed == types.end() ? nullptr : &passed->second);
-      visit(graph, inner);
+  Prepare(node, opsets);
+  const SubgraphProbe probe(node, scope_);
+  // In a function, attributes may differ from call to call, which inference does not know.
+  const bool starts_nest = !IsInNest(node) && !HasReferencesWithin(node);
+  ir::ForEachSubgraph(node, [&](Graph& graph) {
+    const std::vector<ValueType> types = probe.InputTypes(graph);
+    Facts inner(this, graph, &types);
+    if (starts_nest) {
+      inner.nest_ = probe.ScopeOf(graph);
+    } else if (IsInNest(node)) {
+      inner.nest_ = nest_->Inner(graph);
+      for (const ValueInfo& input : graph.inputs) inner.RefineFromNest(input.name);
     }
-  }
+    visit(graph, inner);
+  });
+}
+
+void Facts::Prepare(const Node& node, const std::vector<Opset>& opsets) const {
+  shared_->model.opsets = opsets;
+  shared_->environment.subgraph_levels = IsInNest(node) ? shared_->levels_in_nest : INT_MAX;
+}
+
+bool Facts::IsInNest(const Node& node) const {
+  return nest_ && ir::HasSubgraphs(node) && node.HasOutput(0) && nest_->Find(node.outputs[0]);
+}
+
+void Facts::RefineFromNest(const std::string& name) {
+  const analysis::Fact* found = nest_ ? nest_->Find(name) : nullptr;
+  analysis::Fact known = Of(name);
+  if (found && Refine(known, *found)) Declare(name, std::move(known));
 }
 
 }  // namespace sard::passes

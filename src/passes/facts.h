@@ -45,10 +45,19 @@ class Facts {
     Model model;  // It has no graph, and takes the opsets of the node in hand.
     ir::FunctionTable functions;
     analysis::Environment environment;
+    int levels_in_nest = analysis::InsideSubgraph(environment).subgraph_levels;
   };
+
+  // Sets the environment up for inferring this node.
+  void Prepare(const Node& node, const std::vector<Opset>& opsets) const;
+  bool IsInNest(const Node& node) const;
+  void RefineFromNest(const std::string& name);
 
   std::shared_ptr<Shared> shared_;
   analysis::Scope scope_;
+  // In a subgraph, what was found for it when the outermost node of its nest was inferred. With
+  // that in hand, each level need not infer all those below it again.
+  const analysis::Scope* nest_ = nullptr;
 };
 
 }  // namespace sard::passes

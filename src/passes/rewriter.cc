@@ -273,16 +273,16 @@ bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
 
 bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules) {
   if (!node.alive || !node.op || !ir::HasSubgraphs(node)) return false;
-  const StringMap<std::vector<ValueType>> input_types = SubgraphInputTypes(node, scope_);
+  const SubgraphProbe probe(node, scope_);
   bool changed = false, pruned = false;
-  for (Attribute& attribute : node.attributes) {
-    const auto types = input_types.find(attribute.name);
-    if (types == input_types.end()) continue;
-    GraphRewriter inner(attribute.graphs[0], shared_, &scope_, &types->second);
+  ir::ForEachSubgraph(node, [&](Graph& subgraph) {
+    if (!probe.ScopeOf(subgraph)) return;
+    const std::vector<ValueType> input_types = probe.InputTypes(subgraph);
+    GraphRewriter inner(subgraph, shared_, &scope_, &input_types);
     changed |= inner.RunStage(rules);
     pruned |= inner.has_pruned_;
     inner.Finish();
-  }
+  });
   if (!changed && !pruned) return false;  // Listing its reads again would walk the whole nest.
   has_pruned_ |= pruned;
   const size_t num_uses = node.uses.size();

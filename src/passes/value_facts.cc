@@ -1,5 +1,6 @@
 #include "passes/value_facts.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "sard/cancel.h"
@@ -51,32 +52,31 @@ bool Refine(analysis::Fact& known, const analysis::Fact& other) {
   return changed;
 }
 
-StringMap<std::vector<ValueType>> SubgraphInputTypes(const Node& node,
-                                                     const analysis::Scope& scope) {
-  analysis::Environment environment = scope.environment();
-  environment.keeps_subgraphs = true;
-  analysis::Scope probe(environment, &scope);
+SubgraphProbe::SubgraphProbe(const Node& node, const analysis::Scope& scope)
+    : environment_(scope.environment()), probe_(environment_, &scope) {
+  environment_.keeps_subgraphs = true;
   try {
-    probe.Visit(node);
+    probe_.Visit(node);
   } catch (const Error&) {
     CheckCancelled();
-    return {};
+    return;
   }
   // A lenient scope collects its faults. One of the node itself may have cut its inference short.
-  for (const analysis::Fault& fault : probe.faults()) {
-    if (fault.path.size() == 1) return {};
-  }
-  StringMap<std::vector<ValueType>> types;
-  for (const Attribute& attribute : node.attributes) {
-    const analysis::Scope* inner =
-        attribute.graphs.size() == 1 ? probe.Inner(attribute.graphs[0]) : nullptr;
-    if (!inner) continue;
-    std::vector<ValueType>& inputs = types[attribute.name];
-    for (const ValueInfo& input : attribute.graphs[0].inputs) {
-      const analysis::Fact* fact = inner->Find(input.name);
-      // IR version 3 lists initializers last.
-      if (fact && !fact->constant) inputs.push_back(fact->type);
-    }
+  is_sound_ = std::ranges::none_of(
+      probe_.faults(), [](const analysis::Fault& fault) { return fault.path.size() == 1; });
+}
+
+const analysis::Scope* SubgraphProbe::ScopeOf(const Graph& subgraph) const {
+  return is_sound_ ? probe_.Inner(subgraph) : nullptr;
+}
+
+std::vector<ValueType> SubgraphProbe::InputTypes(const Graph& subgraph) const {
+  std::vector<ValueType> types;
+  const analysis::Scope* inner = ScopeOf(subgraph);
+  for (const ValueInfo& input : subgraph.inputs) {
+    const analysis::Fact* fact = inner ? inner->Find(input.name) : nullptr;
+    // IR version 3 lists initializers last.
+    if (fact && !fact->constant) types.push_back(fact->type);
   }
   return types;
 }

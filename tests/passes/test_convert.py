@@ -187,3 +187,21 @@ def test_label_encoder(opset, target, attributes):
 def test_the_ir_version_is_that_of_the_release(opset):
     model = changed(parse(13, "(float x) => (float y) { y = Abs(x) }"), "convert", opset)
     assert model.ir_version == onnx.helper.find_min_ir_version_for(model.opset_import)
+
+
+def test_a_rank_is_known_however_deep_the_nest_that_gives_it():
+    def branch(level, inner):
+        return f"""y{level} = If(c) <then_branch = t () => (y{level + 1}) {{ {inner} }},
+            else_branch = e () => (z{level}) {{ z{level} = Abs(x) }}>"""
+
+    nodes = "y12 = Neg(x)"
+    for level in range(11, 1, -1):
+        nodes = branch(level, nodes)
+    nodes = branch(0, nodes + " y1 = Softmax<axis = 1>(y2)")
+    model = sard.Model.from_text(
+        f'<ir_version: 7, opset_import: ["": 12]> g (float[2, 3] x, bool c) => (y0) {{ {nodes} }}'
+    )
+    model.convert(13)
+    # Only in a matrix is axis 1 the last, so that the old Softmax is the new one with no Flatten.
+    inner = onnx.load_from_string(model.to_bytes()).graph.node[0].attribute[0].g
+    assert [node.op_type for node in inner.node] == ["If", "Softmax"]

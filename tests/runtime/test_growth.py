@@ -14,13 +14,11 @@ CONTROL = {
 }
 
 
-def inferences(control: str, depth: int, backend: str) -> int:
-    """How often compiling infers a node that is on each level of a nest."""
-    count = 0
+def nest(control: str, depth: int, calls: list[None]) -> tuple[str, sard.Registry]:
+    """Each level has a node whose shape rule adds to `calls`."""
 
     def rule(context: sard.ShapeContext) -> None:
-        nonlocal count
-        count += 1
+        calls.append(None)
         context.set_output(0, context.input(0))
 
     registry = sard.registry.copy()
@@ -38,9 +36,15 @@ def inferences(control: str, depth: int, backend: str) -> int:
     nodes = f"y{depth} = Neg(x{depth})"
     for i in reversed(range(depth)):
         nodes = f"x{i + 1} = my.Step(x{i}) " + CONTROL[control].format(i=i, next=i + 1, inner=nodes)
-    text = HEADER + f"g (float[2] x0, bool c, int64 trips) => (y0) {{ {nodes} }}"
+    return HEADER + f"g (float[2] x0, bool c, int64 trips) => (y0) {{ {nodes} }}", registry
+
+
+def inferences(control: str, depth: int, backend: str) -> int:
+    """How often compiling infers a node that is on each level of a nest."""
+    calls: list[None] = []
+    text, registry = nest(control, depth, calls)
     session = sard.Session(text.encode(), backend=backend, registry=registry)
-    compiling = count
+    compiling = len(calls)
     result = session.run(None, {"x0": np.zeros(2, "f"), "c": True, "trips": 1})[0]
     assert result.tolist() == [-depth] * 2
     return compiling
@@ -50,6 +54,17 @@ def inferences(control: str, depth: int, backend: str) -> int:
 @pytest.mark.parametrize("control", CONTROL)
 def test_compiling_is_linear_in_the_depth_of_subgraphs(control: str, backend: str) -> None:
     assert inferences(control, 24, backend) < 2.5 * inferences(control, 12, backend)
+
+
+@pytest.mark.parametrize("control", CONTROL)
+def test_converting_is_linear_in_the_depth_of_subgraphs(control: str) -> None:
+    def count(depth: int) -> int:
+        calls: list[None] = []
+        text, registry = nest(control, depth, calls)
+        sard.Model.from_text(text).convert(23, registry=registry)
+        return len(calls)
+
+    assert count(40) < 2.5 * count(20)
 
 
 def test_a_size_that_many_open_sizes_broadcast_to_stays_short() -> None:

@@ -157,3 +157,17 @@ def test_gemm_with_any_options(gemm, dtype, mode):
     assert result.quantize(mode, [feeds]).quantized == {"Gemm": 1}
     onnx.checker.check_model(proto_of(result), full_check=True)
     assert_close_in_both_engines(result, model, feeds, MODES[mode])
+
+
+def test_weights_that_share_a_cast_are_not_smoothed_for_one_reader():
+    model = build(
+        """(float[n, 64] x, float[n, 64] z) => (float[n, 64] y) {
+          wide = Cast<to = 1>(w)  turned = Transpose(wide)
+          a = MatMul(x, turned)  b = Gemm<transB = 1>(z, wide)  y = Add(a, b) }""",
+        w=(draw(64, 64) / 8).astype(np.float16),
+    )
+    x = draw(600, 64)
+    x[:, ::16] *= 30
+    feeds = {"x": x, "z": draw(600, 64, seed=1) * 8}
+    result = quantized(model, "dynamic", [feeds])
+    assert error(ours(result, feeds), ours(model, feeds)) < 0.1
