@@ -1,14 +1,11 @@
 #include "passes/editor.h"
 
+#include <iterator>
 #include <utility>
 
 #include "sard/cancel.h"
 
 namespace sard::passes {
-
-GraphEditor::GraphEditor(Graph& graph, ir::UniqueNames& names) : graph_(graph), names_(names) {
-  for (Node& node : std::exchange(graph.nodes, {})) Add(std::move(node));
-}
 
 GraphEditor::GraphEditor(const Model& model, Graph& graph, ir::UniqueNames& names)
     : GraphEditor(graph, names) {
@@ -16,28 +13,33 @@ GraphEditor::GraphEditor(const Model& model, Graph& graph, ir::UniqueNames& name
   constant_form_ = &graph == &model.graph ? ConstantForm::kListedInitializer : ConstantForm::kNode;
 }
 
-GraphIndex& GraphEditor::index() const {
-  index_.Link(graph_);
-  return index_;
+GraphIndex& GraphEditor::StartIndex() {
+  index_ = std::make_unique<GraphIndex>(graph_);
+  return *index_;
 }
 
 void GraphEditor::Rebuild(FunctionRef<void(Node&)> visit) {
-  for (size_t i = 0, count = index_.nodes().size(); i < count; ++i) {
+  std::vector<Node> plain = std::exchange(graph_.nodes, {});
+  graph_.nodes.reserve(plain.size());
+  const size_t count = index_ ? index_->nodes().size() : plain.size();
+  for (size_t i = 0; i < count; ++i) {
     CheckCancelled();
-    IndexedNode& entry = index_.nodes()[i];
-    if (!entry.alive) continue;
-    Node node = index_.Remove(entry);
-    visit(node);
+    if (!index_) {
+      visit(plain[i]);
+    } else if (IndexedNode& entry = index_->nodes()[i]; entry.alive) {
+      Node node = index_->Remove(entry);
+      visit(node);
+    }
   }
   Finish();
 }
 
 void GraphEditor::Finish() {
+  if (index_) graph_.nodes = std::exchange(index_, nullptr)->TakeNodes();
+  std::vector<Node> makers;
   for (StoredTensor& tensor : std::exchange(constants_, {})) {
     if (constant_form_ == ConstantForm::kNode) {
-      Node constant("Constant", {}, {tensor.name});
-      constant.SetAttribute({"value", std::move(tensor)});
-      index_.Add(std::move(constant), /*position=*/-1);
+      makers.push_back({"Constant", {}, {tensor.name}, {Attribute("value", tensor)}});
       continue;
     }
     if (constant_form_ == ConstantForm::kListedInitializer) {
@@ -45,13 +47,19 @@ void GraphEditor::Finish() {
     }
     graph_.initializers.push_back(std::move(tensor));
   }
-  graph_.nodes = index_.TakeNodes();
+  graph_.nodes.insert(graph_.nodes.begin(), makers.begin(), makers.end());
+}
+
+void GraphEditor::Add(Node node) {
+  if (!index_) return graph_.nodes.push_back(std::move(node));
+  index_->Add(std::move(node), /*position=*/std::ssize(index_->nodes()));
 }
 
 std::string GraphEditor::Add(std::string op_type, std::vector<std::string> inputs,
                              std::string_view name, std::vector<Attribute> attributes) {
-  Add({std::move(op_type), std::move(inputs), {NewName(name)}, std::move(attributes)});
-  return index_.nodes().back().outputs[0];
+  std::string output = NewName(name);
+  Add({std::move(op_type), std::move(inputs), {output}, std::move(attributes)});
+  return output;
 }
 
 std::string GraphEditor::AddConstant(const Tensor& tensor, std::string_view name) {

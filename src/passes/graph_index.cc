@@ -35,10 +35,9 @@ bool IndexedNode::IsUsed() const {
                      [](const IndexedValue* value) { return value && value->IsUsed(); });
 }
 
-void GraphIndex::Link(const Graph& graph) {
+GraphIndex::GraphIndex(Graph& graph) {
   using Origin = IndexedValue::Origin;
-  if (std::exchange(is_linked_, true)) return;
-  values_.reserve(nodes_.size() + graph.initializers.size());
+  values_.reserve(graph.nodes.size() + graph.initializers.size());
   for (const StoredTensor& tensor : graph.initializers)
     Value(tensor.name).origin = Origin::kConstant;
   for (const ValueInfo& input : graph.inputs) Value(input.name).origin = Origin::kInput;
@@ -49,20 +48,7 @@ void GraphIndex::Link(const Graph& graph) {
   for (const QuantizationAnnotation& annotation : graph.quantization_annotations) {
     for (const auto& [role, name] : annotation.parameter_tensors) Value(name).is_output = true;
   }
-  for (IndexedNode& node : nodes_) {
-    if (node.alive) Link(node);
-  }
-}
-
-void GraphIndex::Link(IndexedNode& node) {
-  AddUses(node);
-  for (const IndexedNode::Use& use : node.uses) {
-    node.position = std::max(node.position, use.value->position());
-  }
-  node.results.resize(node.outputs.size());
-  for (size_t i = 0; i < node.outputs.size(); ++i) {
-    if (node.HasOutput(i)) SetResult(node, i, Value(node.outputs[i]));
-  }
+  for (Node& node : std::exchange(graph.nodes, {})) Add(std::move(node), std::ssize(nodes_));
 }
 
 const IndexedValue& GraphIndex::Find(std::string_view name) const {
@@ -88,8 +74,15 @@ void GraphIndex::AddUses(IndexedNode& node) {
 IndexedNode& GraphIndex::Add(Node node, int64_t position) {
   IndexedNode& added = nodes_.emplace_back(std::move(node));
   added.serial = static_cast<int64_t>(nodes_.size());
+  AddUses(added);
   added.position = position;
-  if (is_linked_) Link(added);
+  for (const IndexedNode::Use& use : added.uses) {
+    added.position = std::max(added.position, use.value->position());
+  }
+  added.results.resize(added.outputs.size());
+  for (size_t i = 0; i < added.outputs.size(); ++i) {
+    if (added.HasOutput(i)) SetResult(added, i, Value(added.outputs[i]));
+  }
   return added;
 }
 
@@ -168,12 +161,9 @@ std::vector<Node> GraphIndex::TakeNodes() {
   for (IndexedNode& node : nodes_) {
     if (node.alive) order.push_back(&node);
   }
-  const auto precedes = [](const IndexedNode* a, const IndexedNode* b) {
+  std::sort(order.begin(), order.end(), [](const IndexedNode* a, const IndexedNode* b) {
     return std::pair(a->position, a->serial) < std::pair(b->position, b->serial);
-  };
-  if (!std::is_sorted(order.begin(), order.end(), precedes)) {
-    std::sort(order.begin(), order.end(), precedes);
-  }
+  });
   const auto tie = [](const IndexedNode* a, const IndexedNode* b) {
     return a->position == b->position;
   };

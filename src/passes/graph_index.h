@@ -73,9 +73,8 @@ struct IndexedValue {
 // Entries never move. An edit takes time in proportion to the uses that it changes.
 class GraphIndex {
  public:
-  // Until this is called, there are only nodes, and no values. `graph` gives inputs, initializers
-  // and outputs.
-  void Link(const Graph& graph);
+  // Takes the nodes out of the graph.
+  explicit GraphIndex(Graph& graph);
 
   // An unknown name gives a value that nothing makes or reads.
   const IndexedValue& Find(std::string_view name) const;
@@ -101,13 +100,11 @@ class GraphIndex {
   std::vector<Node> TakeNodes();
 
  private:
-  void Link(IndexedNode& node);
   void AddUses(IndexedNode& node);
 
   std::deque<IndexedNode> nodes_;
   StringMap<IndexedValue> values_;
   std::vector<IndexedValue*> released_;
-  bool is_linked_ = false;
 };
 
 }  // namespace sard::passes

@@ -109,7 +109,7 @@ class GraphRewriter final : public GraphView {
   const int64_t opset_;
   Scope scope_;
   GraphEditor editor_;
-  GraphIndex& index_ = editor_.index();
+  GraphIndex& index_ = editor_.StartIndex();
   ir::UniqueNames node_names_;
   std::vector<IndexedValue*> constants_;  // In order. It may list one twice, or one that is gone.
   const Fact nothing_known_ = {};

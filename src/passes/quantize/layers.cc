@@ -68,6 +68,7 @@ bool HasCountsBeyond(const StoredTensor& constant, float limit) {
 
 LayerEditor::LayerEditor(Graph& graph, QuantizeJob& job, LayerEditor* outer)
     : GraphEditor(graph, job.names), job_(job), outer_(outer) {
+  StartIndex();
   const bool takes_16_bits = job.options.mode != QuantizeMode::kFloat16;
   for (const StoredTensor& tensor : graph.initializers) {
     const bool can_shrink = tensor.type == kFloat32 || (takes_16_bits && Is16BitFloat(tensor.type));
