@@ -6,10 +6,8 @@
 namespace sard::java {
 namespace {
 
-// The tags of Value's classes, of Port.Arity and of Port.Gradient.
+// The tags of Value's classes.
 enum class Tag { kTensor, kSequence, kMap, kOptional };
-enum class Arity { kOne, kOneOrNone, kMany, kManyMixed };
-enum class Gradient { kUnknown, kYes, kNo };
 
 // Weights below this size are cheaper to copy to Java than to track.
 constexpr size_t kSmallestShared = 4096;
@@ -26,7 +24,23 @@ std::string ReadArray(jobject array, jsize offset, jsize size) {
   return bytes;
 }
 
+// Never destroyed, like the operations.
+std::map<std::string, FieldNames>& Twins() {
+  static auto* const twins = new std::map<std::string, FieldNames>;
+  return *twins;
+}
+
+std::vector<std::string> FieldsOfTwin(Name java_class) {
+  const auto found = Twins().find(java_class);
+  if (found == Twins().end()) FailMessage();
+  return found->second();
+}
+
 }  // namespace
+
+bool DeclareTwin(const char* java_class, FieldNames names) {
+  return Twins().emplace(java_class, names).second;
+}
 
 jsize CheckedLength(size_t bytes) {
   if (bytes > INT32_MAX - 8) {
@@ -41,6 +55,7 @@ const Operations& AllOperations() {
   // Never destroyed, as a daemon thread may be in a call when the process exits.
   static const Operations* const all = [] {
     auto* operations = new Operations;
+    operations->Add("fields", FieldsOfTwin);
     AddModelOperations(*operations);
     AddToolkitOperations(*operations);
     AddSchemaOperations(*operations);
@@ -103,17 +118,13 @@ void Decoder::Read(Bytes& x) {
 }
 
 void Decoder::Read(Dim& x) {
-  const auto expression = Get<std::optional<std::shared_ptr<Dim>>>();
-  const int64_t number = Word();
-  const auto symbol = Get<std::optional<std::string>>();
-  x = expression ? **expression : symbol ? Dim::Symbol(*symbol) : Dim(number);
+  const auto dim = Get<JavaDim>();
+  x = dim.expression ? **dim.expression : dim.symbol ? Dim::Symbol(*dim.symbol) : Dim(dim.number);
 }
 
 void Decoder::Read(ValueType& x) {
-  const auto kind = Get<ValueKind>();
-  const auto element_type = Get<ElementType>();
-  const auto dims = Get<std::optional<Dims>>();
-  const ValueType item = Get<std::optional<ValueType>>().value_or(ValueType());
+  const auto [kind, element_type, dims, inner, notes] = Get<JavaType>();
+  const ValueType item = inner.value_or(ValueType());
   switch (kind) {
     case ValueKind::kUnknown: break;
     case ValueKind::kTensor:
@@ -125,15 +136,15 @@ void Decoder::Read(ValueType& x) {
     case ValueKind::kOptional: x = ValueType::Optional(item); break;
     case ValueKind::kOpaque: x = ValueType::Opaque("", ""); break;
   }
-  x.set_notes(Get<ValueType::Notes>());
+  x.set_notes(notes);
 }
 
 Tensor Decoder::ReadTensor() {
-  const auto data = Get<Bytes>();
-  const Shape shape = Get<std::vector<int64_t>>();
-  const auto strings = Get<std::vector<std::string>>();
-  const auto type = Get<ElementType>();
-  if (type == kString) return Tensor::Of(shape, strings);
+  const auto given = Get<JavaTensor>();
+  const ElementType type = given.type;
+  const Shape shape = given.shape;
+  const Bytes& data = given.data.bytes;
+  if (type == kString) return Tensor::Of(shape, given.strings);
   Tensor tensor = Tensor::View(type, shape, const_cast<char*>(data.data()), data.owner());
   if (tensor.byte_size() != data.size()) FailMessage();
   return data.empty() ? Tensor(type, shape) : tensor;
@@ -144,11 +155,11 @@ void Decoder::Read(Value& x) {
   if (tag == Tag::kTensor) {
     x = ReadTensor();
   } else if (tag == Tag::kSequence) {
-    auto items = Get<std::vector<Value>>();
-    x = Value::Sequence(std::move(items), Get<ElementType>());
+    auto sequence = Get<JavaSequence>();
+    x = Value::Sequence(std::move(sequence.items), sequence.element_type);
   } else if (tag == Tag::kMap) {
-    auto keys = Get<Tensor>();
-    x = Value::Map(std::move(keys), Get<std::vector<Value>>());
+    auto map = Get<JavaMapping>();
+    x = Value::Map(std::move(map.keys), std::move(map.items));
   } else {
     x = Word() ? Value::Optional(Get<Value>()) : Value::EmptyOptional();
   }
@@ -162,12 +173,13 @@ void Decoder::Read(Port& x) {
   constexpr std::array<unsigned, 4> kArities = {kSingle, kOptional, kVariadic,
                                                 kVariadic | kHeterogeneous};
   constexpr std::array<unsigned, 3> kGradients = {0, kDifferentiable, kNotDifferentiable};
-  Read(x.name);
-  Read(x.type);
-  x.flags = kArities.at(Word());
-  Read(x.min_arity);
-  x.flags |= kGradients.at(Word());
-  Read(x.doc);
+  const auto port = Get<JavaPort>();
+  x = {.name = port.name,
+       .type = port.type,
+       .flags = kArities.at(static_cast<size_t>(port.arity)) |
+                kGradients.at(static_cast<size_t>(port.gradient)),
+       .min_arity = port.min_arity,
+       .doc = port.doc};
 }
 
 jobjectArray Encoder::Finish() {
@@ -183,20 +195,21 @@ jobjectArray Encoder::Finish() {
 
 void Encoder::Word(int64_t x) { bytes_.append(reinterpret_cast<const char*>(&x), sizeof x); }
 void Encoder::Write(float x) { Word(std::bit_cast<int32_t>(x)); }
+void Encoder::Write(double x) { Word(std::bit_cast<int64_t>(x)); }
 
 void Encoder::Write(std::string_view x) {
   Write(x.size());
   bytes_ += x;
 }
 
-void Encoder::WriteCopy(const Bytes& x) {
-  Put(false, 0, x.size());
-  objects_.emplace_back([x] { return NewArray(x.view()); });
+void Encoder::Write(const CopiedBytes& x) {
+  Put(false, 0, x.bytes.size());
+  objects_.emplace_back([x] { return NewArray(x.bytes.view()); });
 }
 
 void Encoder::Write(const Bytes& given) {
   const Bytes x = given.Loaded();  // A buffer cannot be read late.
-  if (x.size() < kSmallestShared || !x.owner()) return WriteCopy(x);
+  if (x.size() < kSmallestShared || !x.owner()) return Write(CopiedBytes{x});
   // What came from a Java buffer goes back as a slice of it, so owners never form a chain.
   if (jobject buffer = KeptBy(x.owner())) {
     Put(true, x.data() - static_cast<char*>(Env()->GetDirectBufferAddress(buffer)), x.size());
@@ -210,31 +223,35 @@ void Encoder::Write(const Bytes& given) {
 void Encoder::Write(const Dim& x) {
   // Text would lose which unknowns are the same, so all but numbers and names stay native.
   const bool is_plain = x.is_number() || x.is_symbol();
-  Put(is_plain ? std::nullopt : std::optional(std::make_shared<Dim>(x)),
-      x.is_number() ? x.number() : 0, x.is_symbol() ? std::optional(ToString(x)) : std::nullopt);
+  Write(JavaDim{.expression = is_plain ? std::nullopt : std::optional(std::make_shared<Dim>(x)),
+                .number = x.is_number() ? x.number() : 0,
+                .symbol = x.is_symbol() ? std::optional(ToString(x)) : std::nullopt});
 }
 
 void Encoder::Write(const ValueType& x) {
   const bool has_item = x.kind() == ValueKind::kSequence || x.kind() == ValueKind::kMap ||
                         x.kind() == ValueKind::kOptional;
-  Put(x.kind(), x.element_type(), x.has_rank() ? std::optional(x.dims()) : std::nullopt,
-      has_item ? std::optional(x.item()) : std::nullopt, x.notes());
+  Write(JavaType{.kind = x.kind(),
+                 .element_type = x.element_type(),
+                 .dims = x.has_rank() ? std::optional(x.dims()) : std::nullopt,
+                 .item = has_item ? std::optional(x.item()) : std::nullopt,
+                 .notes = x.notes()});
 }
 
-// Results are copied to the Java heap, where the collector sees their size.
 void Encoder::Write(const Tensor& x) {
   const bool is_text = x.type() == kString;
-  Write(Tag::kTensor);
-  WriteCopy(is_text ? Bytes() : Bytes(x.bytes(), x.byte_size(), x.owner()));
-  Put(x.shape().ToVector(), is_text ? x.ToVector<std::string>() : std::vector<std::string>(),
-      x.type());
+  Put(Tag::kTensor,
+      JavaTensor{.type = x.type(),
+                 .shape = x.shape().ToVector(),
+                 .data = {is_text ? Bytes() : Bytes(x.bytes(), x.byte_size(), x.owner())},
+                 .strings = is_text ? x.ToVector<std::string>() : std::vector<std::string>()});
 }
 
 void Encoder::Write(const Value& x) {
   if (x.kind() == ValueKind::kSequence) {
-    Put(Tag::kSequence, x.items(), x.element_type());
+    Put(Tag::kSequence, JavaSequence{{x.items().begin(), x.items().end()}, x.element_type()});
   } else if (x.kind() == ValueKind::kMap) {
-    Put(Tag::kMap, x.keys(), x.items());
+    Put(Tag::kMap, JavaMapping{x.keys(), {x.items().begin(), x.items().end()}});
   } else if (x.kind() == ValueKind::kOptional) {
     Put(Tag::kOptional, x.items());
   } else {
@@ -246,8 +263,12 @@ void Encoder::Write(const Port& x) {
   const Arity many = x.flags & kHeterogeneous ? Arity::kManyMixed : Arity::kMany;
   const Arity one = x.flags & kOptional ? Arity::kOneOrNone : Arity::kOne;
   const Gradient other = x.flags & kNotDifferentiable ? Gradient::kNo : Gradient::kUnknown;
-  Put(x.name, x.type, x.flags & kVariadic ? many : one, x.min_arity,
-      x.flags & kDifferentiable ? Gradient::kYes : other, x.doc);
+  Write(JavaPort{.name = x.name,
+                 .type = x.type,
+                 .arity = x.flags & kVariadic ? many : one,
+                 .min_arity = x.min_arity,
+                 .gradient = x.flags & kDifferentiable ? Gradient::kYes : other,
+                 .doc = x.doc});
 }
 
 }  // namespace sard::java

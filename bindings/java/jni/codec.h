@@ -36,6 +36,7 @@ class Decoder {
   void Read(float& x);
   void Read(std::string& x);
   void Read(Bytes& x);
+  void Read(CopiedBytes& x) { Read(x.bytes); }
   void Read(Dim& x);
   void Read(ValueType& x);
   void Read(Value& x);
@@ -50,8 +51,7 @@ class Decoder {
   }
   template <Struct T>
   void Read(T& x) {
-    auto fields = Fields(x);
-    Read(fields);
+    std::apply([&](auto... field) { (Read(field.value), ...); }, Fields(x));
   }
   template <class... T>
   void Read(std::tuple<T...>& x) {
@@ -101,9 +101,11 @@ class Encoder {
 
  private:
   void Write(float x);
+  void Write(double x);
   void Write(std::string_view x);
   void Write(const std::string& x) { Write(std::string_view(x)); }
   void Write(const Bytes& x);
+  void Write(const CopiedBytes& x);
   void Write(const Dim& x);
   void Write(const ValueType& x);
   void Write(const Value& x);
@@ -116,7 +118,7 @@ class Encoder {
   }
   template <Struct T>
   void Write(const T& x) {
-    Write(Fields(const_cast<T&>(x)));
+    std::apply([&](auto... field) { Put(field.value...); }, Fields(const_cast<T&>(x)));
   }
   template <class... T>
   void Write(const std::tuple<T...>& x) {
@@ -151,7 +153,6 @@ class Encoder {
   }
 
   void Word(int64_t x);
-  void WriteCopy(const Bytes& x);
 
   std::string bytes_;
   // Each is made only when its place in the message exists, so few local references are live.

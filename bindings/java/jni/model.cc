@@ -104,6 +104,10 @@ void AddModelOperations(Operations& ops) {
     Extract(model, inputs, outputs);
     return std::move(model);
   });
+  ops.Add("freezeWeights", [](Model& model) {
+    FreezeWeights(model);
+    return std::move(model);
+  });
   ops.Add("rename", [](Model& model, const std::map<std::string, std::string>& names) {
     Rename(model, names);
     return std::move(model);

@@ -59,40 +59,43 @@ std::string LocationOf(const Schema& schema) {
              : schema.location().file_name() + (":" + std::to_string(schema.location().line()));
 }
 
-auto Describe(const Schema& x) {
-  return std::tuple(x.name(), x.domain(), x.since_version(), x.doc(), LocationOf(x), x.deprecated(),
-                    x.experimental(), x.inputs(), x.outputs(), x.attributes(),
-                    x.allows_unchecked_attributes(), x.constraints(), x.min_inputs(),
-                    x.max_inputs(), x.min_outputs(), x.max_outputs());
+JavaSchema Describe(const Schema& x) {
+  return {.name = x.name(),
+          .domain = x.domain(),
+          .since_version = x.since_version(),
+          .doc = x.doc(),
+          .location = LocationOf(x),
+          .deprecated = x.deprecated(),
+          .experimental = x.experimental(),
+          .inputs = x.inputs(),
+          .outputs = x.outputs(),
+          .attributes = x.attributes(),
+          .allows_unchecked_attributes = x.allows_unchecked_attributes(),
+          .constraints = x.constraints(),
+          .min_inputs = x.min_inputs(),
+          .max_inputs = x.max_inputs(),
+          .min_outputs = x.min_outputs(),
+          .max_outputs = x.max_outputs()};
 }
-using Description = decltype(Describe(std::declval<Schema>()));
 
-// The arguments are the fields of sard.Operator, sorted by name.
-void Register(RegistryHandle registry, const std::vector<AttributeSpec>& attributes,
-              const std::vector<std::pair<int, Ref>>& built_bodies,
-              const std::vector<TypeConstraint>& constraints, const std::optional<Ref>& count_rule,
-              bool deprecated, Name doc, Name domain, bool experimental,
-              const std::vector<std::pair<int, Function>>& fixed_bodies,
-              const std::vector<Port>& inputs, Name location, Name name,
-              const std::vector<Port>& outputs, const std::optional<Ref>& propagation_rule,
-              const std::optional<Ref>& shape_rule, int since_version, bool unchecked_attributes) {
-  Schema schema(name, {since_version}, doc);
-  schema.Domain(domain);
-  schema.Body(JavaLocation{location}, Between(JavaLocation::kOpset, JavaLocation::kOpset + 1));
-  for (const Port& port : inputs) schema.Input(port);
-  for (const Port& port : outputs) schema.Output(port);
-  for (const AttributeSpec& spec : attributes) schema.Attr(spec);
-  for (const TypeConstraint& types : constraints) schema.Allow(types.name, types.allowed);
-  if (deprecated) schema.Deprecated();
-  if (experimental) schema.Experimental();
-  if (unchecked_attributes) schema.AllowUncheckedAttributes();
-  if (shape_rule) schema.Infer(ShapeRuleOf(*shape_rule));
-  if (propagation_rule) schema.Propagate(ShapeRuleOf(*propagation_rule));
-  if (count_rule) {
-    schema.Counts([rule = *count_rule](int in, int out) { return Call(rule, in, out); });
+void Register(RegistryHandle registry, const JavaOperator& x) {
+  Schema schema(x.name, {x.since_version}, x.doc);
+  schema.Domain(x.domain);
+  schema.Body(JavaLocation{x.location}, Between(JavaLocation::kOpset, JavaLocation::kOpset + 1));
+  for (const Port& port : x.inputs) schema.Input(port);
+  for (const Port& port : x.outputs) schema.Output(port);
+  for (const AttributeSpec& spec : x.attributes) schema.Attr(spec);
+  for (const TypeConstraint& types : x.constraints) schema.Allow(types.name, types.allowed);
+  if (x.deprecated) schema.Deprecated();
+  if (x.experimental) schema.Experimental();
+  if (x.unchecked_attributes) schema.AllowUncheckedAttributes();
+  if (x.shape_rule) schema.Infer(ShapeRuleOf(*x.shape_rule));
+  if (x.propagation_rule) schema.Propagate(ShapeRuleOf(*x.propagation_rule));
+  if (x.count_rule) {
+    schema.Counts([rule = *x.count_rule](int in, int out) { return Call(rule, in, out); });
   }
-  for (const auto& [since, function] : fixed_bodies) schema.Body(function, Since(since));
-  for (const auto& body : built_bodies) {
+  for (const auto& [since, function] : x.fixed_bodies) schema.Body(function, Since(since));
+  for (const auto& body : x.built_bodies) {
     const auto build = [rule = body.second](BodyBuilder& builder) {
       Call(rule, std::make_shared<BodyCall>(BodyCall{builder}));
     };
@@ -126,7 +129,7 @@ void AddRegistry(Operations& ops) {
     return schema ? std::optional(Describe(*schema)) : std::nullopt;
   });
   ops.Add("listSchemas", [](RegistryHandle in, bool with_history) {
-    std::vector<Description> schemas;
+    std::vector<JavaSchema> schemas;
     for (const auto& schema : in->List(with_history)) schemas.push_back(Describe(*schema));
     return schemas;
   });

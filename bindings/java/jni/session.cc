@@ -1,4 +1,6 @@
 // sard.Session, which any number of threads may run at once.
+#include <exception>
+#include <list>
 #include <mutex>
 
 #include "codec.h"
@@ -9,54 +11,105 @@ namespace sard::java {
 namespace {
 
 using Token = std::shared_ptr<CancelToken>;
+using Inputs = const std::map<std::string, Value>&;
 
-// Each run borrows a sard::Session, so there are as many as runs have ever overlapped.
+// Each call borrows a sard::Session, so there are as many as calls have ever overlapped. With state
+// there is only one, since each run goes on from the last.
 class SessionPool {
  public:
-  explicit SessionPool(Program program) : program_(std::move(program)) {}
+  SessionPool(Program program, bool has_state)
+      : program_(std::move(program)), has_state_(has_state) {
+    if (has_state) idle_.emplace_back(program_);
+  }
+
+  std::shared_ptr<SessionPool> Sibling() const {
+    return std::make_shared<SessionPool>(program_, has_state_);
+  }
 
   // Returns the outputs that were not attached, in the model's order.
-  std::vector<Value> Run(const std::map<std::string, Value>& inputs,
-                         const std::map<std::string, Tensor>& attached) {
-    Session session = Borrow();  // If the run fails, it is dropped with all that it holds.
-    for (const auto& [name, value] : inputs) session.SetInput(name, value);
-    for (const auto& [name, buffer] : attached) session.AttachOutput(name, buffer);
-    session.Run();
+  std::vector<Value> Run(Inputs inputs, const std::map<std::string, Tensor>& attached) {
+    Loan loan(*this);
+    for (const auto& [name, value] : inputs) loan.session.SetInput(name, value);
+    for (const auto& [name, buffer] : attached) loan.Attach(name, buffer);
+    loan.session.Run();
     std::vector<Value> results;
     for (size_t i = 0; i < program_.outputs().size(); ++i) {
-      if (!attached.contains(program_.outputs()[i].name)) results.push_back(session.Output(i));
+      if (!attached.contains(program_.outputs()[i].name)) results.push_back(loan.session.Output(i));
     }
-    session.ClearInputs();
-    for (const auto& [name, buffer] : attached) session.AttachOutput(name, Tensor());
-    const std::lock_guard lock(mutex_);
-    idle_.push_back(std::move(session));
     return results;
   }
 
+  std::vector<StepProfile> Profile(Inputs inputs) {
+    Loan loan(*this);
+    for (const auto& [name, value] : inputs) loan.session.SetInput(name, value);
+    return loan.session.Profile();
+  }
+
+  Value CopyOfState(Name input) { return Loan(*this).session.CopyOfState(input); }
+  void ResetState() { Loan(*this).session.ResetState(); }
+
   void ReleaseMemory() {
-    std::vector<Session> idle;  // Destroyed after the lock is released.
+    if (has_state_) return Loan(*this).session.ReleaseMemory();
+    std::list<Session> idle;  // Destroyed after the lock is released.
     const std::lock_guard lock(mutex_);
     idle.swap(idle_);
   }
 
  private:
-  Session Borrow() {
+  // Gives the session back however the call ends, and with none of the caller's buffers.
+  class Loan {
+    SessionPool& pool_;
+    std::list<Session> held_;  // A list's item moves to another with no allocation that could fail.
+    std::vector<std::string_view> attached_;
+
+   public:
+    explicit Loan(SessionPool& pool) : pool_(pool), held_(pool.Borrow()), session(held_.front()) {}
+    Loan(const Loan&) = delete;
+    Loan& operator=(const Loan&) = delete;
+    ~Loan() {
+      session.ClearInputs();
+      for (const std::string_view name : attached_) session.AttachOutput(name, Tensor());
+      if (std::uncaught_exceptions() > 0) session.ReleaseMemory();
+      const std::lock_guard lock(pool_.mutex_);
+      pool_.idle_.splice(pool_.idle_.begin(), held_);
+    }
+
+    void Attach(Name name, const Tensor& buffer) {
+      session.AttachOutput(name, buffer);
+      attached_.emplace_back(name);
+    }
+
+    Session& session;
+  };
+
+  std::list<Session> Borrow() {
+    std::list<Session> one;
     const std::lock_guard lock(mutex_);
-    if (idle_.empty()) return Session(program_);
-    Session session = std::move(idle_.back());
-    idle_.pop_back();
-    return session;
+    if (!idle_.empty()) {
+      one.splice(one.begin(), idle_, idle_.begin());
+    } else if (!has_state_) {
+      one.emplace_back(program_);
+    } else {
+      throw InputError(
+          "the session has state, and another call is using it. Wait for that call, or give each "
+          "thread a sibling() with a state of its own.");
+    }
+    return one;
   }
 
   const Program program_;
+  const bool has_state_;
   std::mutex mutex_;
-  std::vector<Session> idle_;
+  std::list<Session> idle_;
 };
+
+using Pool = const std::shared_ptr<SessionPool>&;
 
 auto Compile(Model model, const ProgramOptions& options, const Token& token) {
   const CancelScope scope(*token);
   const Program program(std::move(model), options);
-  return std::tuple(std::make_shared<SessionPool>(program), program.inputs(), program.outputs());
+  return std::tuple(std::make_shared<SessionPool>(program, !options.state.empty()),
+                    program.inputs(), program.outputs());
 }
 
 }  // namespace
@@ -75,13 +128,16 @@ void AddSessionOperations(Operations& ops) {
   ops.Add("openFile", [](Name path, const ProgramOptions& options, const Token& token) {
     return Compile(LoadModel(path, {.limits = options.limits}), options, token);
   });
-  ops.Add("run",
-          [](const std::shared_ptr<SessionPool>& pool, const std::map<std::string, Value>& inputs,
-             const std::map<std::string, Tensor>& attached, const Token& token) {
-            const CancelScope scope(*token);
-            return pool->Run(inputs, attached);
-          });
-  ops.Add("releaseMemory", [](const std::shared_ptr<SessionPool>& pool) { pool->ReleaseMemory(); });
+  ops.Add("sibling", [](Pool pool) { return pool->Sibling(); });
+  ops.Add("run", [](Pool pool, Inputs inputs, const std::map<std::string, Tensor>& attached,
+                    const Token& token) {
+    const CancelScope scope(*token);
+    return pool->Run(inputs, attached);
+  });
+  ops.Add("profile", [](Pool pool, Inputs inputs) { return pool->Profile(inputs); });
+  ops.Add("copyOfState", [](Pool pool, Name input) { return pool->CopyOfState(input); });
+  ops.Add("resetState", [](Pool pool) { pool->ResetState(); });
+  ops.Add("releaseMemory", [](Pool pool) { pool->ReleaseMemory(); });
 }
 
 }  // namespace sard::java

@@ -6,11 +6,21 @@ namespace sard::java {
 namespace {
 
 using Opsets = const std::vector<Opset>&;
-using RegistryHandle = const std::shared_ptr<Registry>&;
+using Toolkit = const JavaToolkit&;
+using How = const InferOptions&;
+
+template <class Options>
+Options With(Toolkit toolkit, Options options) {
+  options.registry = toolkit.registry;
+  options.limits = toolkit.limits;
+  return options;
+}
 
 template <class Part>
 void AddCheck(Operations& ops, Name part) {
-  ops.Add("check " + part, [](const CheckOptions& options, const CheckContext& in, const Part& x) {
+  ops.Add("check " + part, [](Toolkit toolkit, bool shapes, bool requires_schemas,
+                              const CheckContext& in, const Part& x) {
+    const auto options = With(toolkit, CheckOptions{shapes, requires_schemas});
     if constexpr (requires { Check(x, in, options); }) {
       return Check(x, in, options).findings;
     } else {
@@ -20,28 +30,29 @@ void AddCheck(Operations& ops, Name part) {
 }
 
 void AddInference(Operations& ops) {
-  ops.Add("inferModel", [](const InferOptions& options, Model& model) {
-    auto gaps = InferShapes(model, options).gaps;
+  ops.Add("inferModel", [](Toolkit toolkit, How how, Model& model) {
+    auto gaps = InferShapes(model, With(toolkit, how)).gaps;
     return std::pair(std::move(model), std::move(gaps));
   });
-  ops.Add("inferGraph", [](const InferOptions& options, Graph& graph, Opsets opsets) {
-    auto gaps = InferShapes(graph, opsets, options).gaps;
+  ops.Add("inferGraph", [](Toolkit toolkit, How how, Graph& graph, Opsets opsets) {
+    auto gaps = InferShapes(graph, opsets, With(toolkit, how)).gaps;
     return std::pair(std::move(graph), std::move(gaps));
   });
-  ops.Add("inferValues", [](const InferOptions& options, const Model& model, Names names) {
-    const Inference inference(model, options);
+  ops.Add("inferValues", [](Toolkit toolkit, How how, const Model& model, Names names) {
+    const Inference inference(model, With(toolkit, how));
     std::vector<std::pair<std::string, InferredValue>> values;
     for (Name name : names) values.emplace_back(name, inference.Get(name));
     return values;
   });
-  ops.Add("inferNode", [](const InferOptions& options, const Node& node,
-                          const std::map<std::string, InferredValue>& inputs,
-                          Opsets opsets) { return InferNode(node, inputs, opsets, options); });
+  ops.Add("inferNode", [](Toolkit toolkit, How how, const Node& node,
+                          const std::map<std::string, InferredValue>& inputs, Opsets opsets) {
+    return InferNode(node, inputs, opsets, With(toolkit, how));
+  });
   ops.Add("inferCall",
-          [](const InferOptions& options, const Function& function,
+          [](Toolkit toolkit, How how, const Function& function,
              const std::vector<std::optional<InferredValue>>& inputs,
              const std::vector<Attribute>& attributes, const std::vector<Function>& callees) {
-            return InferCall(function, inputs, attributes, callees, options);
+            return InferCall(function, inputs, attributes, callees, With(toolkit, how));
           });
 }
 
@@ -60,24 +71,22 @@ void AddToolkitOperations(Operations& ops) {
   ops.Add("throwIfFaulty",
           [](const std::vector<Finding>& findings) { CheckReport{findings}.ThrowIfFaulty(); });
   AddInference(ops);
-  ops.Add("inline", [](RegistryHandle registry, const Limits& limits, Model& model, Names only,
-                       bool operators) {
-    Inline(model, {only, operators, *registry, limits});
+  ops.Add("inline", [](Toolkit toolkit, Model& model, Names only, bool operators) {
+    Inline(model, {only, operators, toolkit.registry, toolkit.limits});
     return std::move(model);
   });
-  ops.Add("expandCall",
-          [](RegistryHandle registry, const Limits& limits, Model& model, Name node, Name prefix) {
-            ExpandCall(model, node, prefix, *registry, limits);
-            return std::move(model);
-          });
-  ops.Add("convert",
-          [](RegistryHandle registry, const Limits& limits, Model& model, const Opset& opset) {
-            Convert(model, opset.version, {opset.domain, *registry, limits});
-            return std::move(model);
-          });
-  ops.Add("optimize", [](RegistryHandle registry, const Limits& limits, Model& model) {
-    OptimizeReport report = Optimize(model, {.limits = limits, .registry = *registry});
-    return std::pair(std::move(model), std::move(report));
+  ops.Add("expandCall", [](Toolkit toolkit, Model& model, Name node, Name prefix) {
+    ExpandCall(model, node, prefix, toolkit.registry, toolkit.limits);
+    return std::move(model);
+  });
+  ops.Add("convert", [](Toolkit toolkit, Model& model, const Opset& opset) {
+    Convert(model, opset.version, {opset.domain, toolkit.registry, toolkit.limits});
+    return std::move(model);
+  });
+  ops.Add("optimize", [](Toolkit toolkit, Model& model) {
+    OptimizeReport report =
+        Optimize(model, {.limits = toolkit.limits, .registry = toolkit.registry});
+    return JavaOptimized{std::move(model), std::move(report)};
   });
 }
 

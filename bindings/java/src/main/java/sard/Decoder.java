@@ -81,6 +81,8 @@ final class Decoder {
       return flag();
     } else if (type == Float.class) {
       return Float.intBitsToFloat((int) word());
+    } else if (type == double.class) {
+      return Double.longBitsToDouble(word());
     } else if (type == Handle.class) {
       return objects[nextObject++];
     } else if (type == ByteBuffer.class) {

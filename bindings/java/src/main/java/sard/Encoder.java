@@ -17,7 +17,7 @@ import java.util.Optional;
  *
  * <p>A number, a boolean or an enum is a 64-bit word. A string, a list, a map or an optional is a
  * count and its items. A buffer is whether it is direct, an offset and a size. Anything else is its
- * fields, after a tag if it is a {@link Value}.
+ * fields as {@link Layout} orders them, after a tag if it is a {@link Value}.
  */
 final class Encoder {
   /** The classes of Value, by tag. */

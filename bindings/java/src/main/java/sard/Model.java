@@ -115,6 +115,11 @@ public final class Model extends Part {
     return Native.call("rename", this, names).get(Model.class);
   }
 
+  /** The model in which each input that has a default value is a constant, and can be folded. */
+  public Model freezeWeights() {
+    return Native.call("freezeWeights", this).get(Model.class);
+  }
+
   /** Distinct named sizes that this model does not use. */
   public List<Dim> freshSymbols(String prefix, int count) {
     return Native.call("freshSymbols", this, prefix, count).list(Dim.class);

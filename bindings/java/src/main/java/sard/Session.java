@@ -9,8 +9,9 @@ import java.util.Map;
 import java.util.TreeMap;
 
 /**
- * A compiled model. Any number of threads may run it at once. Interrupting a thread cancels its
- * run, as a {@link CancelToken} does, and leaves its interrupt status set.
+ * A compiled model. Any number of threads may run it at once, unless it has {@link Options#state
+ * state}. Interrupting a thread cancels its run, as a {@link CancelToken} does, and leaves its
+ * interrupt status set.
  *
  * <p>Closing frees its memory as soon as the runs under way have ended, and later runs throw an
  * {@link IllegalStateException}. The garbage collector frees a session that was not closed.
@@ -27,6 +28,32 @@ public final class Session implements AutoCloseable {
   /** The precision of arithmetic on floats. */
   public enum Precision { FP32, BF16 }
 
+  /**
+   * One step of a run, which stands for several nodes if they were fused.
+   *
+   * @param name that of its node, or else of its first output
+   * @param opType its operator
+   * @param kernel what computed it, and by which method
+   * @param tuned false for a reference kernel
+   * @param nodes the first outputs of the model's nodes that it stands for
+   * @param outputType that of its first output
+   * @param startSeconds from the start of the run
+   * @param seconds how long it took
+   * @param flops its arithmetic
+   * @param bytes the size of its inputs and outputs
+   */
+  public record Step(
+      String name,
+      String opType,
+      String kernel,
+      boolean tuned,
+      List<String> nodes,
+      ValueType outputType,
+      double startSeconds,
+      double seconds,
+      double flops,
+      double bytes) {}
+
   /** How to compile. Each method changes this object and returns it. */
   public static final class Options {
     private Backend backend = Backend.CPU;
@@ -36,6 +63,7 @@ public final class Session implements AutoCloseable {
     private Precision precision = Precision.FP32;
     private Registry registry = Registry.global();
     private long seed;
+    private Map<String, String> state = new TreeMap<>();
     private int threads;
 
     public Options() {}
@@ -65,6 +93,18 @@ public final class Session implements AutoCloseable {
     /** Computes these values, which may be intermediates, in place of the model's outputs. */
     public Options outputs(String... names) {
       outputs = List.of(names);
+      return this;
+    }
+
+    /**
+     * Has each run take this input from that output of the run before. Neither is then among the
+     * session's inputs and outputs. The state starts as zeros, with a size of 0 where the model
+     * leaves one open and no other input has its name. To replace it, give it to a run as an input.
+     *
+     * <p>A session with state takes one call at a time, and refuses another that overlaps it.
+     */
+    public Options state(String input, String output) {
+      state.put(input, output);
       return this;
     }
 
@@ -98,6 +138,13 @@ public final class Session implements AutoCloseable {
     List<ValueInfo> listed = compiled.list(ValueInfo.class);
     outputs = byName(listed);
     outputOrder = listed.stream().map(output -> output.name).toList();
+  }
+
+  private Session(Session other) {
+    handle = Native.call("sibling", other.handle).get(Handle.class);
+    inputs = other.inputs;
+    outputs = other.outputs;
+    outputOrder = other.outputOrder;
   }
 
   public static Session open(Path model) {
@@ -168,7 +215,27 @@ public final class Session implements AutoCloseable {
     return results;
   }
 
-  /** Frees the memory that finished runs have taken. */
+  /** Runs the model, and times each step. As in any run, the state moves on. */
+  public List<Step> profile(Map<String, ? extends Value> values) {
+    return Native.call("profile", handle, values).list(Step.class);
+  }
+
+  /** The value that the next run would take for this state input. */
+  public Value copyOfState(String input) {
+    return Native.call("copyOfState", handle, input).get(Value.class);
+  }
+
+  /** Makes the next run start as the first did. */
+  public void resetState() {
+    Native.call("resetState", handle);
+  }
+
+  /** Another session that shares this one's weights, with a new state. Close each by itself. */
+  public Session sibling() {
+    return new Session(this);
+  }
+
+  /** Frees the memory that finished runs have taken. The state stays. */
   public void releaseMemory() {
     Native.call("releaseMemory", handle);
   }

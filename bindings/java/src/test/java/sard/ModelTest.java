@@ -143,6 +143,16 @@ class ModelTest {
   }
 
   @Test
+  void freezesWeights() {
+    Model open = model(
+        "g (float[1] x, float[1] w) => (float[1] y) <float[1] w = {3}> { y = Mul(x, w) }");
+    Model frozen = open.freezeWeights();
+    assertEquals(List.of("x"), frozen.graph.inputs.stream().map(input -> input.name).toList());
+    assertEquals(2, open.graph.inputs.size());
+    assertEquals(vector(6), run(frozen, vector(2)));
+  }
+
+  @Test
   void nestingUpToTheLimitFitsAThreadsStack() {
     String branch = "g () => (float[1] y0) { y0 = Neg(x) }";
     for (int i = 1; i < 60; i++) {

@@ -80,6 +80,22 @@ class SessionTest {
   }
 
   @Test
+  void profilesEachStep() {
+    Model model = model("g (float[n] x) => (float[n] y) { t = Neg(x) y = Abs(t) }");
+    var options = new Session.Options().backend(Session.Backend.REFERENCE);
+    try (Session session = Session.open(model, options)) {
+      List<Session.Step> steps = session.profile(Map.of("x", vector(1, 2, 3)));
+      assertEquals(List.of("Neg", "Abs"), steps.stream().map(Session.Step::opType).toList());
+      Session.Step last = steps.get(1);
+      assertEquals(List.of("y"), last.nodes());
+      assertEquals(ValueType.parse("float[3]"), last.outputType());
+      assertEquals(24, last.bytes());
+      assertTrue(!last.tuned() && last.startSeconds() >= steps.get(0).startSeconds());
+      refuses(Kind.INPUT, "missing", () -> session.profile(Map.of()));
+    }
+  }
+
+  @Test
   void followsItsOptions() {
     Model model = model("g (float[n] x) => (float[n] y) { t = Neg(x) y = Abs(t) }");
     var options = new Session.Options().backend(Session.Backend.REFERENCE).outputs("t").dim("n", 1);
