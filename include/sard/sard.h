@@ -160,12 +160,13 @@ typedef struct sard_port {
   const sard_type* type;
 } sard_port;
 
+// Its seconds, FLOPs and bytes are sums over its calls, without those of the steps inside it.
 typedef struct sard_step {
   const char* name;
   const char* op_type;
   const char* kernel;
   const sard_type* output_type;
-  double start_seconds;  // From the start of the run.
+  double start_seconds;  // From the start of the run to its first call.
   double seconds;
   double flops;
   double bytes;  // Of its inputs and outputs.
@@ -173,6 +174,11 @@ typedef struct sard_step {
   // The first outputs of the model's nodes that it stands for: several, if they were fused.
   const char* const* nodes;
   size_t num_nodes;
+  // For a step inside an If, a Loop or a Scan: that step's row, and the attribute that holds the
+  // subgraph, such as "body". Otherwise -1 and "".
+  int64_t parent;
+  const char* subgraph;
+  int64_t calls;  // How often it ran.
 } sard_step;
 
 typedef struct sard_finding {

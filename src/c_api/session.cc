@@ -127,10 +127,22 @@ sard_status sard_session_profile(sard_session* session, sard_report** steps) {
   const auto body = [&] {
     auto report = std::make_unique<sard_report>();
     for (const StepProfile& step : Open(session).Profile()) {
-      report->steps.push_back({report->Keep(step.name), report->Keep(step.op_type),
-                               report->Keep(step.kernel), report->Keep(step.output_type),
-                               step.start_seconds, step.seconds, step.flops, step.bytes, step.tuned,
-                               report->Keep(step.nodes), step.nodes.size()});
+      report->steps.push_back({
+          .name = report->Keep(step.name),
+          .op_type = report->Keep(step.op_type),
+          .kernel = report->Keep(step.kernel),
+          .output_type = report->Keep(step.output_type),
+          .start_seconds = step.start_seconds,
+          .seconds = step.seconds,
+          .flops = step.flops,
+          .bytes = step.bytes,
+          .tuned = step.tuned,
+          .nodes = report->Keep(step.nodes),
+          .num_nodes = step.nodes.size(),
+          .parent = step.parent.value_or(-1),
+          .subgraph = report->Keep(step.subgraph),
+          .calls = step.calls,
+      });
     }
     *steps = report.release();
   };

@@ -184,6 +184,24 @@ TEST(CApiTest, ProgramsTakeOptionsAndGiveTypes) {
   REFUSED(sard_report_port(report, 0, &port), SARD_INPUT_ERROR, "rows of another kind");
 }
 
+TEST(CApiTest, AProfileHasTheStepsInsideALoop) {
+  const sard_program_options options = {.size = sizeof options, .backend = SARD_BACKEND_REFERENCE};
+  const Session session = Start(Parse(R"(g (float[1, 2] x) => (y) <int64 n = {3}> {
+        y = Loop(n, , x) <body = b (int64 i, bool go, float[1, 2] v) => (go, u) { u = Neg(v) }>
+      })"),
+                                &options);
+  std::vector<float> x = {1, 2};
+  Report report;
+  OK(sard_session_set_input(session, "x", View(x)));
+  OK(sard_session_profile(session, report.out()));
+  const auto steps = Rows(report, sard_report_step);
+  ASSERT_EQ(steps.size(), 2);
+  EXPECT_EQ(steps[0].parent, -1);
+  EXPECT_EQ(steps[1].parent, 0);
+  EXPECT_STREQ(steps[1].subgraph, "body");
+  EXPECT_EQ(steps[1].calls, 3);
+}
+
 TEST(CApiTest, StateIsCarriedReadSetAndReset) {
   const Model counter = Parse(
       "g (float[n, 2] x, float[n, 2] before) => (y, after) { after = Add(before, x) y = Neg(after) "

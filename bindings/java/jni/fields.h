@@ -84,7 +84,8 @@ SARD_TWIN(ProgramOptions, "Options", SARD_FIELD(backend), SARD_FIELD(precision),
           SARD_FIELD(seed), SARD_FIELD(limits), SARD_FIELD(registry));
 SARD_TWIN(StepProfile, "Step", SARD_FIELD(name), SARD_FIELD(op_type), SARD_FIELD(kernel),
           SARD_FIELD(tuned), SARD_FIELD(nodes), SARD_FIELD(output_type), SARD_FIELD(start_seconds),
-          SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes));
+          SARD_FIELD(seconds), SARD_FIELD(flops), SARD_FIELD(bytes), SARD_FIELD(parent),
+          SARD_FIELD(subgraph), SARD_FIELD(calls));
 SARD_TWIN(Finding, "Finding", SARD_FIELD(severity), SARD_FIELD(kind), SARD_FIELD(path),
           SARD_FIELD(message));
 SARD_TWIN(CheckContext, "Context", SARD_FIELD(opsets), SARD_FIELD(ir_version),

@@ -75,7 +75,7 @@ final class Decoder {
       return Utf8.decode(array());
     } else if (type == long.class || type == Long.class) {
       return word();
-    } else if (type == int.class) {
+    } else if (type == int.class || type == Integer.class) {
       return (int) word();
     } else if (type == boolean.class) {
       return flag();

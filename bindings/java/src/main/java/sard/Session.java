@@ -6,6 +6,7 @@ import java.util.Collections;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.TreeMap;
 
 /**
@@ -29,7 +30,8 @@ public final class Session implements AutoCloseable {
   public enum Precision { FP32, BF16 }
 
   /**
-   * One step of a run, which stands for several nodes if they were fused.
+   * One step of a run, which stands for several nodes if they were fused. Its seconds, FLOPs and
+   * bytes are sums over its calls, without those of the steps inside it.
    *
    * @param name that of its node, or else of its first output
    * @param opType its operator
@@ -37,10 +39,13 @@ public final class Session implements AutoCloseable {
    * @param tuned false for a reference kernel
    * @param nodes the first outputs of the model's nodes that it stands for
    * @param outputType that of its first output
-   * @param startSeconds from the start of the run
+   * @param startSeconds from the start of the run to its first call
    * @param seconds how long it took
    * @param flops its arithmetic
    * @param bytes the size of its inputs and outputs
+   * @param parent the position in the profile of the If, Loop or Scan that it is inside
+   * @param subgraph the attribute of the parent that holds it, such as "body"
+   * @param calls how often it ran
    */
   public record Step(
       String name,
@@ -52,7 +57,10 @@ public final class Session implements AutoCloseable {
       double startSeconds,
       double seconds,
       double flops,
-      double bytes) {}
+      double bytes,
+      Optional<Integer> parent,
+      String subgraph,
+      long calls) {}
 
   /** How to compile. Each method changes this object and returns it. */
   public static final class Options {

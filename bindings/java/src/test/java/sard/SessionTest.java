@@ -96,6 +96,20 @@ class SessionTest {
   }
 
   @Test
+  void profilesTheStepsInsideALoop() {
+    Model loop = model("g (float[1] x) => (y) <int64 n = {3}> { y = Loop(n, , x) <body = "
+        + "b (int64 i, bool go, float[1] v) => (go, u) { u = Neg(v) }> }");
+    var options = new Session.Options().backend(Session.Backend.REFERENCE);
+    try (Session session = Session.open(loop, options)) {
+      List<Session.Step> steps = session.profile(Map.of("x", vector(1)));
+      assertEquals(Optional.empty(), steps.get(0).parent());
+      assertEquals(Optional.of(0), steps.get(1).parent());
+      assertEquals("body", steps.get(1).subgraph());
+      assertEquals(3, steps.get(1).calls());
+    }
+  }
+
+  @Test
   void followsItsOptions() {
     Model model = model("g (float[n] x) => (float[n] y) { t = Neg(x) y = Abs(t) }");
     var options = new Session.Options().backend(Session.Backend.REFERENCE).outputs("t").dim("n", 1);
