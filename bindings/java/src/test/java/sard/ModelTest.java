@@ -174,6 +174,7 @@ class ModelTest {
     Graph graph = new Graph();
     graph.nodes.add(new Node("If", List.of(), List.of(), Attribute.of("self", graph)));
     refuses(Kind.LIMIT, "contains itself", graph::toBytes);
+    graph.nodes.clear();
     graph.doc = null;
     String message = assertThrows(NullPointerException.class, graph::toBytes).getMessage();
     assertTrue(message.contains("Graph.doc"), message);
