@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "cli/command.h"
+#include "cli/python_commands.h"
 #include "cli/terminal.h"
 #include "sard/cancel.h"
 #include "sard/error.h"
@@ -35,11 +36,11 @@ void Declare(const Option& option, CLI::App& parser, Arguments::Values& values) 
 }
 
 int Dispatch(int argc, char** argv) {
+  if (argc > 1 && PythonCommands().contains(argv[1])) HandOverToPython(argv);
   CLI::App app("Reads, checks, reshapes and runs ONNX models.", "sard");
   app.set_version_flag("--version", "sard " SARD_VERSION);
   app.footer(
-      "Example:\n  sard run model.onnx --random-inputs\n\n`sard COMMAND --help` tells more.\n"
-      "`sard-score`, from the Python package, scores Parquet, Arrow and CSV files.");
+      "Example:\n  sard run model.onnx --random-inputs\n\n`sard COMMAND --help` tells more.");
   app.require_subcommand(0, 1);
   std::map<std::string, Arguments::Values> values;
   for (const auto& [name, command] : AllCommands()) {
@@ -49,9 +50,11 @@ int Dispatch(int argc, char** argv) {
       for (const Option& option : group) Declare(option, *parser, values[name]);
     }
   }
+  for (const auto& [name, summary] : PythonCommands())
+    app.add_subcommand(name, summary)->group("With the Python package");
   if (argc > 1 && argv[1][0] != '-' && !AllCommands().contains(argv[1])) {
     const std::map<std::string_view, std::string_view> hints = {
-        {"score", " Run `sard-score`, from the Python package."},
+        {"generate", " Run `sard chat`."},
         {"simplify", " Run `sard optimize`."},
         {"optimise", " Run `sard optimize`."},
         {"quantise", " Run `sard quantize`."}};
@@ -66,7 +69,7 @@ int Dispatch(int argc, char** argv) {
   } catch (const CLI::ParseError& error) {
     throw UsageError(Format("{}.", error.what()));
   }
-  if (app.get_subcommands().empty()) {
+  if (app.get_subcommands().empty() || !values.contains(app.get_subcommands()[0]->get_name())) {
     std::fputs(app.help().c_str(), stderr);
     return kWrongUsage;
   }

@@ -28,8 +28,10 @@ if(NOT SKBUILD)
          ${folder}/libonnxruntime.so SYMBOLIC)
   endforeach()
   add_dependencies(sard_python sard_onnxruntime)
-  # In a wheel, pip writes this command.
-  file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-score
-       CONTENT "#!${Python_EXECUTABLE}\nfrom sard._score_command import main\nraise SystemExit(main())\n"
-       FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  # In a wheel, pip writes these commands.
+  foreach(name chat score)
+    file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-${name}
+         CONTENT "#!${Python_EXECUTABLE}\nfrom sard._${name}_command import main\nraise SystemExit(main())\n"
+         FILE_PERMISSIONS OWNER_READ OWNER_WRITE OWNER_EXECUTE)
+  endforeach()
 endif()

@@ -135,6 +135,11 @@ class SharedSession {
     lane.has_run = false;
   }
 
+  void TruncateState(int64_t length) {
+    const Turn turn(lanes_.First());
+    turn->TruncateState(length);
+  }
+
   void ReleaseMemory() { lanes_.ReleaseMemory(); }
 
  private:
@@ -281,6 +286,9 @@ void BindSession(nb::module_& module) {
           [](Self& self, nb::handle name) { return self.State(FromPython<std::string>(name)); },
           nb::arg("name"), "The value that the next run would take for this state input.")
       .def("reset_state", &Self::ResetState, "Makes the next run start as the first did.")
+      .def("truncate_state",
+           Method(+[](Self& self, int64_t length) { self.TruncateState(length); }),
+           nb::arg("length"), "Keeps the first `length` positions of each cache.")
       .def("release_memory", &Self::ReleaseMemory, "Frees the memory that runs have taken.")
       .def("type_of",
            Method(+[](Self& self, const std::string& name) { return self.program().TypeOf(name); }),

@@ -109,6 +109,9 @@ class SARD_API Session {
   // fails.
   Value CopyOfState(std::string_view input) const;
   void ResetState();
+  // Keeps the first `length` positions of each state, as if the runs that appended the others had
+  // not been. Throws UnsupportedError, and changes nothing, unless runs only ever append to them.
+  void TruncateState(int64_t length);
   // Runs will write this output into `buffer`, which must have the output's type and shape.
   void AttachOutput(std::string_view name, Tensor buffer);
 

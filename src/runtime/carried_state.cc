@@ -46,6 +46,33 @@ void CarriedState::Reset() {
   }
 }
 
+// All of the state is cut, or none of it.
+void CarriedState::Truncate(const runtime::Plan& plan, int64_t length) {
+  if (carried_.empty())
+    Fail<InputError>("the session has no state to cut. Name its caches in the option `state`.");
+  const std::vector<int> axes = runtime::AppendedAxes(plan, names_);
+  std::vector<Value> kept(carried_.size());
+  for (size_t i = 0; i < carried_.size(); ++i) {
+    const Carried& state = carried_[i];
+    const std::string& name = declared_[state.input].name;
+    if (axes[i] == kNone) {
+      Fail<UnsupportedError>(
+          "the state {} cannot be cut back, as {} is not just that state with new positions after "
+          "it. Reset the state, and run the earlier inputs again.",
+          Quoted(name), Quoted(names_.at(name)));
+    }
+    const Value& value = inputs_[state.input];
+    const int64_t held = state.has_value ? value.tensor().shape()[axes[i]] : 0;
+    if (length < 0 || length > held) {
+      Fail<InputError>("the state {} has {} position(s), so it cannot keep {}. Give 0 to {}.",
+                       Quoted(name), held, length, held);
+    }
+    if (state.has_value)
+      kept[i] = runtime::FirstPositions(value.tensor(), axes[i], state.cache_axis, length);
+  }
+  for (size_t i = 0; i < carried_.size(); ++i) inputs_[carried_[i].input] = std::move(kept[i]);
+}
+
 bool CarriedState::IsGiven(size_t input) const {
   return !defaults_[input] && inputs_[input].is_tensor() &&
          (!Has(input) || carried_[places_[input]].has_value);

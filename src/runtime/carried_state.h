@@ -22,6 +22,8 @@ class CarriedState {
   void Set(size_t input, const Value& value);
   Value CopyOf(size_t input) const;
   void Reset();
+  // Any of the program's plans tells where the positions are.
+  void Truncate(const runtime::Plan& plan, int64_t length);
 
   // A run calls these in turn. The state's outputs are the last ones of the plan.
   void FillEmpty();

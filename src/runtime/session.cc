@@ -298,6 +298,10 @@ Value Session::CopyOfState(std::string_view input) const {
 
 void Session::ResetState() { state_->carried.Reset(); }
 
+void Session::TruncateState(int64_t length) {
+  state_->carried.Truncate(*state_->shared.usual.plan, length);
+}
+
 void Session::AttachOutput(std::string_view name, Tensor buffer) {
   const size_t index = state_->OutputIndex(name);
   const ValueType& type = state_->shared.InferredOutput(index);

@@ -1,4 +1,4 @@
-"""Runs the `sh` and `python` examples of each page, in order, in a folder with digits.onnx."""
+"""Runs the `sh` and `python` examples of each page, in order, in a folder with small models."""
 
 import re
 import shutil
@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import pytest
+from language_models import TURN, write_reciter
 from sard_command import DIGITS, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,6 +27,7 @@ def script_of(page):
 def test_the_examples_run(page, tmp_path):
     for name in ("digits.onnx", "digit.png", "labels.txt"):
         shutil.copy(DIGITS / name, tmp_path)
+    write_reciter(tmp_path / "chat-model", [*b"Fine.", TURN])
     (tmp_path / "page.py").write_text(script_of(page))
     done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -58,21 +58,3 @@ def test_whisper_writes_down_what_piper_says(tmp_path):
     tone = np.sin(np.arange(16000) / 10)
     heard = assert_matches_onnx_runtime(encoder, {"features": transcriber.features(tone)})
     assert_matches_onnx_runtime(decoder, {"tokens": np.array([[50258, 50259]]), "heard": heard})
-
-
-@pytest.mark.pytorch
-def test_greedy_generation_gives_the_tokens_of_onnx_runtime():
-    example, path = load_example("generate_text", "model_path")
-    tokenizer = example["AutoTokenizer"].from_pretrained(example["REPOSITORY"])
-    chat = [{"role": "user", "content": "Tell me a long story about a lighthouse."}]
-    prompt = tokenizer.apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
-    peer = onnxruntime.InferenceSession(path)
-    caches = peer.get_inputs()[1:]
-    past = [np.zeros((1, cache.shape[1], 0, cache.shape[3]), np.float32) for cache in caches]
-    expected = []
-    while len(expected) < 64:
-        feeds = {cache.name: part for cache, part in zip(caches, past, strict=True)}
-        logits, *past = peer.run(None, {"tokens": np.array([expected[-1:] or prompt]), **feeds})
-        expected.append(int(logits.argmax()))
-    assert list(example["generate"](path, prompt, 64)) == expected
-    assert "lighthouse" in tokenizer.decode(expected).lower()

@@ -158,6 +158,7 @@ def assert_installs_and_runs(requirement, folder, **variables):
     assert run(venv / "bin" / "python", "-c", USE_MODULE, MODEL, cwd=folder) == "1\n"
     assert_command_classifies(venv / "bin" / "sard")
     assert "--batch-size" in run(venv / "bin" / "sard-score", "--help")
+    assert "--temperature" in run(venv / "bin" / "sard", "chat", "--help")
     (module,) = venv.glob("lib/*/site-packages/sard/_core*.so")
     assert (module.parent / "NOTICES.txt").exists()
     library = module.parent / "onnxruntime" / "lib" / "libonnxruntime.so"

@@ -212,6 +212,24 @@ def along_an_axis(g, x):
     return g.add("CumSum", [x, g.constant(axis, np.int64)], rule)
 
 
+def some_rows(g, x):
+    """The end of a classifier or a language model, of which only some rows are read."""
+    if len(x.shape) < 2 or not (y := dense(g, x)):
+        return None
+    g.values.append(y)
+    y = extend(g, y, [dense, transpose, *formulas.FORMULAS], g.pick(0, 1, 2, 3))
+    axis = int(g.rng.integers(len(y.shape)))
+    before, after = y.shape[:axis], y.shape[axis + 1 :]
+    if len(y.shape) > 2 and g.chance(0.4):
+        index = g.constant(g.pick(0, -1), np.int64)
+        return g.add("Gather", [y, index], moved, (*before, *after), axis=axis)
+    if g.chance(0.3):
+        return g.add("Gather", [y, g.ints(-1)], moved, (*before, 1, *after), axis=axis)
+    start, end, step = g.pick((0, 1, 1), (-1, 2**63 - 1, 1), (-1, -(2**63), -2))
+    lists = [g.ints(number) for number in (start, end, axis, step)]
+    return g.add("Slice", [y, *lists], moved, (*before, 1 if step > 0 else g.fresh("size"), *after))
+
+
 def enlarge(g, x):
     if not is_image(x) or g.names > 40:
         return None
@@ -321,3 +339,4 @@ LAYERS += [
     transpose,
 ]
 LAYERS += [along_an_axis, along_an_axis, enlarge, reshape, reshape, with_a_size, branch, loop]
+LAYERS += [some_rows, some_rows]

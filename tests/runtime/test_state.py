@@ -79,6 +79,56 @@ def test_only_a_cache_that_nothing_else_reads_grows_in_place(layer):
     assert not in_place(outputs=["y", "all_k", "all_v"])
 
 
+@pytest.mark.parametrize("backend", ["cpu", "reference"])
+@pytest.mark.parametrize("length", [0, 1, 4, 7])
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_cache_that_is_cut_back_goes_on_from_there(layer, length, backend):
+    rng = np.random.default_rng(0)
+    session = sard.Session(decoder(layer), backend=backend, state=STATE)
+    session.truncate_state(0)
+    for count in (5, 1, 1):
+        session.run(None, tokens(rng, count))
+    past = {name: session.copy_of_state(name)[:, :, :length] for name in STATE}
+    session.truncate_state(length)
+    for name, cache in past.items():
+        np.testing.assert_array_equal(session.copy_of_state(name), cache)
+    feeds = tokens(rng, 2)
+    want, all_k, _ = sard.Session(decoder(layer), backend="reference").run(None, feeds | past)
+    np.testing.assert_allclose(session.run(None, feeds)[0], want, atol=2e-5)
+    np.testing.assert_array_equal(session.copy_of_state("past_k"), all_k)
+
+
+@pytest.mark.parametrize("length", [-1, 4])
+def test_a_cache_cannot_keep_positions_that_it_lacks(length):
+    session = sard.Session(decoder("standard"), state=STATE)
+    session.run(None, tokens(np.random.default_rng(0), 3))
+    with pytest.raises(sard.InputError, match=f"has 3 position.*cannot keep {length}. Give 0 to 3"):
+        session.truncate_state(length)
+
+
+@pytest.mark.parametrize(
+    "update",
+    [
+        "next_b = Add(b, x)",
+        "next_b = Concat<axis = 0>(x, b)",
+        "next_b = Concat<axis = 0>(a, x)",
+        "less = Neg(b) next_b = Concat<axis = 0>(less, x)",
+        """all = Concat<axis = 0>(b, x) first = Constant<value_ints = [-3]>()
+           end = Constant<value_ints = [99]>() next_b = Slice(all, first, end)""",
+    ],
+)
+def test_state_that_is_more_than_appended_to_is_not_cut(update):
+    text = f"""<ir_version: 10, opset_import: ["" : 21]>
+        g (float[1] x, float[n] a, float[m] b) => (y, next_a, next_b) {{
+            y = Neg(x) next_a = Concat<axis = 0>(a, x) {update} }}"""
+    session = sard.Session(text.encode(), state={"a": "next_a", "b": "next_b"})
+    for x in (1, 2):
+        session.run(None, {"x": np.float32([x])})
+    with pytest.raises(sard.UnsupportedError, match='"b" cannot be cut back'):
+        session.truncate_state(0)
+    assert session.copy_of_state("a").tolist() == [1, 2]
+
+
 def test_state_starts_as_zeros_and_outlives_a_failed_run():
     session = sard.Session(COUNTER, state={"total": "sum"})
     feeds = {"x": np.array([1, 2], np.float32), "at": np.array(1)}

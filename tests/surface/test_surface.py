@@ -18,6 +18,7 @@ from sard_command import sard as command
 
 import sard
 import sard.backend
+import sard.generation
 import sard.scoring
 
 SHORT_NAMES = {
@@ -82,7 +83,7 @@ def members(name, cls):
 
 
 def python():
-    for module in (sard, sard.backend, sard.onnxruntime, sard.scoring):
+    for module in (sard, sard.backend, sard.generation, sard.onnxruntime, sard.scoring):
         own = [k for k, x in vars(module).items() if is_ours(x) and x.__module__ == module.__name__]
         for key in getattr(module, "__all__", [k for k in own if not k.startswith("_")]):
             name, thing = f"{module.__name__}.{key}", getattr(module, key)
@@ -97,7 +98,7 @@ def python():
 def command_line():
     for name in re.findall(r"^  (\w+) ", command("--help").split("Example:")[0], re.M):
         text = command(name, "--help").split("Example:")[0]
-        yield re.search(r"Usage: (.*)", text)[1]
+        yield re.search(r"[Uu]sage: (.*)", text)[1]
         for option in re.findall(r"^  (-\S+(?: [^\sa-z]\S*)?)(?:  | *$)", text, re.M):
             yield f"sard {name} {option}"
 

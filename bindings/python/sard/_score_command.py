@@ -1,32 +1,30 @@
-"""The sard-score command. It is apart from the native `sard`, since it needs pyarrow."""
+"""The sard-score command. The native `sard score` hands over to it, since it needs pyarrow."""
 
 from __future__ import annotations
 
 import argparse
 import dataclasses
-import importlib.util
 import json
-import re
 import signal
 import sys
 
+from ._commands import lacks_extra, with_flags
 from ._errors import Error
 
 _EXAMPLES = """\
 COLUMNS is a list with commas, of names, ranges as in a:d, and patterns as in 'pixel*'.
 
 Example:
-  sard-score model.onnx data.parquet -o scores.parquet --keep id
-  sard-score model.onnx data.csv -o scores.csv -i x=age,income --rejects bad.csv
-  sard-score model.onnx export.csv -o scores.csv --separator ';' --decimal , --encoding cp1252"""
+  sard score model.onnx data.parquet -o scores.parquet --keep id
+  sard score model.onnx data.csv -o scores.csv -i x=age,income --rejects bad.csv
+  sard score model.onnx export.csv -o scores.csv --separator ';' --decimal , --encoding cp1252"""
 
-# Messages name options as the Python function does, in backticks.
 _FLAGS = {"inputs": "-i", "outputs": "--value", "header": "--header or --no-header"}
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
-        prog="sard-score",
+        prog="sard score",
         usage="%(prog)s MODEL DATA -o FILE [OPTIONS]",
         description="Runs a model on each row of a Parquet, Arrow or CSV file.",
         epilog=_EXAMPLES,
@@ -90,12 +88,6 @@ def _inputs(texts: list[str]) -> list[str] | dict[str, list[str]] | None:
     return inputs
 
 
-def _with_flags(message: str) -> str:
-    return re.sub(
-        r"`([a-z_]+)`", lambda name: _FLAGS.get(name[1], "--" + name[1].replace("_", "-")), message
-    )
-
-
 def _score(arguments: argparse.Namespace) -> None:
     from .scoring import CsvOptions, score
 
@@ -122,14 +114,13 @@ def _score(arguments: argparse.Namespace) -> None:
         return
     print(f"Scored {report.scored:,} row(s).")
     if report.first_fault:
-        first = _with_flags(report.first_fault)
+        first = with_flags(report.first_fault, _FLAGS)
         print(f"Set {report.rejected:,} aside. The first is in {first}", file=sys.stderr)
 
 
 def main() -> int:
     arguments = _parser().parse_args()
-    if not importlib.util.find_spec("pyarrow"):
-        print("error: scoring needs pyarrow. Run: pip install pyarrow", file=sys.stderr)
+    if lacks_extra("scoring", ["pyarrow"]):
         return 1
     # Unwinding removes the unfinished files.
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -138,6 +129,6 @@ def main() -> int:
     try:
         _score(arguments)
     except Error as error:
-        print(f"{type(error).__name__}: {_with_flags(str(error))}", file=sys.stderr)
+        print(f"{type(error).__name__}: {with_flags(str(error), _FLAGS)}", file=sys.stderr)
         return 1
     return 0

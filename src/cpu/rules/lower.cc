@@ -25,6 +25,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   AddLayoutRules(stages.back());
   AddInt8LayoutRules(stages.back());
   passes::AddFoldingRules(stages.back(), options);
+  AddRowRule(stages.emplace_back());
   AddEpilogueRules(stages.emplace_back());
   AddInt8EpilogueRules(stages.back());
   // A formula over the channels is now one over the last axis.

@@ -21,6 +21,7 @@ void AddRotaryRule(passes::Rules& rules);
 void AddCacheRules(passes::Rules& rules, const CarriedValues& carried);
 void AddProductRules(passes::Rules& rules);
 void AddLayoutRules(passes::Rules& rules);
+void AddRowRule(passes::Rules& rules);
 void AddRespellingRules(passes::Rules& rules);
 void AddEpilogueRules(passes::Rules& rules);
 void AddExpansionRule(passes::Rules& rules);

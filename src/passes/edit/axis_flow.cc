@@ -14,6 +14,7 @@
 #include "ops/reshape.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
+#include "passes/rewriter.h"
 
 namespace sard::passes {
 namespace {
@@ -36,21 +37,27 @@ int Without(const std::vector<int64_t>& removed, bool keeps, int axis, int rank)
 
 }  // namespace
 
-AxisFlow::AxisFlow(const Node& node, const analysis::Scope& scope) : node_(&node), scope_(&scope) {
+AxisFlow::AxisFlow(const Node& node, const analysis::Scope& scope)
+    : node_(&node), find_([&scope](const std::string& name) { return scope.Find(name); }) {
   const analysis::Environment& environment = scope.environment();
   try {
-    op_ = ops::Operator::Parse(
+    parsed_ = ops::Operator::Parse(
         node,
         ops::ResolveSchema(node, analysis::OpsetsOf(*environment.model), environment.registry));
   } catch (const Error&) {
-    op_ = nullptr;
+    parsed_ = nullptr;
   }
+  op_ = parsed_.get();
 }
+
+AxisFlow::AxisFlow(const Node& node, const GraphView& graph)
+    : node_(&node),
+      find_([&graph](const std::string& name) { return &graph.FactOf(name); }),
+      op_(graph.OperatorOf(node)) {}
 
 const analysis::Fact& AxisFlow::Input(int index) const {
   static const analysis::Fact kNothing;
-  const analysis::Fact* fact =
-      node_->HasInput(index) ? scope_->Find(node_->inputs[index]) : nullptr;
+  const analysis::Fact* fact = node_->HasInput(index) ? find_(node_->inputs[index]) : nullptr;
   return fact ? *fact : kNothing;
 }
 

@@ -1,6 +1,7 @@
 // Along which axes an operator treats each position by itself, and where those axes come out.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -9,13 +10,16 @@
 
 namespace sard::passes {
 
-// A node whose inputs `scope` knows.
+class GraphView;
+
+// A node whose inputs `scope` or `graph` knows.
 class AxisFlow {
  public:
   AxisFlow(const Node& node, const analysis::Scope& scope);
+  AxisFlow(const Node& node, const GraphView& graph);
 
   // Null for an unknown or faulty operator.
-  const ops::Operator* op() const { return op_.get(); }
+  const ops::Operator* op() const { return op_; }
   template <class... Ops>
   bool Is() const {
     return op_ && (op_->As<Ops>() || ...);
@@ -40,8 +44,9 @@ class AxisFlow {
   int ThroughLayer(int input, int axis, int output) const;
 
   const Node* node_;
-  const analysis::Scope* scope_;
-  std::shared_ptr<const ops::Operator> op_;
+  std::function<const analysis::Fact*(const std::string&)> find_;
+  std::shared_ptr<const ops::Operator> parsed_;
+  const ops::Operator* op_ = nullptr;
 };
 
 }  // namespace sard::passes
