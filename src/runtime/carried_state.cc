@@ -36,7 +36,16 @@ Value CarriedState::CopyOf(size_t input) const {
   const Carried& state = carried_[places_[input]];
   if (!state.has_value) return Empty(input);
   if (state.cache_axis == kNone) return inputs_[input].Clone();
-  return runtime::WithOutermost(inputs_[input].tensor(), state.cache_axis, kNone);
+  return LaidOut(state, kNone);
+}
+
+// A cache that grows in place holds floats, even if the model's is of 16 bits.
+Tensor CarriedState::LaidOut(const Carried& state, int cache_axis) const {
+  const Tensor moved =
+      runtime::WithOutermost(inputs_[state.input].tensor(), state.cache_axis, cache_axis);
+  const ElementType type =
+      cache_axis == kNone ? declared_[state.input].type.element_type() : kFloat32;
+  return moved.type() == type ? moved : moved.Cast(type);
 }
 
 void CarriedState::Reset() {
@@ -113,8 +122,7 @@ void CarriedState::LayOut(const runtime::Plan& plan) {
     const int buffer = plan.slots[plan.outputs[output++]].buffer;
     const int axis = buffer == kNone ? kNone : plan.buffers[buffer].cache_axis;
     if (axis == state.cache_axis) continue;
-    Value& value = inputs_[state.input];
-    value = runtime::WithOutermost(value.tensor(), state.cache_axis, axis);
+    inputs_[state.input] = LaidOut(state, axis);
     state.cache_axis = axis;
   }
 }
@@ -128,10 +136,14 @@ void CarriedState::Take(const runtime::Plan& plan, const runtime::Frame& frame) 
     state.next = frame.IsFresh(output++) ? result : result.Clone();
     if (input.type.kind() == ValueKind::kOptional && result.kind() != ValueKind::kOptional)
       state.next = Value::Optional(state.next);
-    if (!Fits(state.next, input.type, true)) {
+    // A cache that grows in place may hold a wider type, so only its shape has to fit.
+    const Value seen = state.cache_axis == kNone ? state.next
+                                                 : Tensor::View(input.type.element_type(),
+                                                                result.tensor().shape(), nullptr);
+    if (!Fits(seen, input.type, true)) {
       Fail<InputError>("the state {} is {}, but {} is {}. Take it from an output that fits.",
                        Quoted(input.name), input.type, Quoted(names_.at(input.name)),
-                       ValueType::Of(result));
+                       ValueType::Of(seen));
     }
   }
   for (Carried& state : carried_) {

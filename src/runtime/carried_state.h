@@ -38,6 +38,7 @@ class CarriedState {
     Value next = {};
   };
 
+  Tensor LaidOut(const Carried& state, int cache_axis) const;
   bool IsGiven(size_t input) const;
   Value Empty(size_t input) const;
 

@@ -68,7 +68,8 @@ CASES = {
 def build(nodes):
     model = onnx.parser.parse_model(
         f"""<ir_version: 11, opset_import: ["" : 23, "com.microsoft" : 1]>
-        g (float[b, s, 8] x, float[3, 5, 8] f, float[b, t, 8] other, int64 at) => (y) {{ {nodes} }}"""
+        g (float[b, s, 8] x, float[3, 5, 8] f, float[b, t, 8] other, int64 at)
+        => (y) {{ {nodes} }}"""
     )
     arrays = CONSTANTS.items()
     model.graph.initializer.extend(numpy_helper.from_array(np.array(x), name) for name, x in arrays)

@@ -13,7 +13,8 @@ LAYERS = {
         flat = Constant<value_ints = [0, 4, -1, 8]>()
         k1 = Unsqueeze(all_k, axis) k2 = Expand(k1, wide) k3 = Reshape(k2, flat)
         v1 = Unsqueeze(all_v, axis) v2 = Expand(v1, wide) v3 = Reshape(v2, flat)
-        count = Shape<start = 2, end = 3>(all_k) mask = ConstantOfShape(count)
+        count = Shape<start = 2, end = 3>(all_k) zeros = ConstantOfShape(count)
+        mask = CastLike(zeros, q)
         kt = Transpose<perm = [0, 1, 3, 2]>(k3) s = MatMul(q, kt) m = Add(s, mask)
         p = Softmax(m) y = MatMul(p, v3)""",
     "standard": 'y, all_k, all_v = Attention<is_causal = 1>(q, k, v, "", past_k, past_v)',
@@ -35,11 +36,11 @@ COUNTER = b"""<ir_version: 10, opset_import: ["" : 21]>
 g (float[n] x, float[n] total, int64 at) => (y, sum) { sum = Add(total, x) y = Gather(sum, at) }"""
 
 
-def decoder(layer):
+def decoder(layer, kind="float"):
     fresh = "float[batch, 4, new, 8] q, float[batch, 2, new, 8] k, float[batch, 2, new, 8] v"
     return f"""<ir_version: 11, opset_import: ["" : 23, "com.microsoft" : 1]>
         g ({fresh}, float[batch, 2, old, 8] past_k, float[batch, 2, old, 8] past_v)
-        => (y, all_k, all_v) {{ {LAYERS[layer]} }}""".encode()
+        => (y, all_k, all_v) {{ {LAYERS[layer]} }}""".replace("float[", f"{kind}[").encode()
 
 
 def tokens(rng, count):
@@ -77,6 +78,34 @@ def test_only_a_cache_that_nothing_else_reads_grows_in_place(layer):
 
     assert in_place() == (layer != "read elsewhere")
     assert not in_place(outputs=["y", "all_k", "all_v"])
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_a_cache_of_float16_grows_in_place_and_keeps_its_type(layer):
+    rng = np.random.default_rng(0)
+    plain = sard.Session(decoder(layer))
+    session = sard.Session(decoder(layer, "float16"), state=STATE)
+    past = dict.fromkeys(STATE, np.zeros((3, 2, 0, 8), np.float32))
+
+    def halves(feeds):
+        return {name: x.astype(np.float16) for name, x in feeds.items()}
+
+    for step, count in enumerate([5, 1, 1, 3, 1, 1]):
+        feeds = halves(tokens(rng, count))
+        floats = {name: x.astype(np.float32) for name, x in feeds.items()}
+        if step in (3, 5):
+            past = {name: cache[:, :, :4] for name, cache in past.items()}
+        if step == 3:
+            session.truncate_state(4)
+        want, *present = plain.run(None, floats | past)
+        (got,) = session.run(None, feeds | (halves(past) if step == 5 else {}))
+        np.testing.assert_allclose(got, want, rtol=1e-3, atol=1e-4)
+        past = dict(zip(STATE, present, strict=True))
+        for name, cache in halves(past).items():
+            np.testing.assert_array_equal(session.copy_of_state(name), cache, strict=True)
+    copies = [step for step in session.profile(feeds) if step.output_type.dims == (3, 2, 6, 8)]
+    in_place = all("in place" in step.kernel or step.kernel == "view" for step in copies)
+    assert in_place == (layer != "read elsewhere")
 
 
 @pytest.mark.parametrize("backend", ["cpu", "reference"])

@@ -92,7 +92,7 @@ def _token_list(tokens: Iterable[int]) -> list[int]:
 
 
 class Context:
-    """A sequence of tokens, and what the model has computed of them. One thread may use it at a time.
+    """A sequence of tokens, and the model's caches for them. One thread may use it at a time.
 
     It stays usable after an error or Ctrl-C, which leave the tokens as they were before that step.
     """

@@ -1,10 +1,9 @@
-// What language models do around attention: rotary positions, and caches of keys and values.
+// Finds rotary positions as exporters spell them out.
 #include <algorithm>
 
 #include "cpu/operators/attention.h"
 #include "cpu/rules/rules.h"
 #include "ops/movement.h"
-#include "ops/reshape.h"
 
 namespace sard::cpu {
 namespace {
@@ -70,99 +69,8 @@ std::optional<Patch> FuseRotation(const GraphView& graph, const Node& root) {
   return std::nullopt;
 }
 
-// Whether the elements are read no more than `uses` times, and by `reader` alone.
-bool IsReadOnlyBy(const GraphView& graph, const std::string& value, const Node& reader, int uses) {
-  for (const Node* node : graph.Readers(value)) {
-    if (!graph.Match<ops::ShapeOf>(node) && (node != &reader || --uses < 0)) return false;
-  }
-  return true;
-}
-
-// Whether `present` is the next run's `past`, whose elements only `writer` reads.
-bool IsCache(const GraphView& graph, const CarriedValues& carried, const std::string& past,
-             const std::string& present, const Node& writer) {
-  const auto pair = carried.find(present);
-  return pair != carried.end() && pair->second == past && IsFloat32(graph, past) &&
-         !graph.IsOutput(past) && IsReadOnlyBy(graph, past, writer, 1);
-}
-
-std::optional<Patch> AppendInPlace(const GraphView& graph, const Node& root,
-                                   const CarriedValues& carried) {
-  const auto concat = graph.Match<ops::Concat>(&root);
-  if (!concat || root.inputs.size() != 2 ||
-      !IsCache(graph, carried, root.inputs[0], concat.output(), root))
-    return std::nullopt;
-  const int axis = NormalizeAxis(concat->axis, graph.Type(concat.output()).rank());
-  for (const Node* reader : graph.Readers(concat.output())) {
-    if (graph.Match<ops::ShapeOf>(reader)) continue;
-    const auto attention = graph.Match<FusedAttention>(reader);
-    if (!attention) return std::nullopt;
-    for (int i = 0; i < std::ssize(reader->inputs); ++i) {
-      if (reader->inputs[i] != concat.output()) continue;
-      if (i >= FusedAttention::kFirstMask || attention->operands[i].axes[2] != axis ||
-          attention->operands[i].stack_axis >= 0) {
-        return std::nullopt;
-      }
-    }
-  }
-  if (!graph.Type(concat.output()).has_rank()) return std::nullopt;
-  Patch patch("grow a cache in place");
-  patch.Replace(concat.output(), Emit(patch, "Concat", Append{axis}, root.inputs));
-  return patch;
-}
-
-// The other half of that rule. One patch cannot do both, as a mask may come from the cache's shape.
-std::optional<Patch> ReadAppended(const GraphView& graph, const Node& root) {
-  const auto attention = graph.Match<FusedAttention>(&root);
-  for (int i = 0; attention && i < FusedAttention::kFirstMask; ++i) {
-    if (attention->operands[i].is_cache || !graph.ProducerAs<Append>(root.inputs[i])) continue;
-    FusedAttention fused = *attention.op;
-    fused.operands[i].is_cache = true;
-    Patch patch("read a cache that grows in place");
-    patch.Replace(root.outputs[0], Emit(patch, "Attention", std::move(fused), root.inputs));
-    return patch;
-  }
-  return std::nullopt;
-}
-
-template <class Op>
-std::optional<Patch> CacheInPlace(const GraphView& graph, const Node& root,
-                                  const CarriedValues& carried) {
-  const auto attention = graph.Match<Op>(&root);
-  if (!attention || !root.HasInput(Op::kPastKey) || !root.HasOutput(Op::kY)) return std::nullopt;
-  std::vector<ValueType> types;
-  for (const std::string& input : root.inputs)
-    types.push_back(input.empty() ? ValueType() : graph.Type(input));
-  if (!IsTuned(*attention.op, root, types)) return std::nullopt;
-  if constexpr (std::is_same_v<Op, ops::GroupQueryAttention>) {
-    if (attention->RecodesCaches() || root.outputs.size() <= Op::kPresentValue) return std::nullopt;
-  }
-  for (int i = 0; i < 2; ++i) {
-    const std::string& present = root.outputs[Op::kPresentKey + i];
-    if (!IsCache(graph, carried, root.inputs[Op::kPastKey + i], present, root) ||
-        !IsReadOnlyBy(graph, present, root, 0)) {
-      return std::nullopt;
-    }
-  }
-  Patch patch("grow a cache in place");
-  const std::vector<std::string> outputs =
-      patch.AddNode(NodeOf("Attention", Caching<Op>{*attention.op}, root.inputs), 3);
-  for (int i = 0; i < 3; ++i) patch.Replace(root.outputs[i], outputs[i]);
-  return patch;
-}
-
 }  // namespace
 
 void AddRotaryRule(passes::Rules& rules) { rules.emplace_back(FuseRotation); }
-
-void AddCacheRules(passes::Rules& rules, const CarriedValues& carried) {
-  rules.emplace_back(ReadAppended);
-  for (const auto rule :
-       {AppendInPlace, CacheInPlace<ops::Attention>, CacheInPlace<ops::GroupQueryAttention>}) {
-    rules.emplace_back([rule, &carried](const GraphView& graph, const Node& root) {
-      return rule(graph, root, carried);
-    });
-  }
-}
 
 }  // namespace sard::cpu

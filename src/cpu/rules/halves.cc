@@ -46,8 +46,8 @@ std::string AddCast(Patch& patch, const Node& root, const std::string& value, El
 // The float that the value was rounded from for the sake of its type alone.
 const std::string* Unrounded(const GraphView& graph, const std::string& value) {
   const auto cast = graph.ProducerAs<ops::Cast>(value);
-  const bool is_ours = cast && cast.node->domain == ops::kNewestDomain &&
-                       IsHalfTensor(graph, value) && IsFloat32(graph, cast.input(0));
+  const bool is_ours = cast && IsOwnCast(*cast.node) && IsHalfTensor(graph, value) &&
+                       IsFloat32(graph, cast.input(0));
   return is_ours ? &cast.input(0) : nullptr;
 }
 

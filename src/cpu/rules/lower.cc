@@ -70,6 +70,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
     origins[heir->outputs[0]] = std::move(covered);
   };
   passes::Rewrite(model, environment, stages, record);
+  if (!carried.empty()) HoldCachesInFloat(model, environment, carried);
   return origins;
 }
 

@@ -33,4 +33,9 @@ void AddRoundingRule(passes::Rules& rules);
 std::vector<passes::Rules> WideningStages(const Model& model,
                                           const passes::SimplifyOptions& options);
 
+// Whether it is a Cast that rounds only because its reader needs the type.
+inline bool IsOwnCast(const Node& node) {
+  return node.op_type == "Cast" && node.domain == ops::kNewestDomain;
+}
+
 }  // namespace sard::cpu

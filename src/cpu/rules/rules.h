@@ -19,6 +19,10 @@ using passes::Patch;
 void AddAttentionRules(passes::Rules& rules);
 void AddRotaryRule(passes::Rules& rules);
 void AddCacheRules(passes::Rules& rules, const CarriedValues& carried);
+// After those rules: a 16-bit cache that they made grow in place loses its Casts, and becomes a
+// float input and output.
+void HoldCachesInFloat(Model& model, analysis::Environment& environment,
+                       const CarriedValues& carried);
 void AddProductRules(passes::Rules& rules);
 void AddLayoutRules(passes::Rules& rules);
 void AddRowRule(passes::Rules& rules);
