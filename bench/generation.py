@@ -132,8 +132,10 @@ def build_family(name: str, precision: str, folder: Path) -> Path:
         model.save_pretrained(source)
         transformers.AutoTokenizer.from_pretrained(REPOSITORY).save_pretrained(source)
     if not built.exists():
-        built.mkdir()
-        builder.create_model(None, str(source), str(built), precision, "cpu", str(folder / "cache"))
+        arguments = (None, str(source), str(built), precision, "cpu", str(folder / "cache"))
+        builder.create_model(
+            *arguments, **builder.parse_extra_options(*arguments, ["hf_token=false"])
+        )
     return built
 
 

@@ -217,7 +217,7 @@ def some_rows(g, x):
     if len(x.shape) < 2 or not (y := dense(g, x)):
         return None
     g.values.append(y)
-    y = extend(g, y, [dense, transpose, *formulas.FORMULAS], g.pick(0, 1, 2, 3))
+    y = extend(g, y, [dense, transpose, *formulas.FORMULAS], g.pick(0, 1, 1, 2))
     axis = int(g.rng.integers(len(y.shape)))
     before, after = y.shape[:axis], y.shape[axis + 1 :]
     if len(y.shape) > 2 and g.chance(0.4):
