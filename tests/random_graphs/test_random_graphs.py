@@ -15,7 +15,7 @@ def test_every_way_of_running_keeps_the_answer(seed):
 
 def test_an_error_of_one_percent_is_noticed_in_most_outputs():
     noticed = []
-    for case in map(Case, range(40)):
+    for case in map(Case, range(200)):
         state = case.as_written(case.runs[0].feeds)
         for want, radius in (state[name] for name in case.outputs):
             with np.errstate(over="ignore"):
