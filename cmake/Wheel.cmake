@@ -6,12 +6,12 @@ function(sard_add_to_wheel target folder)
   set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN/${to_libraries})
   # Unlike a RUNPATH, an RPATH comes before LD_LIBRARY_PATH, which may lead to another libsard.
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-  install(TARGETS ${target} DESTINATION ${folder} ${ARGN})
+  install(TARGETS ${target} RUNTIME DESTINATION ${folder} LIBRARY DESTINATION ${folder} NAMELINK_SKIP)
 endfunction()
 
 # A wheel has no symbolic links, so each library is one file, under the name that is sought.
 set_property(TARGET sard PROPERTY VERSION)
-sard_add_to_wheel(sard sard NAMELINK_SKIP)
+sard_add_to_wheel(sard sard)
 set_property(TARGET sard_onnxruntime PROPERTY SOVERSION)
 set_target_properties(sard_onnxruntime PROPERTIES NO_SONAME ON)
 target_link_options(sard_onnxruntime PRIVATE LINKER:-soname,libonnxruntime.so.1)
