@@ -1,14 +1,9 @@
 #include "base/thread_pool.h"
 
-#include <linux/futex.h>
-#include <sched.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
+#include <array>
+#include <bit>
 #include <chrono>
-#include <climits>
 #include <exception>
 #include <thread>
 #include <utility>
@@ -19,23 +14,24 @@
 #include "base/fork.h"
 #include "base/loop_timer.h"
 #include "base/memory.h"
+#include "base/os/process.h"
+#include "base/partition.h"
 
 namespace sard {
 namespace {
+
+using Clock = std::chrono::steady_clock;
+using TaskFunction = FunctionRef<void(int64_t, int)>;
 
 // Long enough to bridge the serial steps of a run and the gap between two runs in a loop. Waking a
 // sleeping thread costs tens of microseconds.
 constexpr std::chrono::microseconds kSpinTime{500};
 
-// More threads than this could only take turns, and each would spin while another had work.
-int RunnableThreads() {
-  cpu_set_t mask;
-  return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : INT_MAX;
-}
+thread_local bool is_in_task = false;
 
 // One turn of a waiting loop. Now and then it yields, in case other pools or processes want the
 // core.
-void Relax(int turn) {
+void Relax(unsigned turn) {
   if (turn % 1024 == 1023) return std::this_thread::yield();
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -44,138 +40,243 @@ void Relax(int turn) {
 #endif
 }
 
-}  // namespace
+// One thread's part of a loop. The owner takes tasks from the front and others from the back, so
+// the owner keeps the same ones from run to run, however the speeds of the cores differ.
+class alignas(kAlignment) Share {
+ public:
+  static constexpr int64_t kMostTasks = INT32_MAX;
 
-struct ThreadPool::Crew {
-  struct alignas(kAlignment) Share {
-    std::atomic<int64_t> next{0};
-    int64_t end = 0;
+  void Set(int64_t begin, int64_t end) {
+    left_.store({static_cast<int32_t>(begin), static_cast<int32_t>(end)},
+                std::memory_order_relaxed);
+  }
+  // -1 if none is left.
+  int64_t Take(bool is_owner) {
+    for (Left left = left_.load(std::memory_order_relaxed); left.begin < left.end;) {
+      Left rest = left;
+      const int32_t task = is_owner ? rest.begin++ : --rest.end;
+      if (left_.compare_exchange_weak(left, rest, std::memory_order_relaxed)) return task;
+    }
+    return -1;
+  }
+
+ private:
+  struct alignas(8) Left {
+    int32_t begin, end;
   };
 
-  Crew(int threads, int cores) : cores(cores), shares(threads) {}
+  std::atomic<Left> left_;
+};
 
-  // The threads that do start take over the others' shares.
-  void Start() {
-    started = true;
-    const int threads =
-        std::min(static_cast<int>(shares.size()), cores > 0 ? cores : RunnableThreads());
-    try {
-      for (int thread = 1; thread < threads; ++thread) {
-        workers.emplace_back([this, thread] { Serve(thread); });
-      }
-    } catch (const std::exception&) {
-      return;
-    }
-  }
-
-  ~Crew() {
-    stopping = true;
-    Publish();
-    for (std::thread& worker : workers) worker.join();
-  }
-
-  // Null if it is busy. A crew from before a fork has lost its threads, in whatever state they
-  // were. So it is never used or destroyed, and a new one follows it.
-  Crew* Hire() {
-    if (generation == ProcessGeneration()) {
-      return busy.exchange(true, std::memory_order_acquire) ? nullptr : this;
-    }
-    if (Crew* none = nullptr; !successor) {
-      Crew* const fresh = new Crew(static_cast<int>(shares.size()), cores);
-      if (!successor.compare_exchange_strong(none, fresh)) delete fresh;
-    }
-    return successor.load()->Hire();
-  }
-
-  void Publish() {
-    ++state;
-    if (sleepers > 0) syscall(SYS_futex, &state, FUTEX_WAKE_PRIVATE, INT_MAX, nullptr);
-  }
-
-  uint32_t WaitForChange(uint32_t seen) {
-    const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
-    for (int turn = 0;; ++turn) {
-      if (const uint32_t now = state; now != seen) return now;
-      Relax(turn);
-      if (turn % 256 == 255 && std::chrono::steady_clock::now() > deadline) {
-        ++sleepers;
-        syscall(SYS_futex, &state, FUTEX_WAIT_PRIVATE, seen, nullptr);
-        --sleepers;
-        turn = 0;
-      }
-    }
-  }
-
-  void Serve(int thread) {
-    for (uint32_t seen = 0; !stopping;) {
-      seen = WaitForChange(seen);
-      if (seen % 2 == 0 || stopping) continue;
-      ++inside;
-      if (state == seen) Work(thread);
-      --inside;
-    }
-  }
-
-  // Its own share first, and then what is left of the others'.
-  void Work(int thread) {
+// The place of one loop. Only a thread that counts as `inside` reads what is not atomic.
+struct alignas(kAlignment) Loop {
+  // Runs tasks while `may_go_on`: its own share first, and then what is left of the others'.
+  template <class Condition>
+  void Work(int thread, const Condition& may_go_on) {
     const ActiveScopes callers(scopes);
+    const int count = threads.load(std::memory_order_relaxed);
+    is_in_task = true;
     try {
-      for (size_t k = 0; k < shares.size(); ++k) {
-        Share& share = shares[(thread + k) % shares.size()];
-        while (share.next.load(std::memory_order_relaxed) < share.end) {
-          const int64_t index = share.next.fetch_add(1, std::memory_order_relaxed);
-          if (index >= share.end) break;
-          CheckCancelled();
-          (*task)(index, thread);
-        }
+      for (int k = 0; k < count; ++k) {
+        Share& share = shares[(thread + k) % count];
+        for (int64_t index = 0; may_go_on() && (index = share.Take(k == 0)) >= 0;)
+          Run(index, thread);
       }
     } catch (...) {
       if (!failed.exchange(true)) error = std::current_exception();
     }
+    is_in_task = false;
   }
 
-  std::exception_ptr Run(int64_t count, const FunctionRef<void(int64_t, int)>& loop) {
-    const auto threads = static_cast<int64_t>(shares.size());
-    for (int64_t t = 0; t < threads; ++t) {
-      shares[t].next.store(DivideUp(count * t, threads), std::memory_order_relaxed);
-      shares[t].end = DivideUp(count * (t + 1), threads);
-    }
-    task = &loop;
-    scopes = ActiveScopes::Innermost();
-    Publish();
-    if (!started) Start();
-    Work(0);
-    // The caller waits only for workers that have entered, so one that is asleep delays nobody.
-    ++state;
-    for (int turn = 0; inside > 0; ++turn) {
-      Relax(turn);
-      if (turn % 1024 == 1023) {
-        ActiveScopes::Cause();  // Only this thread can find an interrupt for the workers to see.
-        turn = 0;
-      }
-    }
-    failed.store(false, std::memory_order_relaxed);
-    return std::exchange(error, nullptr);
+  void Run(int64_t index, int thread) const {
+    CheckCancelled();
+    if (!seconds) return (*task)(index, thread);
+    const Clock::time_point start = Clock::now();
+    (*task)(index, thread);
+    seconds[index] = std::chrono::duration<double>(Clock::now() - start).count();
   }
 
-  // Odd while a loop is open. What a worker reads on entering shares its cache line.
-  alignas(kAlignment) std::atomic<uint32_t> state{0};
   std::atomic<int> inside{0};
-  std::atomic<int> sleepers{0};
-  std::atomic<bool> stopping{false};
-  const FunctionRef<void(int64_t, int)>* task = nullptr;
+  std::atomic<int> threads{0};  // That it has work for, with its caller.
+  const TaskFunction* task = nullptr;
   const CancelScope* scopes = nullptr;
-  int cores;
+  double* seconds = nullptr;
   std::vector<Share> shares;
 
-  alignas(kAlignment) std::atomic<bool> busy{false};
+  alignas(kAlignment) std::atomic<bool> taken{false};
   std::atomic<bool> failed{false};
   std::exception_ptr error;
-  std::vector<std::thread> workers;
-  bool started = false;
-  const int generation = ProcessGeneration();
-  std::atomic<Crew*> successor{nullptr};
 };
+
+}  // namespace
+
+// The workers, which are threads 1 and up, and the loops that are open to them.
+struct ThreadPool::Crew {
+  static constexpr int kMostLoops = 16;
+  static constexpr uint64_t kOneChange = 1 << kMostLoops;
+
+  struct alignas(kAlignment) Worker {
+    std::atomic<int> asleep{0};
+    std::thread thread;
+  };
+
+  // More threads than cores could only take turns, and each would spin while another had work.
+  Crew(int asked_threads, int asked_cores)
+      : asked_threads(asked_threads),
+        asked_cores(asked_cores),
+        cores(asked_cores > 0 ? asked_cores : os::RunnableThreads()),
+        threads(std::min(asked_threads, cores)),
+        workers(threads) {}
+
+  ~Crew() {
+    stopping = true;
+    board += kOneChange;
+    for (int thread = 1; thread < threads; ++thread) Wake(thread);
+    for (Worker& worker : workers) {
+      if (worker.thread.joinable()) worker.thread.join();
+    }
+  }
+
+  // A crew from before a fork has lost its threads, in whatever state they were. So it is never
+  // used or destroyed, and a new one follows it.
+  Crew& Current() {
+    if (generation == ProcessGeneration()) return *this;
+    if (Crew* none = nullptr; !successor) {
+      Crew* const fresh = new Crew(asked_threads, asked_cores);
+      if (!successor.compare_exchange_strong(none, fresh)) delete fresh;
+    }
+    return successor.load()->Current();
+  }
+
+  // The threads that do start take over the others' shares.
+  void Start() try {
+    for (int thread = 1; thread < threads; ++thread)
+      workers[thread].thread = std::thread([this, thread] { Serve(thread); });
+  } catch (const std::exception&) {
+    return;
+  }
+
+  // With one caller. Each further one takes a worker's place, once the cores run out.
+  int UsableThreads() const {
+    return std::clamp(cores + 1 - callers.load(std::memory_order_relaxed), 1, threads);
+  }
+
+  // The threads below this are wanted by the open loops.
+  int Demand(uint64_t seen) const {
+    int demand = 1;
+    for (uint64_t open = seen % kOneChange; open != 0; open &= open - 1)
+      demand += loops[std::countr_zero(open)].threads.load(std::memory_order_relaxed) - 1;
+    return std::min(demand, UsableThreads());
+  }
+
+  void Wake(int thread) {
+    if (!workers[thread].asleep) return;
+    workers[thread].asleep = 0;
+    workers[thread].asleep.notify_one();
+  }
+
+  // Each thread wakes two more, so that none makes many calls to the system.
+  void WakeNext(int thread, int demand) {
+    for (int next = 2 * thread + 1; next <= 2 * thread + 2 && next < demand; ++next) Wake(next);
+  }
+
+  void Sleep(int thread, uint64_t seen) {
+    std::atomic<int>& asleep = workers[thread].asleep;
+    asleep = 1;
+    if (board == seen) asleep.wait(1);
+    asleep = 0;
+  }
+
+  // A worker that loops leave out does not spin for longer on their account.
+  void Serve(int thread) {
+    uint64_t seen = 0;
+    for (Clock::time_point bedtime = Clock::now() + kSpinTime;;) {
+      for (unsigned turn = 0; board == seen; ++turn) {
+        Relax(turn);
+        if (turn % 256 == 255 && Clock::now() > bedtime) Sleep(thread, seen);
+      }
+      seen = board;
+      if (stopping) return;
+      if (const int demand = Demand(seen); thread < demand) {
+        WakeNext(thread, demand);
+        Help(thread, seen);
+        bedtime = Clock::now() + kSpinTime;
+      } else if (thread >= UsableThreads() || Clock::now() > bedtime) {
+        Sleep(thread, seen);
+      }
+    }
+  }
+
+  // The workers start on the open loops in turn, and choose again whenever the board changes.
+  void Help(int thread, uint64_t seen) {
+    std::array<Loop*, kMostLoops> open = {};
+    int count = 0;
+    for (uint64_t bits = seen % kOneChange; bits != 0; bits &= bits - 1)
+      open[count++] = &loops[std::countr_zero(bits)];
+    const auto is_as_seen = [&] { return board.load(std::memory_order_relaxed) == seen; };
+    for (int k = 0; k < count; ++k) {
+      Loop& loop = *open[(thread + k) % count];
+      ++loop.inside;
+      if (board == seen) loop.Work(thread, is_as_seen);
+      --loop.inside;
+    }
+  }
+
+  // False if every place for a loop is taken.
+  bool Run(int64_t count, const TaskFunction& task) {
+    const auto loop = std::find_if(loops.begin(), loops.end(), [](Loop& place) {
+      return !place.taken.exchange(true, std::memory_order_acquire);
+    });
+    if (loop == loops.end()) return false;
+    const std::unique_ptr<Loop, void (*)(Loop*)> release(
+        &*loop, [](Loop* place) { place->taken.store(false, std::memory_order_release); });
+    if (loop->shares.empty()) loop->shares = std::vector<Share>(threads);
+    const auto wanted = static_cast<int>(std::min<int64_t>(count, UsableThreads()));
+    for (int t = 0; t < wanted; ++t)
+      loop->shares[t].Set(DivideUp(count * t, wanted), DivideUp(count * (t + 1), wanted));
+    loop->threads.store(wanted, std::memory_order_relaxed);
+    loop->task = &task;
+    loop->scopes = ActiveScopes::Innermost();
+    loop->seconds = LoopTimer::Current() ? LoopTimer::Current()->AddLoop(count).data() : nullptr;
+
+    const uint64_t bit = uint64_t{1} << (loop - loops.begin());
+    WakeNext(0, Demand(board += kOneChange + bit));
+    if (!started.load(std::memory_order_relaxed) && !started.exchange(true)) Start();
+    loop->Work(0, [] { return true; });
+    // The caller waits only for workers that have entered, so one that is asleep delays nobody.
+    board -= bit;
+    for (unsigned turn = 0; loop->inside > 0; ++turn) {
+      Relax(turn);
+      // Only this thread can find an interrupt for the workers to see.
+      if (turn % 1024 == 1023) ActiveScopes::Cause();
+    }
+    if (!loop->error) return true;
+    loop->failed = false;
+    std::rethrow_exception(std::exchange(loop->error, nullptr));
+  }
+
+  // A bit for each open loop, under a count of the loops so far. Idle workers watch it.
+  alignas(kAlignment) std::atomic<uint64_t> board{0};
+  std::atomic<bool> stopping{false};
+  alignas(kAlignment) std::atomic<int> callers{0};
+
+  alignas(kAlignment) const int asked_threads;
+  const int asked_cores, cores, threads;
+  const int generation = ProcessGeneration();
+  std::vector<Worker> workers;
+  std::atomic<bool> started{false};
+  std::atomic<Crew*> successor{nullptr};
+  std::array<Loop, kMostLoops> loops;
+};
+
+ThreadPool::Caller::Caller(ThreadPool& pool)
+    : callers_(pool.crew_ ? &pool.crew_->Current().callers : nullptr) {
+  if (callers_) callers_->fetch_add(1, std::memory_order_relaxed);
+}
+
+ThreadPool::Caller::~Caller() {
+  if (callers_) callers_->fetch_sub(1, std::memory_order_relaxed);
+}
 
 ThreadPool::ThreadPool(int threads, int cores)
     : threads_(threads), crew_(threads > 1 ? std::make_unique<Crew>(threads, cores) : nullptr) {}
@@ -187,42 +288,20 @@ ThreadPool::~ThreadPool() {
 }
 
 void ThreadPool::For(int64_t count, FunctionRef<void(int64_t, int)> task) {
-  Crew* const crew = count > 1 && crew_ ? crew_->Hire() : nullptr;
-  if (!crew) {
-    for (int64_t index = 0; index < count; ++index) {
-      if (index > 0) CheckCancelled();
-      task(index, 0);
-    }
-    return;
+  const bool may_share = crew_ && count > 1 && count <= Share::kMostTasks && !is_in_task;
+  if (may_share && crew_->Current().Run(count, task)) return;
+  for (int64_t index = 0; index < count; ++index) {
+    if (index > 0) CheckCancelled();
+    task(index, 0);
   }
-  const std::span<double> seconds =
-      LoopTimer::Current() ? LoopTimer::Current()->AddLoop(count) : std::span<double>();
-  const auto timed = [&](int64_t index, int thread) {
-    const auto start = std::chrono::steady_clock::now();
-    task(index, thread);
-    seconds[index] =
-        std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
-  const std::exception_ptr error = crew->Run(count, seconds.empty() ? task : timed);
-  crew->busy.store(false, std::memory_order_release);
-  if (error) std::rethrow_exception(error);
 }
 
 void ThreadPool::ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> task) {
-  if (count == 0) return;
-  constexpr double kCostOfATask = 16384;  // About a microsecond, as is handing one over.
-  const double worthwhile = static_cast<double>(count) * static_cast<double>(cost) / kCostOfATask;
-  int64_t parts = threads_ == 1 ? 1 : static_cast<int64_t>(std::min(worthwhile, 4.0 * threads_));
   // Work is cancelled between tasks, so none should take more than some hundredths of a second.
-  constexpr double kMostTasksInOne = 2048, kMostParts = 1 << 20;
-  parts = std::max(parts, static_cast<int64_t>(std::min(worthwhile / kMostTasksInOne, kMostParts)));
-  if (parts > threads_) parts -= parts % threads_;
-  parts = std::min(parts, count);
-  if (parts <= 1) return task(0, count);
-  const auto start = [&](int64_t part) {
-    return count / parts * part + count % parts * part / parts;
-  };
-  For(parts, [&](int64_t part, int) { task(start(part), start(part + 1)); });
+  constexpr int64_t kLongestTask = 1 << 25, kMostTasks = 1 << 20;
+  const int64_t most = std::max(kLongestTask / std::max<int64_t>(cost, 1), count / kMostTasks);
+  Partition({.columns = {.size = count, .most = most}, .cost = static_cast<double>(cost)}, *this)
+      .Run(*this, [&](const Task& part) { task(part.columns.begin, part.columns.end); });
 }
 
 }  // namespace sard

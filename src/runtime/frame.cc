@@ -81,6 +81,8 @@ void Frame::MarkReadersStale(int slot) {
 void Frame::Run(Profiler* profiler) {
   CheckCancelled();
   const MemoryAccount::Scope charged(&workspace_.account());
+  std::optional<ThreadPool::Caller> caller;
+  if (!outer_) caller.emplace(pool());
   if (std::exchange(inputs_changed_, false)) arena_.Forecast(values_);
   profiler_ = profiler;
   const std::string_view subgraph = outer_ ? outer_->subplan_->attribute : std::string_view();

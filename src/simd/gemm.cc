@@ -216,11 +216,12 @@ void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Ep
   MultiplyByTiles(kTilesByWidth<HWY_TARGET == HWY_AVX3>, a, b, b_stride, epilogue, c, upcoming);
 }
 
-template <int kPanels>
-HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b, int64_t panel_stride,
+template <int kVectors>
+HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b,
                               const Epilogue& epilogue, float* c, int64_t first_column) {
+  const int64_t panel_stride = depth * kPanel;
+  b += first_column / kPanel * panel_stride + first_column % kPanel;
   constexpr int kAhead = 256;  // The hardware's own prefetch stops at each page.
-  constexpr int kVectors = kPanels * kPanelVectors;
   float totals[kVectors * kLanes];
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) Store(Splat(0), totals + j * kLanes);
   for (int64_t k = 0; k < depth;) {
@@ -247,20 +248,26 @@ HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b, int
   }
 }
 
-void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
-                 const Epilogue& epilogue, float* c, int64_t panels) {
-  constexpr int kGroup = 8 / kPanelVectors;
-  int64_t p = 0;
-  for (; p + kGroup <= panels; p += kGroup) {
-    MultiplyRowBy<kGroup>(a, depth, b + p * panel_stride, panel_stride, epilogue, c, p * kPanel);
+void MultiplyRow(const float* a, int64_t depth, const float* b, const Epilogue& epilogue, float* c,
+                 int64_t first, int64_t last) {
+  for (int64_t column = first; column < last;) {
+    const int64_t vectors = column % kPanel == 0 ? (last - column) / kLanes : 1;
+    if (vectors >= 8) {
+      MultiplyRowBy<8>(a, depth, b, epilogue, c, column);
+      column += 8 * kLanes;
+    } else if (vectors >= 4) {
+      MultiplyRowBy<4>(a, depth, b, epilogue, c, column);
+      column += 4 * kLanes;
+    } else if (vectors >= 2) {
+      MultiplyRowBy<2>(a, depth, b, epilogue, c, column);
+      column += 2 * kLanes;
+    } else {
+      MultiplyRowBy<1>(a, depth, b, epilogue, c, column);
+      column += kLanes;
+    }
   }
-  for (; p + 2 <= panels; p += 2) {
-    MultiplyRowBy<2>(a, depth, b + p * panel_stride, panel_stride, epilogue, c, p * kPanel);
-  }
-  if (p < panels) MultiplyRowBy<1>(a, depth, b + p * panel_stride, 0, epilogue, c, p * kPanel);
-  if (epilogue.activation.kind != Activation::kIdentity) {
-    simd::Activate(epilogue.activation, {c}, {c, 0, 1, panels * kPanel});
-  }
+  if (epilogue.activation.kind != Activation::kIdentity)
+    simd::Activate(epilogue.activation, {c + first}, {c + first, 0, 1, last - first});
 }
 
 }  // namespace sard::simd::HWY_NAMESPACE
@@ -275,9 +282,9 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
                    const Block& c, Upcoming upcoming) {
   SARD_DISPATCH(MultiplyPanel)(a, b, b_stride, epilogue, c, upcoming);
 }
-void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
-                 const Epilogue& epilogue, float* c, int64_t panels) {
-  SARD_DISPATCH(MultiplyRow)(a, depth, b, panel_stride, epilogue, c, panels);
+void MultiplyRow(const float* a, int64_t depth, const float* b, const Epilogue& epilogue, float* c,
+                 int64_t first, int64_t last) {
+  SARD_DISPATCH(MultiplyRow)(a, depth, b, epilogue, c, first, last);
 }
 void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
                        const Block& c, Upcoming upcoming) {

@@ -58,9 +58,9 @@ void MultiplyPanel(const Rows& a, const float* b, int64_t b_stride, const Epilog
 void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Epilogue& epilogue,
                        const Block& c, Upcoming upcoming);
 
-// The same as MultiplyPanel for one row of A, with one tap, and any number of whole panels,
-// `panel_stride` apart. One panel alone has too few sums to hide the latency of an FMA.
-void MultiplyRow(const float* a, int64_t depth, const float* b, int64_t panel_stride,
-                 const Epilogue& epilogue, float* c, int64_t panels);
+// The same as MultiplyPanel for one row of A, with one tap, and the columns from `first` to `last`
+// of whole panels. Both are multiples of a vector.
+void MultiplyRow(const float* a, int64_t depth, const float* b, const Epilogue& epilogue, float* c,
+                 int64_t first, int64_t last);
 
 }  // namespace sard::simd

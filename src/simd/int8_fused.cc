@@ -14,12 +14,13 @@ HWY_DIAGNOSTICS(pop)
 #include <algorithm>
 #include <cstring>
 
+#include "base/processor.h"
 #include "simd/target.h"
 
 #define SARD_UNROLL _Pragma("GCC unroll 32")
 
 bool sard::simd::HasFusedInt8() {
-  return ActiveTarget() == Target::kAvx512 && ActiveInt8Form(/*may_limit=*/false).width == 1;
+  return ActiveTarget() == Target::kAvx512 && ThisProcessor().avx512_vnni;
 }
 
 HWY_PUSH_ATTRIBUTES("avx512f,avx512bw,avx512dq,avx512vl,avx512vnni,bmi2,fma")

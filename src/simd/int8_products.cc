@@ -2,10 +2,7 @@
 
 #include <algorithm>
 
-#if defined(__aarch64__)
-#include <sys/auxv.h>
-#endif
-
+#include "base/processor.h"
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -31,12 +28,11 @@ enum Operands { kPairs, kQuads, kLimitedQuads };
 
 bool MultipliesBytes() {
 #if HWY_TARGET == HWY_AVX3
-  return __builtin_cpu_supports("avx512vnni");
+  return ThisProcessor().avx512_vnni;
 #elif HWY_TARGET == HWY_AVX2
-  return __builtin_cpu_supports("avxvnni");
+  return ThisProcessor().avx_vnni;
 #elif HWY_TARGET == HWY_NEON
-  static const bool kHasDotProduct = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  return kHasDotProduct;
+  return ThisProcessor().dot_product;
 #else
   return true;
 #endif
@@ -134,8 +130,14 @@ HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
 }
 
 template <Operands kOperands>
-void MultiplyRows(Tiles& tiles) {
-  const int64_t rows = std::ssize(tiles.a.offsets);
+void MultiplyRows(const StagedRows& a, const void* panel, const Sums& sums,
+                  std::span<const int8_t> upcoming) {
+  // A longer burst of prefetches would stall until the first had arrived.
+  constexpr int64_t kLongestBurst = 24 * 64;
+  const int64_t rows = std::ssize(a.offsets),
+                share = std::ssize(upcoming) / (rows / kRowsOfTile + 1);
+  Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
+                 std::min((share | 63) + 1, kLongestBurst)};
   int64_t row = 0;
   if constexpr (kLanes > 1) {
     row = rows - rows % kRowsOfTile;
@@ -184,11 +186,25 @@ HWY_INLINE void Untransform(Words (&m)[6]) {
 
 }  // namespace
 
-Int8Form ActiveInt8Form(bool may_limit) {
-  if (kMayLimit && may_limit && !MultipliesBytes())
-    return {.width = 1, .centre = 0, .panel = kColumns, .limited = true};
-  if (!MultipliesBytes()) return {.width = 2, .centre = 128, .panel = kColumns};
-  return {.width = 1, .centre = HWY_TARGET == HWY_NEON ? 128 : 0, .panel = kColumns};
+ByteTile BestByteTile([[maybe_unused]] bool may_limit) {
+  // This many steps of a panel stay in the L1 cache.
+  constexpr int64_t kSteps = 256;
+  const auto shape = [](std::string_view name, int depth) {
+    return Tile{name, kRowsOfTile, kColumns, depth, kSteps * depth, int64_t{4} * depth, INT32_MAX};
+  };
+  if constexpr (kMayLimit) {
+    if (may_limit && !MultipliesBytes())
+      return {shape("limited bytes", 4), {1, 0, true}, MultiplyRows<kLimitedQuads>};
+  }
+  if constexpr (kHasDotProducts) {
+    if (!MultipliesBytes()) return {shape("16-bit pairs", 2), {2, 128}, MultiplyRows<kPairs>};
+  }
+#if HWY_TARGET == HWY_NEON
+  if (ThisProcessor().int8_matrix) return ByteMatrixTile();
+  return {shape("sdot", 4), {1, 128}, MultiplyRows<kQuads>};
+#else
+  return {shape(kHasDotProducts ? "VNNI" : "bytes", 4), {1, 0}, MultiplyRows<kQuads>};
+#endif
 }
 
 void StageRuns(const ByteRuns& runs, const Int8Form& form, uint8_t* target) {
@@ -274,22 +290,6 @@ void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* 
       }
     }
   }
-}
-
-void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
-                    std::span<const int8_t> upcoming) {
-  // A longer burst of prefetches would stall until the first had arrived.
-  constexpr int64_t kLongestBurst = 24 * 64;
-  const int64_t share = std::ssize(upcoming) / (std::ssize(a.offsets) / kRowsOfTile + 1);
-  Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
-                 std::min((share | 63) + 1, kLongestBurst)};
-  if constexpr (kHasDotProducts) {
-    if (form.width == 2) return MultiplyRows<kPairs>(tiles);
-  }
-  if constexpr (kMayLimit) {
-    if (form.limited) return MultiplyRows<kLimitedQuads>(tiles);
-  }
-  MultiplyRows<kQuads>(tiles);
 }
 
 void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,
@@ -382,7 +382,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace sard::simd {
 
-Int8Form ActiveInt8Form(bool may_limit) { return SARD_DISPATCH(ActiveInt8Form)(may_limit); }
+ByteTile BestByteTile(bool may_limit) { return SARD_DISPATCH(BestByteTile)(may_limit); }
 void StageRuns(const ByteRuns& runs, const Int8Form& form, uint8_t* target) {
   SARD_DISPATCH(StageRuns)(runs, form, target);
 }
@@ -395,10 +395,6 @@ int64_t LimitBytes(uint8_t* staged, int64_t size, uint8_t base, Excess* excess) 
 void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
                int64_t panel_size, const Sums& sums) {
   SARD_DISPATCH(AddExcess)(excess, first_row, panels, panel_size, sums);
-}
-void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
-                    std::span<const int8_t> upcoming) {
-  SARD_DISPATCH(MultiplyStaged)(form, a, panel, sums, upcoming);
 }
 void TransformInt8Tile(const uint8_t* pixels, int64_t line_stride, int64_t channels,
                        uint8_t* points, int64_t point_stride) {

@@ -1,24 +1,24 @@
 // The inner loops of exact products of 8-bit integers. Offsets into staged memory count bytes.
 //
-// A step multiplies 4 bytes of a row of A by 4 bytes of each column of B, and adds them up. Those
-// are four 8-bit numbers where the processor has such a dot product. x86's older product of bytes
-// saturates, so it needs them limited. Otherwise they are two 16-bit numbers.
+// Here a step is what one instruction takes of a row of A and of each column of B. That is four
+// 8-bit numbers where the processor has such a dot product, and eight with Arm's matrix product.
+// x86's older product of bytes saturates, so it needs them limited. Otherwise it is two 16-bit
+// numbers.
 #pragma once
 
 #include <cstdint>
 #include <span>
 
+#include "simd/tile.h"
+
 namespace sard::simd {
 
+// How a tile wants the numbers of A.
 struct Int8Form {
   int width;             // Bytes for each staged number: 1 or 2.
   int centre;            // What staging takes from an unsigned byte.
-  int panel;             // Columns in a panel of B.
   bool limited = false;  // Whether staged bytes must go through LimitBytes.
-
-  int per_step() const { return 4 / width; }
 };
-Int8Form ActiveInt8Form(bool may_limit);
 
 // Bytes of an activation: `count` runs of `length`, which start `stride` apart.
 struct ByteRuns {
@@ -64,9 +64,15 @@ int64_t LimitBytes(uint8_t* staged, int64_t size, uint8_t base, Excess* excess);
 void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
                int64_t panel_size, const Sums& sums);
 
-// Multiplies by one panel, of [steps, columns, 4 bytes]. `upcoming` is fetched meanwhile.
-void MultiplyStaged(const Int8Form& form, const StagedRows& a, const void* panel, const Sums& sums,
-                    std::span<const int8_t> upcoming);
+struct ByteTile : Tile {
+  Int8Form form;
+  // By one panel, of [steps, columns, depth]. `upcoming` is fetched meanwhile.
+  void (*multiply)(const StagedRows& a, const void* panel, const Sums& sums,
+                   std::span<const int8_t> upcoming);
+};
+ByteTile BestByteTile(bool may_limit);
+// With Arm's smmla, for a processor that has it.
+ByteTile ByteMatrixTile();
 
 // Takes from each sum its column's factor times its row's, which starts a panel's worth of them.
 void SubtractProducts(const int32_t* row_factors, int64_t rows, const int32_t* column_factors,

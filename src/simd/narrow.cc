@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/processor.h"
 #include "simd/dispatch.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -287,15 +288,14 @@ HWY_NOINLINE void Finish(const float* sums, const float* addend, const float* bi
 }
 
 template <Narrow kFormat>
-HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* strip, int first_vector,
-                         int64_t first, int64_t last, float* panel) {
+HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* header, int first_vector,
+                         int64_t steps, float* panel) {
   constexpr int kSteps = NarrowLayout::StepsInWord(kFormat);
   constexpr bool kHasCodes = NarrowLayout::HasCodes(kFormat);
   const int64_t block = layout.block, block_size = layout.Offset(block);
   const int64_t header_size = layout.HeaderSize();
   const uint32_t* masks = Masks<kFormat>();
-  const float* header = strip + layout.Offset(first);
-  for (int64_t k = first; k < last; k += block, header += block_size, panel += block * kPanel) {
+  for (int64_t k = 0; k < steps; k += block, header += block_size, panel += block * kPanel) {
     Vec zeros[kVectors];
     if constexpr (kHasCodes) LoadZeroPoints(layout, header, zeros);
     for (int v = first_vector; v < first_vector + kPanelVectors; ++v) {
@@ -303,7 +303,7 @@ HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* strip, int fir
       const Vec zero = kHasCodes ? zeros[v] : Splat(0);
       const float* line = header + header_size;
       float* out = panel + (v - first_vector) * kLanes;
-      for (int64_t left = std::min(block, last - k); left > 0; left -= kSteps, line += kStrip) {
+      for (int64_t left = std::min(block, steps - k); left > 0; left -= kSteps, line += kStrip) {
         Vec x[kSteps];
         SARD_UNROLL for (int step = 0; step < kSteps; ++step) {
           x[step] = Weight<kFormat>(line, masks, v, step, zero);
@@ -347,13 +347,13 @@ void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const floa
   Finish(totals, epilogue.addend, epilogue.bias, c, columns);
 }
 
-void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column, int64_t first,
-                 int64_t last, float* panel) {
+void DecodePanel(const NarrowLayout& layout, const float* blocks, int64_t column, int64_t steps,
+                 float* panel) {
   const auto decode = layout.format == Narrow::kCodes4    ? Decode<Narrow::kCodes4>
                       : layout.format == Narrow::kCodes8  ? Decode<Narrow::kCodes8>
                       : layout.format == Narrow::kFloat16 ? Decode<Narrow::kFloat16>
                                                           : Decode<Narrow::kBFloat16>;
-  decode(layout, strip, static_cast<int>(column / kLanes), first, last, panel);
+  decode(layout, blocks, static_cast<int>(column / kLanes), steps, panel);
 }
 
 // vdpbf16ps is two FMAs, of the high halves and then of the low. It differs from these only in that
@@ -442,11 +442,7 @@ namespace {
 bool emulates_bf16 = false;
 
 bool HasBf16Instruction() {
-#if defined(__x86_64__)
-  return ActiveTarget() == Target::kAvx512 && __builtin_cpu_supports("avx512bf16");
-#else
-  return false;
-#endif
+  return ActiveTarget() == Target::kAvx512 && ThisProcessor().avx512_bf16;
 }
 
 }  // namespace
@@ -459,9 +455,9 @@ void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const floa
                    const Epilogue& epilogue, float* c, int64_t columns) {
   SARD_DISPATCH(MultiplyStrip)(layout, prepared, strip, epilogue, c, columns);
 }
-void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column, int64_t first,
-                 int64_t last, float* panel) {
-  SARD_DISPATCH(DecodePanel)(layout, strip, column, first, last, panel);
+void DecodePanel(const NarrowLayout& layout, const float* blocks, int64_t column, int64_t steps,
+                 float* panel) {
+  SARD_DISPATCH(DecodePanel)(layout, blocks, column, steps, panel);
 }
 bool HasBf16() { return emulates_bf16 || HasBf16Instruction(); }
 void EmulateBf16(bool emulates) { emulates_bf16 = emulates; }

@@ -7,13 +7,14 @@
 
 namespace sard::simd {
 
-enum class Narrow { kNone, kCodes4, kCodes8, kFloat16, kBFloat16 };
+enum class Narrow { kNone, kCodes4, kCodes8, kFloat16, kBFloat16, kBytes };
 
 // A matrix is cut into strips of columns, kStripVectors wide. A strip is a run of blocks of the
 // depth, and a block is a header and then lines. A line has a 32-bit word for each column, with the
 // next steps of the depth from the low bits up. Only float16 differs: its steps are whole rows.
 // Codes are unsigned. Their header is a line of scales, then the zero points, unless all are the
 // same: a line of floats, or one vector whose byte v is for vector v.
+// kBytes is for the tiles of int8_products.h, which have widths and an order of their own.
 struct NarrowLayout {
   enum class Zeros { kShared, kBytes, kFloats };
 
@@ -25,7 +26,9 @@ struct NarrowLayout {
     return format == Narrow::kCodes4 || format == Narrow::kCodes8;
   }
   static constexpr int StepsInWord(Narrow format) {
-    return format == Narrow::kCodes4 ? 8 : format == Narrow::kCodes8 ? 4 : 2;
+    return format == Narrow::kCodes4                               ? 8
+           : format == Narrow::kCodes8 || format == Narrow::kBytes ? 4
+                                                                   : 2;
   }
   // These count words.
   int64_t HeaderSize() const {
@@ -34,7 +37,8 @@ struct NarrowLayout {
   }
   // Where in a strip the block that starts at this step lies. For the whole depth, the strip's end.
   int64_t Offset(int64_t step) const {
-    return (step + block - 1) / block * HeaderSize() + step / StepsInWord(format) * width;
+    const int64_t words = step * width / StepsInWord(format);
+    return HasCodes(format) ? (step + block - 1) / block * HeaderSize() + words : words;
   }
 
   Narrow format = Narrow::kNone;
@@ -58,10 +62,10 @@ void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float
 void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
                    const Epilogue& epilogue, float* c, int64_t columns);
 
-// For many, the steps from `first`, where a block starts, to `last` are decoded into a float panel.
-// `column` is the panel's first within the strip.
-void DecodePanel(const NarrowLayout& layout, const float* strip, int64_t column, int64_t first,
-                 int64_t last, float* panel);
+// For many, some steps from the start of a block are decoded into a float panel. `column` is the
+// panel's first within the strip.
+void DecodePanel(const NarrowLayout& layout, const float* blocks, int64_t column, int64_t steps,
+                 float* panel);
 
 // Whether products of bfloat16 by bfloat16 can run.
 bool HasBf16();

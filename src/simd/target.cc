@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "base/format.h"
+#include "base/processor.h"
 
 namespace sard::simd {
 namespace {
@@ -35,19 +36,10 @@ std::string_view ToString(Target target) {
 
 std::vector<Target> SupportedTargets() {
 #if defined(__x86_64__)
-  // These also check that the system saves the wider registers.
   std::vector<Target> targets = {Target::kBaseline};
-  if (!__builtin_cpu_supports("sse4.2")) return targets;
-  targets.push_back(Target::kSse4);
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-      !__builtin_cpu_supports("bmi2")) {
-    return targets;
-  }
-  targets.push_back(Target::kAvx2);
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq") &&
-      __builtin_cpu_supports("avx512bw")) {
-    targets.push_back(Target::kAvx512);
-  }
+  if (ThisProcessor().sse4) targets.push_back(Target::kSse4);
+  if (ThisProcessor().avx2) targets.push_back(Target::kAvx2);
+  if (ThisProcessor().avx512) targets.push_back(Target::kAvx512);
   return targets;
 #elif defined(__aarch64__)
   return {Target::kNeon};

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <numeric>
 #include <set>
 #include <thread>
 
@@ -78,6 +79,70 @@ TEST(ThreadPoolTest, UsesNoMoreThreadsThanCanRunAtOnce) {
     used.insert(thread);
   });
   EXPECT_LE(used.size(), std::thread::hardware_concurrency());
+}
+
+// Tasks that wait for one another show which threads are at work, with no timing.
+void Meet(std::atomic<int>& arrived, int expected) {
+  for (++arrived; arrived < expected;) std::this_thread::yield();
+}
+
+TEST(ThreadPoolTest, WakesAWorkerForEachTaskAndNoMore) {
+  ThreadPool pool(16, /*cores=*/16);
+  for (const int count : {16, 3, 9, 2}) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // So that most fall asleep.
+    std::atomic<int> arrived = 0;
+    std::vector<int> threads(count), expected(count);
+    pool.For(count, [&](int64_t index, int thread) {
+      threads[index] = thread;
+      Meet(arrived, count);
+    });
+    std::iota(expected.begin(), expected.end(), 0);
+    EXPECT_EQ(threads, expected);
+  }
+}
+
+TEST(ThreadPoolTest, OthersTakeOverFromASlowThread) {
+  ThreadPool pool(4, /*cores=*/4);
+  std::atomic<int> done = 0;
+  pool.For(40, [&](int64_t index, int) { index == 10 ? Meet(done, 40) : void(++done); });
+  EXPECT_EQ(done, 40);
+}
+
+TEST(ThreadPoolTest, SharesItsWorkersBetweenLoopsThatOverlap) {
+  ThreadPool pool(5, /*cores=*/8);
+  std::atomic<int> arrived = 0, done = 0;
+  const auto run = [&] {
+    const ThreadPool::Caller caller(pool);
+    pool.For(2, [&](int64_t, int) {
+      Meet(arrived, 4);
+      ++done;
+    });
+  };
+  std::thread other(run);
+  run();
+  other.join();
+  EXPECT_EQ(done, 4);
+}
+
+TEST(ThreadPoolTest, AWorkerStandsAsideForEachFurtherCaller) {
+  ThreadPool pool(4, /*cores=*/4);
+  const ThreadPool::Caller first(pool), second(pool), third(pool);
+  pool.For(200, [](int64_t, int thread) {
+    std::this_thread::yield();
+    EXPECT_LT(thread, 2);
+  });
+}
+
+TEST(ThreadPoolTest, ServesMoreCallersThanItHasPlacesFor) {
+  ThreadPool pool(6, /*cores=*/64);
+  std::vector<std::thread> callers(20);
+  for (std::thread& caller : callers) {
+    caller = std::thread([&] {
+      const ThreadPool::Caller counted(pool);
+      for (int64_t count = 0; count < 40; ++count) EXPECT_TRUE(VisitsEachIndexOnce(pool, count));
+    });
+  }
+  for (std::thread& caller : callers) caller.join();
 }
 
 TEST(ForkTest, AMutexThatWasHeldIsFreeInTheChild) {

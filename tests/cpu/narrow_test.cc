@@ -32,7 +32,11 @@ Names Kernels(const GraphCase& c, Precision precision = Precision::kFp32) {
   for (const auto& [name, value] : c.inputs) session.SetInput(name, value);
   Names kernels;
   for (const StepProfile& step : session.Profile()) {
-    if (step.kernel != "view") kernels.push_back(step.tuned ? step.kernel : step.op_type + "*");
+    // A tile's size follows the processor.
+    const std::string name = step.kernel.starts_with("gemm, ")
+                                 ? step.kernel.substr(0, step.kernel.rfind(' '))
+                                 : step.kernel;
+    if (name != "view") kernels.push_back(step.tuned ? name : step.op_type + "*");
   }
   return kernels;
 }
@@ -61,7 +65,7 @@ TEST(NarrowGemmTest, MatMulNBitsTakesItsEpilogue) {
       const GraphCase c =
           NBitsCase(rows, depth, columns, bits, block, rows % 2 ? kUInt8 : kFloat32);
       c.ExpectMatchesReference();
-      EXPECT_EQ(Kernels(c), Names{bits == 8 ? "8-bit gemm" : "4-bit gemm"});
+      EXPECT_EQ(Kernels(c), Names{bits == 8 ? "gemm, 8-bit" : "gemm, 4-bit"});
     }
   }
 }
@@ -125,7 +129,7 @@ TEST(NarrowGemmTest, DequantizeLinearInEverySpelling) {
         AddWeight(c, "s", kFloat32, scales, BitWidth(type) == 4 ? 0.1F : 0.005F);
         AddWeight(c, "z", type, scales);
         c.ExpectMatchesReference();
-        EXPECT_EQ(Kernels(c), Names{Format("{}-bit gemm", BitWidth(type))}) << c.text;
+        EXPECT_EQ(Kernels(c), Names{Format("gemm, {}-bit", BitWidth(type))}) << c.text;
       }
     }
   }
@@ -149,7 +153,7 @@ TEST(NarrowGemmTest, HalfWeightsAreNotFolded) {
                     {{"x", {rows, 261}}}, {{"b", {67}}});
         AddWeight(c, "w", type, transposed ? Shape{67, 261} : Shape{261, 67});
         c.ExpectMatchesReference();
-        EXPECT_EQ(Kernels(c), Names{Format("{} gemm", type)});
+        EXPECT_EQ(Kernels(c), Names{Format("gemm, {}", type)});
       }
     }
   }
@@ -243,7 +247,7 @@ TEST(HalfGraphTest, TiedTableStaysNarrow) {
   GraphCase c = InType(
       {"e = Gather(w, i) t = Transpose(w) y = MatMul(e, t)", {}, {{"w", {300, 64}}}}, kFloat16);
   SetInput(c, "i", Tensor::Of<int64_t>({2}, {299, 4}));
-  EXPECT_EQ(Kernels(c), (Names{"gather", "half cast", "float16 gemm", "half cast"}));
+  EXPECT_EQ(Kernels(c), (Names{"gather", "half cast", "gemm, float16", "half cast"}));
   EXPECT_TRUE(Near(c.Run({})[0].tensor().Cast(kFloat32),
                    c.Run({.backend = Backend::kReference})[0].tensor().Cast(kFloat32), 0x1p-9));
 }
@@ -296,7 +300,7 @@ TEST_F(Bf16Test, ProductsAndConvolutionsRoundTheirOperandsAlone) {
       EXPECT_TRUE(Identical(got, c.Run({.precision = Precision::kBf16, .threads = 3})[0].tensor()));
     });
   }
-  EXPECT_EQ(Kernels(cases[0], Precision::kBf16), Names{"bfloat16 gemm"});
+  EXPECT_EQ(Kernels(cases[0], Precision::kBf16), Names{"gemm, bf16 pairs"});
 }
 
 TEST_F(Bf16Test, TheBottlenecksOfInvertedResidualBlocksStayInFloat) {

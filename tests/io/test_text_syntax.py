@@ -88,8 +88,9 @@ def test_rare_parts_read_back(printed):
     node.domain, node.op_type, node.overload = "my-org.ops", "nn::op", "v 2"
     node.output.extend(["", "float", ""])
     for type in set(onnx.TensorProto.DataType.values()) - {0, 8, 9}:
-        size = 8 * helper.tensor_dtype_to_np_dtype(type).itemsize
-        size //= {21: 2, 22: 2, 23: 2, 25: 4, 26: 4}.get(type, 1)
+        size = len(
+            numpy_helper.from_array(np.ones(8, helper.tensor_dtype_to_np_dtype(type))).raw_data
+        )
         graph.initializer.add(
             name=str(type), data_type=type, dims=[8], raw_data=random.Random(type).randbytes(size)
         )

@@ -36,7 +36,8 @@ def test_all_types_give_the_same(op, inputs):
     results = {}
     for dtype in allowed_dtypes(op, [x is X for x in inputs].index(True)):
         attrs = {"bias": 1.0} if op == "Shrink" else {}
-        (y,) = run_op(op, 26, [values.astype(dtype) if x is X else x for x in inputs], attrs)
+        given = [values.astype(dtype) if x is X else x for x in inputs]
+        (y,) = run_op(op, onnx.defs.onnx_opset_version(), given, attrs)
         results[dtype.name] = y.astype(np.complex128).tolist()
     first = next(iter(results.values()))
     assert results == dict.fromkeys(results, first)

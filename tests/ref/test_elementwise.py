@@ -134,7 +134,11 @@ def test_broadcasting_agrees(op, types):
         ("a = Neg(s)  t = Abs(a)", ["n", "m"]),
         ("a = Cast<to=6>(s)  t = Cast<to=7>(a)", ["n", "m"]),
         ("a = Cast<to=3>(s)  t = Cast<to=7>(a)", [None, None]),
-        ("a = Sub(s, two)  t = Div(a, two)", [None, None]),
+        # Div rounds towards zero, and the size may be negative.
+        (
+            "a = Sub(s, two)  t = Div(a, two)",
+            [f"(max({d} - 2, 0))//2 - (max(2 - {d}, 0))//2" for d in "nm"],
+        ),
         ("a = Less(s, minus)  b = Not(a)  t = Cast<to=7>(b)", ["1", "1"]),
         ("a = Max(s, minus)  t = Clip(a, minus)", ["n", "m"]),
         ("t = ReduceProd(s)", ["m*n"]),

@@ -12,7 +12,7 @@ REFUSED = ("test_image_decoder_", "test_gradient_of_")
 DIFFERING = re.compile(
     r"test_cast(like)?_FLOAT(16)?_to_U?INT[24]"
     r"|test_averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True"
-    r"|test_logsoftmax_small_log_probability_float16_.*_expanded"
+    r"|test_logsoftmax_small_log_probability_float16_.*_expanded(_ver18)?$"
 )
 
 

@@ -66,11 +66,10 @@ void GraphCase::ExpectMatchesReference(double tolerance) const {
   KeepAsSeed(model);
   const std::vector<Value> want = Run({.backend = Backend::kReference, .threads = 1});
   ForEachTarget([&] {
-    const std::vector<Value> alone = Run({.threads = 1}), shared = Run({.threads = 3});
-    for (size_t i = 0; i < want.size(); ++i) {
+    const std::vector<Value> alone = Run({.threads = 1});
+    for (size_t i = 0; i < want.size(); ++i)
       EXPECT_TRUE(Near(alone[i].tensor(), want[i].tensor(), tolerance));
-      EXPECT_TRUE(Identical(alone[i].tensor(), shared[i].tensor()));
-    }
+    for (const int threads : {3, 16}) ExpectSameBits(alone, Run({.threads = threads}));
   });
 }
 
@@ -78,6 +77,10 @@ void GraphCase::ExpectTunedMatchesReference(double tolerance) const {
   ExpectMatchesReference(tolerance);
   for (const std::string& step : Steps())
     EXPECT_FALSE(step.ends_with('*')) << step << " in " << text;
+}
+
+void ExpectSameBits(const std::vector<Value>& a, const std::vector<Value>& b) {
+  for (size_t i = 0; i < a.size(); ++i) EXPECT_TRUE(Identical(a[i].tensor(), b[i].tensor()));
 }
 
 void ForEachTarget(FunctionRef<void()> test) {

@@ -22,7 +22,7 @@ struct GraphCase {
   Model FromFile() const;
   // The op_type of each step on the cpu back end that is no view. A reference kernel's ends in "*".
   std::vector<std::string> Steps() const;
-  // Holds cpu to the reference on each instruction set, and to the same bits at 1 and 3 threads.
+  // Holds cpu to the reference on each instruction set, and to the same bits on more threads.
   void ExpectMatchesReference(double tolerance = 2e-5) const;
   // The same, and that no step falls back to a reference kernel.
   void ExpectTunedMatchesReference(double tolerance = 2e-5) const;
@@ -31,6 +31,8 @@ struct GraphCase {
   Model model;
   std::map<std::string, Value> inputs;
 };
+
+void ExpectSameBits(const std::vector<Value>& a, const std::vector<Value>& b);
 
 // Calls `test` with each instruction set that this processor has.
 void ForEachTarget(FunctionRef<void()> test);

@@ -1,5 +1,6 @@
 // What POSIX has no call for, on Linux.
 #include <sched.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -35,6 +36,15 @@ void PreferHugePages(void* start, size_t bytes) { madvise(start, bytes, MADV_HUG
 int RunnableThreads() {
   cpu_set_t mask;
   return sched_getaffinity(0, sizeof(mask), &mask) == 0 ? CPU_COUNT(&mask) : OnlineThreads();
+}
+
+void DescribeProcessor(Processor& processor) {
+  // On most Arm machines, it does not say.
+  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) processor.caches.l2 = bytes;
+#if defined(__aarch64__)
+  processor.dot_product = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  processor.int8_matrix = processor.dot_product && (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+#endif
 }
 
 int PhysicalCores() {

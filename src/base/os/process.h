@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "base/processor.h"
+
 namespace sard::os {
 
 uint64_t ProcessId();
@@ -14,6 +16,8 @@ void CallAfterFork(void (*handler)());
 // on. Both are at least 1.
 int RunnableThreads();
 int PhysicalCores();
+// Sets what only the system knows: the caches, and Arm's features.
+void DescribeProcessor(Processor& processor);
 // The whole cores' worth of time that a container allows, if it sets a limit.
 std::optional<int> CoreQuota();
 // In bytes: the least of the machine's memory and of all limits on this process.

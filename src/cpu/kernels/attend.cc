@@ -86,7 +86,7 @@ Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool
 
 void Attender::Run(Visible visible) {
   const Heads& y = task_.y;
-  const int64_t queries = y.sizes[kPosition], blocks = DivideUp(queries, query_block_);
+  const int64_t queries = y.sizes[kPosition];
   if (y.count() == 0 || queries == 0 || y.sizes[kFeature] == 0) return;
   packed_k_.data = scratch_.Get(k_part_);
   packed_v_.data = scratch_.Get(v_part_);
@@ -96,13 +96,18 @@ void Attender::Run(Visible visible) {
       Pack(i, {i < task_.k.count() ? i : -1, i < task_.v.count() ? i : -1});
     });
   }
-  pool_.For(y.count() * blocks, [&](int64_t task, int thread) {
-    const int64_t batch = task / blocks / y.sizes[kHead], head = task / blocks % y.sizes[kHead];
-    const int64_t first = task % blocks * query_block_;
+  // The blocks do not follow the threads, as the keys that a block passes over decide its rounding.
+  const Work work = {.items = y.count(),
+                     .rows = {queries, query_block_, 8, query_block_},
+                     .cost = Real(packed_v_.depth) * Real(packed_k_.depth + packed_v_.columns) / 2};
+  Partition(work, pool_).Run(pool_, [&](const Task& task) {
+    const int64_t batch = task.item / y.sizes[kHead], head = task.item % y.sizes[kHead];
+    const int64_t first = task.rows.begin;
+    const int thread = task.thread;
     const Packed place = PlaceOfHead(batch, head, thread);
-    Attend({batch, head, first, std::min(query_block_, queries - first),
-            scratch_.Get(query_part_, thread), scratch_.Get(score_part_, thread),
-            scratch_.Get(sum_part_, thread), packed_k_.Item(place.k), packed_v_.Item(place.v)},
+    Attend({batch, head, first, task.rows.size(), scratch_.Get(query_part_, thread),
+            scratch_.Get(score_part_, thread), scratch_.Get(sum_part_, thread),
+            packed_k_.Item(place.k), packed_v_.Item(place.v)},
            visible);
   });
 }

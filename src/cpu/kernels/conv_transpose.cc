@@ -1,6 +1,7 @@
 // A matrix product gives what each input pixel adds at each tap, and then each output pixel
 // collects its share. A depthwise one needs no product, and collects from the input itself.
 #include <cstring>
+#include <optional>
 
 #include "base/late_bytes.h"
 #include "cpu/kernels/image.h"
@@ -54,7 +55,7 @@ void ListSources(const ops::WindowGeometry& geometry, const Shape& line, Sources
   });
 }
 
-class ConvTransposeKernel final : public SimpleKernel {
+class ConvTransposeKernel final : public Kernel {
  public:
   explicit ConvTransposeKernel(const Request& request)
       : op_(request.op.As<FusedConvTranspose>()->op),
@@ -93,62 +94,74 @@ class ConvTransposeKernel final : public SimpleKernel {
     ones_.assign(taps_ + 1, 1.0F);
   }
 
-  void Run(StepContext& ctx) const override {
-    const Tensor& x = ctx.Input(0);
-    Shape channels_first = {x.shape()[0], x.shape().back()};
-    for (const int64_t size : ImageSizes(x.shape())) channels_first.push_back(size);
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
+    const Shape& x = ctx.Input(0).shape();
+    Shape channels_first = {x[0], x.back()};
+    for (const int64_t size : ImageSizes(x)) channels_first.push_back(size);
     const ops::WindowGeometry geometry = op_.Resolve(channels_first, weight_shape_);
-    const WindowAxis along = AxisOf(geometry, geometry.rank() - 1);
-    const Shape lines = geometry.output.Slice(0, geometry.rank() - 1);
     const int64_t pixels = geometry.input.NumElements(), outputs = geometry.output.NumElements();
     const int64_t channels = op_.group * depth_, maps = op_.group * maps_;
-    // The floats between the shares of neighbouring pixels, and of neighbouring taps.
-    const int64_t pixel_step = IsDepthwise() ? maps : taps_ * maps,
-                  tap_step = IsDepthwise() ? maps : maps_;
-
-    constexpr int64_t kPixelsInATask = 64;
-    ScratchLayout scratch;
-    const auto shares = scratch.Reserve(IsDepthwise() ? 0 : CheckedMul(pixels, pixel_step));
-    const auto lists = scratch.Reserve<int64_t>(4 * taps_, ctx.pool().threads());
-    const auto terms = scratch.Reserve<const float*>(taps_ + 1, ctx.pool().threads());
-    scratch.Allocate(ctx);
-    for (int64_t image = 0; image < x.shape()[0]; ++image) {
-      const float* source = x.data<float>() + image * pixels * channels;
-      if (!IsDepthwise()) {
-        Multiply(ctx.pool(), op_.group, [&](int64_t group) {
-          return MatrixProduct{.a = {source + group * depth_, channels, depth_},
-                               .rows = pixels,
-                               .b = weights_[group].matrix(),
-                               .c = scratch.Get(shares) + group * taps_ * maps_,
-                               .c_stride = pixel_step};
-        });
-        source = scratch.Get(shares);
-      }
-      float* y = ctx.Output(0).data<float>() + image * outputs * maps;
-      ctx.pool().For(DivideUp(outputs, kPixelsInATask), [&](int64_t task, int thread) {
-        int64_t* list = scratch.Get(lists, thread);
-        const int64_t end = std::min((task + 1) * kPixelsInATask, outputs);
-        for (int64_t at = task * kPixelsInATask; at < end;) {
-          Sources line = {list, list + taps_};
-          ListSources(geometry, IndexAt(at / along.output, lines), line);
-          for (int64_t column = at % along.output; column < along.output && at < end;
-               ++column, ++at) {
-            Sources offsets = {list + 2 * taps_, list + 3 * taps_};
-            ForEachSource(along, column, [&](int64_t input, int64_t tap) {
-              for (int64_t i = 0; i < line.count; ++i)
-                offsets.Add((line.pixels[i] + input) * pixel_step, (line.taps[i] + tap) * tap_step);
-            });
-            Collect(source, offsets, scratch.Get(terms, thread), y + at * maps);
-          }
+    std::optional<Multiplier> multiplier;
+    if (!IsDepthwise()) multiplier.emplace(weights_[0].matrix(), pixels, op_.group, ctx.pool());
+    const double terms_of_pixel = 1 + Real(pixels) * Real(taps_) / Real(outputs);
+    const Tasks tasks = Partition({.columns = {.size = outputs, .most = 1 << 16},
+                                   .cost = terms_of_pixel * Real(maps + 64 * op_.group)},
+                                  ctx.pool());
+    ScratchLayout layout;
+    const auto shares = layout.Reserve(IsDepthwise() ? 0 : CheckedMul(pixels, PixelStep()));
+    const auto lists = layout.Reserve<int64_t>(4 * taps_, tasks.threads());
+    const auto terms = layout.Reserve<const float*>(taps_ + 1, tasks.threads());
+    return MakeRoute("transposed convolution", [=, this, batch = x[0]](StepContext& ctx) {
+      ScratchLayout scratch = layout;
+      scratch.Allocate(ctx);
+      for (int64_t image = 0; image < batch; ++image) {
+        const float* source = ctx.Input(0).data<float>() + image * pixels * channels;
+        if (multiplier) {
+          multiplier->Run(ctx.pool(), [&](int64_t group) {
+            return MatrixProduct{.a = {source + group * depth_, channels, depth_},
+                                 .rows = pixels,
+                                 .b = weights_[group].matrix(),
+                                 .c = scratch.Get(shares) + group * taps_ * maps_,
+                                 .c_stride = PixelStep()};
+          });
+          source = scratch.Get(shares);
         }
-      });
-    }
+        float* y = ctx.Output(0).data<float>() + image * outputs * maps;
+        tasks.Run(ctx.pool(), [&](const Task& task) {
+          CollectPixels(geometry, source, task.columns, scratch.Get(lists, task.thread),
+                        scratch.Get(terms, task.thread), y);
+        });
+      }
+    });
   }
-  std::string_view name() const override { return "transposed convolution"; }
   bool Consumes(int input) const override { return input > 0; }
 
  private:
   bool IsDepthwise() const { return depth_ == 1 && maps_ == 1; }
+
+  // The floats between the shares of neighbouring pixels, and of neighbouring taps.
+  int64_t PixelStep() const { return IsDepthwise() ? op_.group : taps_ * op_.group * maps_; }
+  int64_t TapStep() const { return IsDepthwise() ? op_.group : maps_; }
+
+  void CollectPixels(const ops::WindowGeometry& geometry, const float* source, Interval pixels,
+                     int64_t* list, const float** terms, float* y) const {
+    const WindowAxis along = AxisOf(geometry, geometry.rank() - 1);
+    const Shape lines = geometry.output.Slice(0, geometry.rank() - 1);
+    const int64_t pixel_step = PixelStep(), tap_step = TapStep();
+    for (int64_t at = pixels.begin; at < pixels.end;) {
+      Sources line = {list, list + taps_};
+      ListSources(geometry, IndexAt(at / along.output, lines), line);
+      for (int64_t column = at % along.output; column < along.output && at < pixels.end;
+           ++column, ++at) {
+        Sources offsets = {list + 2 * taps_, list + 3 * taps_};
+        ForEachSource(along, column, [&](int64_t input, int64_t tap) {
+          for (int64_t i = 0; i < line.count; ++i)
+            offsets.Add((line.pixels[i] + input) * pixel_step, (line.taps[i] + tap) * tap_step);
+        });
+        Collect(source, offsets, terms, y + at * op_.group * maps_);
+      }
+    }
+  }
 
   void Collect(const float* source, const Sources& offsets, const float** rows, float* y) const {
     if (IsDepthwise()) {

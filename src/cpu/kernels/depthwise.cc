@@ -1,9 +1,9 @@
-// Depthwise convolution. A task takes one panel of channels over a band of rows. It brings that
-// much of the input into a padded buffer that fits the cache, by copying it or by computing the 1x1
-// convolution that makes it, and slides the window over the buffer with no checks at the edges.
+// Depthwise convolution. A task takes a band of rows, one panel of channels at a time. It brings
+// that much of the input into a padded buffer that fits the cache, by copying it or by computing
+// the 1x1 convolution that makes it, and slides the window over the buffer with no checks at the
+// edges.
 #include "simd/depthwise.h"
 
-#include "base/machine.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/matrix/packed_weights.h"
@@ -13,7 +13,7 @@
 namespace sard::cpu {
 namespace {
 
-class DepthwiseKernel final : public SimpleKernel {
+class DepthwiseKernel final : public Kernel {
  public:
   explicit DepthwiseKernel(const Request& request) : op_(*request.op.As<FusedConv>()) {
     const StoredTensor& weights = *request.constants[FusedConv::kWeights];
@@ -34,62 +34,42 @@ class DepthwiseKernel final : public SimpleKernel {
     expansion_bias_ = PackBias(ConstantInput(request, FusedConv::kExpansionBias), channels);
   }
 
-  void Run(StepContext& ctx) const override {
-    const Tensor& x = ctx.Input(FusedConv::kX);
-    Tensor& y = ctx.Output(0);
-    const Window2D window(op_.conv.window.Resolve(ImageSizes(x.shape()), kernel_));
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
+    const Shape& x = ctx.Input(FusedConv::kX).shape();
+    const Window2D window(op_.conv.window.Resolve(ImageSizes(x), kernel_));
     const WindowAxis &down = window.y, &along = window.x;
-    const int64_t channels = y.shape().back(), panels = DivideUp(channels, panel_);
-    const int64_t line = CheckedMul(along.pad_begin + along.input + along.pad_end, panel_);
-
-    // Rows that two bands share are made twice, so bands are as tall as the cache allows.
-    const int64_t lines_in_cache = Caches().l2 / 4 / sizeof(float) / std::max<int64_t>(line, 1);
-    const int64_t tallest = std::max<int64_t>((lines_in_cache - down.span()) / down.stride + 1, 4);
-    int64_t bands = DivideUp(down.output, tallest);
-    if (x.shape()[0] * bands * panels < 4 * ctx.pool().threads()) bands *= ctx.pool().threads();
-    const int64_t band = DivideUp(down.output, bands);
-    bands = DivideUp(down.output, band);
-
-    ScratchLayout scratch;
-    const int64_t lines = (band - 1) * down.stride + down.span();
-    const auto buffers = scratch.Reserve(CheckedMul(lines, line), ctx.pool().threads());
-    const auto expanded = scratch.Reserve(kExpandedPixels * panel_, ctx.pool().threads());
-    scratch.Allocate(ctx);
-    ctx.pool().For(x.shape()[0] * bands * panels, [&](int64_t task, int thread) {
-      const int64_t image = task / panels / bands, top = task / panels % bands * band,
-                    c = task % panels * panel_;
-      const int64_t height = std::min(band, down.output - top);
-      const Band source = {
-          .image = x.data<float>() + image * down.input * along.input * x.shape().back(),
-          .pixel_stride = x.shape().back(),
-          .first_channel = c,
-          .channels = std::min(panel_, channels - c),
-          .first_row = top * down.stride - down.pad_begin,
-          .rows = (height - 1) * down.stride + down.span(),
-          .expansion = expansion_.matrix()};
-      float* buffer = scratch.Get(buffers, thread);
-      Fill(source, window, buffer, scratch.Get(expanded, thread));
-      simd::ConvolveDepthwise(
-          {.input = buffer,
-           .input_row_stride = line,
-           .weights = weights_.data<float>() + c * down.kernel * along.kernel,
-           .bias = &bias_[c],
-           .kernel_height = down.kernel,
-           .kernel_width = along.kernel,
-           .stride_y = down.stride,
-           .stride_x = along.stride,
-           .dilation_y = down.dilation,
-           .dilation_x = along.dilation,
-           .activation = op_.activation,
-           .output = y.data<float>() + (image * down.output + top) * along.output * channels + c,
-           .height = height,
-           .width = along.output,
-           .output_pixel_stride = channels,
-           .channels = source.channels});
-    });
-  }
-  std::string_view name() const override {
-    return op_.expansion ? "1x1 and depthwise" : "depthwise";
+    const int64_t line = LineOf(window), channels = ctx.Output(0).shape().back();
+    // For one channel: making the input under a row of the output, and sliding the window along it.
+    const double making =
+        Real(down.stride) * Real(along.input) * (Real(expansion_.matrix().depth) / 2 + 4);
+    const double sliding = Real(along.output) * (Real(down.kernel * along.kernel) + 4);
+    // Rows that two bands share are made twice. A band's buffer takes a quarter of the cache.
+    const double shared_rows =
+        Real(std::max<int64_t>(down.span() - down.stride, 0)) / Real(down.stride);
+    const Tasks tasks = Partition(
+        {.items = x[0],
+         .rows = {.size = down.output,
+                  .overhead = shared_rows * making / (making + sliding),
+                  .cached_bytes = CheckedMul(CheckedMul(line, down.stride), 2 * sizeof(float)),
+                  .least = 4},
+         .columns = {channels, panel_},
+         .cost = making + sliding},
+        ctx.pool());
+    ScratchLayout layout;
+    const int64_t lines = (tasks.rows().longest() - 1) * down.stride + down.span();
+    const auto buffers = layout.Reserve(CheckedMul(lines, line), tasks.threads());
+    const auto expanded = layout.Reserve(kExpandedPixels * panel_, tasks.threads());
+    const auto run = [=, this](StepContext& ctx) {
+      ScratchLayout scratch = layout;
+      scratch.Allocate(ctx);
+      tasks.Run(ctx.pool(), [&](const Task& task) {
+        for (int64_t c = task.columns.begin; c < task.columns.end; c += panel_) {
+          Convolve(ctx, window, task, c, scratch.Get(buffers, task.thread),
+                   scratch.Get(expanded, task.thread));
+        }
+      });
+    };
+    return MakeRoute(op_.expansion ? "1x1 and depthwise" : "depthwise", run);
   }
   bool Consumes(int input) const override { return input != FusedConv::kX; }
 
@@ -106,6 +86,46 @@ class DepthwiseKernel final : public SimpleKernel {
     const Matrix& expansion;
   };
 
+  // The floats in a row of the buffer.
+  int64_t LineOf(const Window2D& window) const {
+    return CheckedMul(window.x.pad_begin + window.x.input + window.x.pad_end, panel_);
+  }
+
+  // The task's band, for the panel that starts at channel `c`.
+  void Convolve(StepContext& ctx, const Window2D& window, const Task& task, int64_t c,
+                float* buffer, float* expanded) const {
+    const Tensor& x = ctx.Input(FusedConv::kX);
+    Tensor& y = ctx.Output(0);
+    const WindowAxis &down = window.y, &along = window.x;
+    const int64_t channels = y.shape().back(), top = task.rows.begin;
+    const Band source = {
+        .image = x.data<float>() + task.item * down.input * along.input * x.shape().back(),
+        .pixel_stride = x.shape().back(),
+        .first_channel = c,
+        .channels = std::min(panel_, channels - c),
+        .first_row = top * down.stride - down.pad_begin,
+        .rows = (task.rows.size() - 1) * down.stride + down.span(),
+        .expansion = expansion_.matrix()};
+    Fill(source, window, buffer, expanded);
+    simd::ConvolveDepthwise(
+        {.input = buffer,
+         .input_row_stride = LineOf(window),
+         .weights = weights_.data<float>() + c * down.kernel * along.kernel,
+         .bias = &bias_[c],
+         .kernel_height = down.kernel,
+         .kernel_width = along.kernel,
+         .stride_y = down.stride,
+         .stride_x = along.stride,
+         .dilation_y = down.dilation,
+         .dilation_x = along.dilation,
+         .activation = op_.activation,
+         .output = y.data<float>() + (task.item * down.output + top) * along.output * channels + c,
+         .height = task.rows.size(),
+         .width = along.output,
+         .output_pixel_stride = channels,
+         .channels = source.channels});
+  }
+
   // Computes the 1x1 convolution for some pixels, in whole vectors.
   void Expand(const Band& band, const float* pixels, int64_t count,
               const simd::Activation& activation, float* target, bool prefetches) const {
@@ -120,7 +140,7 @@ class DepthwiseKernel final : public SimpleKernel {
 
   void Fill(const Band& band, const Window2D& window, float* buffer, float* expanded) const {
     const int64_t width = window.x.input, before = window.x.pad_begin * panel_;
-    const int64_t line = before + (width + window.x.pad_end) * panel_;
+    const int64_t line = LineOf(window);
     const int64_t top = std::clamp<int64_t>(-band.first_row, 0, band.rows);
     const int64_t bottom =
         width == 0 ? top : std::clamp(window.y.input - band.first_row, top, band.rows);

@@ -18,12 +18,6 @@ simd::Rounding RoundingTo(const ByteScale& bytes, const simd::Activation& clamp)
   return {bound(std::min(clamp.low(), clamp.high())), bound(clamp.high()), bytes.zero};
 }
 
-void ShareOut(ThreadPool& pool, int64_t tasks, double products,
-              FunctionRef<void(int64_t task, int thread)> task) {
-  if (products > 1 << 18) return pool.For(tasks, task);
-  for (int64_t i = 0; i < tasks; ++i) task(i, 0);
-}
-
 Int8Epilogue::Int8Epilogue(const Int8Product& op)
     : op_(op),
       totals_(op.columns() + simd::kSumsReadAtOnce),

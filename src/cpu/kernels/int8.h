@@ -39,10 +39,6 @@ struct Inside {
   int64_t first, last;
 };
 
-// Runs the tasks on the pool, unless all their `products` are not worth waking it.
-void ShareOut(ThreadPool& pool, int64_t tasks, double products,
-              FunctionRef<void(int64_t task, int thread)> task);
-
 // Turns a product's sums into its output.
 class Int8Epilogue {
  public:

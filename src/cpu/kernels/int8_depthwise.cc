@@ -7,7 +7,7 @@
 namespace sard::cpu {
 namespace {
 
-class Int8DepthwiseKernel final : public SimpleKernel {
+class Int8DepthwiseKernel final : public Kernel {
  public:
   explicit Int8DepthwiseKernel(const Request& request)
       : op_(*request.op.As<Int8Product>()), epilogue_(op_) {
@@ -41,14 +41,11 @@ class Int8DepthwiseKernel final : public SimpleKernel {
     }
   }
 
-  void Run(StepContext& ctx) const override {
-    const Tensor& x = ctx.Input(Int8Product::kX);
-    const Window2D window(op_.conv->window.Resolve(ImageSizes(x.shape()), kernel_));
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
+    const Shape& shape = ctx.Input(Int8Product::kX).shape();
+    const Window2D window(op_.conv->window.Resolve(ImageSizes(shape), kernel_));
     const WindowAxis &down = window.y, &along = window.x;
-    const int64_t channels = op_.columns(), threads = ctx.pool().threads();
-
-    // A patch is whole lines or a part of one, so its pixels follow one another in the output.
-    constexpr int64_t kSums = 4096, kGroup = simd::kSumsReadAtOnce;
+    const int64_t channels = op_.columns(), rows = steps_ * simd::RowsInStep(form_);
     const bool fused = epilogue_.MayFuse(ctx) && !op_.residual && form_.width == 1 && steps_ == 1 &&
                        along.kernel == 3 && along.stride <= 2 && along.dilation == 1;
     // With no sums to hold, a patch may be larger. Narrow groups take its lines in pairs.
@@ -56,74 +53,91 @@ class Int8DepthwiseKernel final : public SimpleKernel {
     const int64_t most_pixels =
         fused ? std::max(kFusedBytes / channels, std::min(2 * along.output, kLongLine))
               : kSums / std::min(channels, kGroup);
-    const int64_t width = EvenPiece(along.output, most_pixels),
-                  strips = DivideUp(along.output, width);
-    const int64_t band = EvenPiece(DivideUp(down.output, threads), most_pixels / width,
-                                   fused && channels % kGroup != 0 ? 2 : 1);
-    const int64_t lines = strips == 1 ? band : 1, bands = DivideUp(down.output, lines);
-    const int64_t rows = steps_ * simd::RowsInStep(form_), row_bytes = along.input * channels;
-
-    ScratchLayout scratch;
-    const auto sums = scratch.Reserve<int32_t>(2 * kSums + kGroup, threads);
-    const auto starts = scratch.Reserve<const uint8_t*>(lines * rows, threads);
-    const auto blank = scratch.Reserve<uint8_t>(
-        down.pad_begin + down.pad_end > 0 ? row_bytes + channels : channels);
-    scratch.Allocate(ctx);
-    const uint8_t zero = UnsignedZero(ctx, Int8Product::kXZero), padding = zero ^ FlipOf(x.type());
-    std::fill_n(scratch.Get(blank), blank.stride, padding);
-    const simd::SumsEpilogue epilogue = epilogue_.For(ctx, zero - form_.centre);
-
-    const auto convolve = [&](int64_t task, int thread) {
-      const int64_t left = task % strips * width, top = task / strips % bands * lines,
-                    image = task / strips / bands;
-      const int64_t height = std::min(lines, down.output - top);
-      const uint8_t** const listed = scratch.Get(starts, thread);
-      for (int64_t y = 0; y < height; ++y) {
-        for (int64_t k = 0; k < rows; ++k) {
-          const int64_t row = (top + y) * down.stride - down.pad_begin +
-                              std::min(k, down.kernel - 1) * down.dilation;
-          listed[y * rows + k] = row >= 0 && row < down.input && row_bytes > 0
-                                     ? BytesOf(x) + (image * down.input + row) * row_bytes
-                                     : scratch.Get(blank);
-        }
-      }
-      simd::DepthwiseLine line = {.rows = listed,
-                                  .steps = steps_,
-                                  .width = along.input,
-                                  .pixel_stride = channels,
-                                  .first_column = left * along.stride - along.pad_begin,
-                                  .pixels = std::min(width, along.output - left),
-                                  .kernel_width = along.kernel,
-                                  .stride = along.stride,
-                                  .dilation = along.dilation,
-                                  .flip = static_cast<uint8_t>(FlipOf(x.type()) ^ form_.centre),
-                                  .padding = padding,
-                                  .weights = weights_.data(),
-                                  .weight_stride = channels};
-      const int64_t first_pixel = (image * down.output + top) * along.output + left;
-      if (fused) return simd::ConvolveDepthwiseToBytes(line, height, epilogue, first_pixel);
-      int32_t* const totals = scratch.Get(sums, thread);
-      for (int64_t c = 0, count = 0; c < channels; c += count) {
-        count = channels - c < kGroup + simd::kLeastDepthwiseChannels ? channels - c : kGroup;
-        for (int64_t y = 0; y < height; ++y) {
-          line.rows = listed + y * rows;
-          simd::MultiplyDepthwise(form_, line, c, {totals + y * line.pixels * count, count, count});
-        }
-        epilogue_.Finish(totals, count, epilogue, {first_pixel, height * line.pixels, c, count});
-      }
-    };
-    ShareOut(
-        ctx.pool(), x.shape()[0] * bands * strips,
-        static_cast<double>(ctx.Output(0).size()) * static_cast<double>(4 * rows * along.kernel),
-        convolve);
+    // A patch is whole lines or a part of one, so its pixels follow one another in the output.
+    const int64_t lines = most_pixels / along.output;
+    const Tasks tasks =
+        Partition({.items = shape[0],
+                   .rows = {.size = down.output,
+                            .unit = fused && channels % kGroup != 0 && lines > 1 ? 2 : 1,
+                            .most = lines},
+                   .columns = {.size = along.output,
+                               .unit = lines > 0 ? along.output : 1,
+                               .most = most_pixels},
+                   .cost = Real(channels) * Real(rows * along.kernel + 4)},
+                  ctx.pool());
+    ScratchLayout layout;
+    const auto sums = layout.Reserve<int32_t>(2 * kSums + kGroup, tasks.threads());
+    const auto starts =
+        layout.Reserve<const uint8_t*>(tasks.rows().longest() * rows, tasks.threads());
+    const auto blank = layout.Reserve<uint8_t>(
+        (down.pad_begin + down.pad_end > 0 ? along.input + 1 : 1) * channels);
+    return MakeRoute("int8 depthwise", [=, this](StepContext& ctx) {
+      const Tensor& x = ctx.Input(Int8Product::kX);
+      ScratchLayout scratch = layout;
+      scratch.Allocate(ctx);
+      const uint8_t zero = UnsignedZero(ctx, Int8Product::kXZero);
+      std::fill_n(scratch.Get(blank), blank.stride, zero ^ FlipOf(x.type()));
+      const Data data = {x, scratch.Get(blank), epilogue_.For(ctx, zero - form_.centre)};
+      tasks.Run(ctx.pool(), [&](const Task& task) {
+        Convolve(window, fused, data, task, scratch.Get(starts, task.thread),
+                 scratch.Get(sums, task.thread));
+      });
+    });
   }
-  std::string_view name() const override { return "int8 depthwise"; }
   bool Consumes(int input) const override { return input == Int8Product::kWeights; }
 
  private:
+  static constexpr int64_t kSums = 4096, kGroup = simd::kSumsReadAtOnce;
+
+  struct Data {
+    const Tensor& x;
+    const uint8_t* blank;  // A line of padding.
+    simd::SumsEpilogue epilogue;
+  };
+
+  void Convolve(const Window2D& window, bool fused, const Data& data, const Task& task,
+                const uint8_t** listed, int32_t* totals) const {
+    const WindowAxis &down = window.y, &along = window.x;
+    const int64_t channels = op_.columns(), rows = steps_ * simd::RowsInStep(form_);
+    const int64_t image = task.item, top = task.rows.begin, left = task.columns.begin;
+    const int64_t height = task.rows.size(), row_bytes = along.input * channels;
+    for (int64_t y = 0; y < height; ++y) {
+      for (int64_t k = 0; k < rows; ++k) {
+        const int64_t row =
+            (top + y) * down.stride - down.pad_begin + std::min(k, down.kernel - 1) * down.dilation;
+        listed[y * rows + k] = row >= 0 && row < down.input && row_bytes > 0
+                                   ? BytesOf(data.x) + (image * down.input + row) * row_bytes
+                                   : data.blank;
+      }
+    }
+    simd::DepthwiseLine line = {.rows = listed,
+                                .steps = steps_,
+                                .width = along.input,
+                                .pixel_stride = channels,
+                                .first_column = left * along.stride - along.pad_begin,
+                                .pixels = task.columns.size(),
+                                .kernel_width = along.kernel,
+                                .stride = along.stride,
+                                .dilation = along.dilation,
+                                .flip = static_cast<uint8_t>(FlipOf(data.x.type()) ^ form_.centre),
+                                .padding = *data.blank,
+                                .weights = weights_.data(),
+                                .weight_stride = channels};
+    const int64_t first_pixel = (image * down.output + top) * along.output + left;
+    if (fused) return simd::ConvolveDepthwiseToBytes(line, height, data.epilogue, first_pixel);
+    for (int64_t c = 0, count = 0; c < channels; c += count) {
+      count = channels - c < kGroup + simd::kLeastDepthwiseChannels ? channels - c : kGroup;
+      for (int64_t y = 0; y < height; ++y) {
+        line.rows = listed + y * rows;
+        simd::MultiplyDepthwise(form_, line, c, {totals + y * line.pixels * count, count, count});
+      }
+      epilogue_.Finish(totals, count, data.epilogue, {first_pixel, height * line.pixels, c, count});
+    }
+  }
+
   const Int8Product& op_;
   Int8Epilogue epilogue_;
-  simd::Int8Form form_ = simd::ActiveInt8Form(/*may_limit=*/false);
+  simd::Int8Form form_ = simd::BestByteTile(/*may_limit=*/false).form;
   Shape kernel_;
   int64_t steps_ = 0;
   std::vector<int32_t> weights_;

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "base/partition.h"
 #include "kernel/kernel.h"
 #include "ref/ml_linear.h"
 #include "tensor/convert.h"
@@ -13,8 +13,8 @@ namespace {
 // A tile of 4 rows by 4 vectors makes 8 pairs of sums, which leaves half of the narrowest set of
 // vector registers for the operands.
 constexpr int kTile = 4;
-// Fewer multiplications than this are not worth waking a thread for.
-constexpr int64_t kWorkForTask = 1 << 16;
+// A task of this many multiplications ends soon enough for a run to be cancelled.
+constexpr int64_t kLongestTask = 1 << 24;
 
 // `x` is [kRows, features], and `panel` is [features, kTile].
 template <int kRows, bool kDistance>
@@ -51,21 +51,21 @@ class LinearKernel final : public kernel::SimpleKernel {
   void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
     const int64_t rows = ref::NumRows(x);
-    const int64_t task_rows = RoundUp(DivideUp(kWorkForTask, std::ssize(panels_)), kTile);
-    const int64_t tasks = DivideUp(rows, task_rows);
+    const int64_t products = std::ssize(panels_) + 64;  // With the finishing of a row.
+    const Tasks tasks = Partition({.rows = {rows, kTile, 0, kLongestTask / products},
+                                   .cost = 4 * static_cast<double>(products)},
+                                  ctx.pool());
     const int64_t doubles = kTile * (op_.num_features + width_) + ref::LinearWorkSize(op_);
     const int64_t bytes = RoundUp(doubles * sizeof(double), 128);  // Threads share no cache line.
-    std::byte* scratch = ctx.Scratch(bytes * (tasks > 1 ? ctx.pool().threads() : 1));
+    std::byte* scratch = ctx.Scratch(bytes * tasks.threads());
     const ref::ScoreWriter writer(op_.scoring, ctx);
-    const auto run_task = [&](int64_t task, int thread) {
-      const int64_t end = std::min(rows, (task + 1) * task_rows);
-      for (int64_t row = task * task_rows; row < end;) {
-        const int count = end - row >= kTile ? kTile : 1;
-        RunRows(x, row, count, reinterpret_cast<double*>(scratch + thread * bytes), writer);
+    tasks.Run(ctx.pool(), [&](const Task& task) {
+      for (int64_t row = task.rows.begin; row < task.rows.end;) {
+        const int count = task.rows.end - row >= kTile ? kTile : 1;
+        RunRows(x, row, count, reinterpret_cast<double*>(scratch + task.thread * bytes), writer);
         row += count;
       }
-    };
-    tasks > 1 ? ctx.pool().For(tasks, run_task) : run_task(0, 0);
+    });
   }
 
  private:

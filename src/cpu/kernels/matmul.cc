@@ -32,7 +32,7 @@ PackedWeights PackOnce(const FusedGemm& op, const Request& request) {
       [&] { return PackGemm(op, request); });
 }
 
-class GemmKernel final : public SimpleKernel {
+class GemmKernel final : public Kernel {
  public:
   explicit GemmKernel(const Request& request)
       : op_(*request.op.As<FusedGemm>()), weights_(PackOnce(op_, request)) {
@@ -41,28 +41,22 @@ class GemmKernel final : public SimpleKernel {
     }
   }
 
-  void Run(StepContext& ctx) const override {
-    Tensor& y = ctx.Output(0);
-    const int64_t columns = weights_.matrix().columns;
-    const simd::Epilogue epilogue = {bias_.empty() ? nullptr : bias_.data(),
-                                     FloatsOrNull(ctx, FusedGemm::kAddend), columns,
-                                     op_.activation};
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
     const Matrix& b = weights_.matrix();
-    const MatrixProduct product = {.a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-                                   .rows = y.size() / columns,
-                                   .b = b,
-                                   .epilogue = epilogue,
-                                   .c = y.data<float>(),
-                                   .c_stride = columns};
-    if (!SuitsRowByRow(product)) return Multiply(ctx.pool(), product);
-    std::byte* scratch =
-        ctx.Scratch(CheckedMul(product.rows, PreparedRowSize(b.narrow) * sizeof(float)));
-    MultiplyRowByRow(ctx.pool(), product, reinterpret_cast<float*>(scratch));
-  }
-  std::string_view name() const override {
-    constexpr std::string_view kNames[] = {"packed gemm", "4-bit gemm", "8-bit gemm",
-                                           "float16 gemm", "bfloat16 gemm"};
-    return kNames[static_cast<int>(weights_.matrix().narrow.format)];
+    const int64_t rows = ctx.Output(0).size() / b.columns;
+    const auto multiplier = Multiplier::OfPlainRows(b, rows, ctx.pool());
+    return MakeRoute("gemm, " + multiplier.tile().Label(), [=, this, &b](StepContext& ctx) {
+      const MatrixProduct product = {
+          .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
+          .rows = rows,
+          .b = b,
+          .epilogue = {bias_.empty() ? nullptr : bias_.data(),
+                       FloatsOrNull(ctx, FusedGemm::kAddend), b.columns, op_.activation},
+          .c = ctx.Output(0).data<float>(),
+          .c_stride = b.columns};
+      std::byte* scratch = ctx.Scratch(CheckedMul(multiplier.scratch_size(), sizeof(float)));
+      multiplier.Run(ctx.pool(), product, reinterpret_cast<float*>(scratch));
+    });
   }
   bool Consumes(int input) const override {
     return input != FusedGemm::kX && input != FusedGemm::kAddend;
@@ -108,7 +102,7 @@ class VaryingProduct {
                                    std::min(end - item * steps, steps));
       }
     });
-    Multiply(pool_, batch_.NumElements(), [&](int64_t item) {
+    Multiplier(packed, rows_, batch_.NumElements(), pool_).Run(pool_, [&](int64_t item) {
       const Shape index = IndexAt(item, batch_);
       return MatrixProduct{
           .a = {a + Offset(index, a_strides_) * rows_ * depth_ + first, depth_, steps},

@@ -154,8 +154,7 @@ class ExpertsKernel final : public SimpleKernel {
                                    .epilogue = epilogue,
                                    .c = y,
                                    .c_stride = b.columns};
-    if (SuitsRowByRow(product)) return MultiplyRowByRow(pool, product, prepared);
-    Multiply(pool, product);
+    Multiplier::OfPlainRows(b, rows, pool).Run(pool, product, prepared);
   }
 
   const Op& op_;

@@ -43,14 +43,18 @@ void RunSoftmax(const ops::Softmax& op, StepContext& ctx) {
     return;
   }
   // Along an inner axis, strips of rows are turned so that each row is contiguous.
-  const int64_t strip = std::min<int64_t>(64, split.inner), strips = DivideUp(split.inner, strip);
+  const Tasks tasks = Partition({.items = split.outer,
+                                 .columns = {.size = split.inner, .unit = 16, .most = 64},
+                                 .cost = 12 * Real(length)},
+                                ctx.pool());
+  const int64_t strip = tasks.columns().longest();
   ScratchLayout scratch;
-  const auto turned = scratch.Reserve(2 * strip * length, ctx.pool().threads());
+  const auto turned = scratch.Reserve(2 * strip * length, tasks.threads());
   scratch.Allocate(ctx);
-  ctx.pool().For(split.outer * strips, [&](int64_t task, int thread) {
-    const int64_t column = task % strips * strip, rows = std::min(strip, split.inner - column);
-    const int64_t start = task / strips * length * split.inner + column;
-    float *in = scratch.Get(turned, thread), *out = in + strip * length;
+  tasks.Run(ctx.pool(), [&](const Task& task) {
+    const int64_t start = task.item * length * split.inner + task.columns.begin;
+    const int64_t rows = task.columns.size();
+    float *in = scratch.Get(turned, task.thread), *out = in + strip * length;
     simd::Transpose(x + start, split.inner, {in, length, rows, length});
     for (int64_t i = 0; i < rows; ++i)
       SoftmaxRow(logarithm, in + i * length, out + i * length, length);

@@ -16,7 +16,7 @@ using Op = ops::Recurrent;
 using simd::Activation;
 using simd::Arithmetic;
 
-class RecurrentKernel final : public SimpleKernel {
+class RecurrentKernel final : public Kernel {
  public:
   explicit RecurrentKernel(const Request& request) : op_(*request.op.As<Op>()) {
     const StoredTensor &w = *request.constants[Op::kW], &r = *request.constants[Op::kR];
@@ -47,7 +47,27 @@ class RecurrentKernel final : public SimpleKernel {
     ReadBackFromParts(r.data, std::move(parts));
   }
 
-  void Run(StepContext& ctx) const override {
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
+    const Shape& x = ctx.Input(Op::kX).shape();
+    const int64_t steps = x[0], batch = x[1], directions = op_.num_directions();
+    const Multiplier multiplier(input_weights_.matrix(), steps * batch, directions, ctx.pool());
+    // Two directions take a thread each. One shares out each step.
+    const auto tasks_for = [&](const Matrix& b) {
+      const int threads = directions == 1 ? ctx.pool().threads() : 1;
+      return Partition(ProductWork(multiplier.tile(), b, batch, 1, threads), ThisProcessor().caches,
+                       threads);
+    };
+    const Tasks early = tasks_for(directions_[0].weights.matrix()),
+                late = op_.kind == Op::Kind::kGru ? tasks_for(directions_[0].late_weights.matrix())
+                                                  : Tasks();
+    return MakeRoute("recurrent",
+                     [=, this](StepContext& ctx) { Run(ctx, multiplier, early, late); });
+  }
+  bool Consumes(int input) const override { return input >= Op::kW && input <= Op::kBias; }
+
+ private:
+  void Run(StepContext& ctx, const Multiplier& multiplier, const Tasks& early,
+           const Tasks& late) const {
     const Tensor& x = ctx.Input(Op::kX);
     const int64_t steps = x.shape()[0], batch = x.shape()[1], state = batch * size_;
     const int64_t directions = op_.num_directions(), gates = op_.num_gates() * size_;
@@ -63,7 +83,7 @@ class RecurrentKernel final : public SimpleKernel {
       scratch.Get(lengths)[b] =
           ragged ? ref::LengthOfSample(ctx.Input(Op::kLengths), b, steps) : steps;
     }
-    Multiply(ctx.pool(), directions, [&](int64_t d) {
+    multiplier.Run(ctx.pool(), [&](int64_t d) {
       const Matrix w = input_weights_.matrix().Item(d);
       return MatrixProduct{{x.data<float>(), w.depth, w.depth}, steps * batch,        w,
                            {directions_[d].bias.data()},        scratch.Get(sums, d), gates};
@@ -87,6 +107,9 @@ class RecurrentKernel final : public SimpleKernel {
                            cell,
                            batch,
                            i % 2 == 1,
+                           multiplier.tile(),
+                           early,
+                           late,
                            ctx.pool()};
         float* kept = scratch.Get(earlier, d);
         if (ragged) std::copy_n(cell, state, std::copy_n(hidden, state, kept));
@@ -111,10 +134,7 @@ class RecurrentKernel final : public SimpleKernel {
       }
     });
   }
-  std::string_view name() const override { return "recurrent"; }
-  bool Consumes(int input) const override { return input >= Op::kW && input <= Op::kBias; }
 
- private:
   struct Direction {
     PackedWeights weights, late_weights;
     std::vector<float> bias, late_bias;
@@ -127,21 +147,21 @@ class RecurrentKernel final : public SimpleKernel {
     float* cell;  // GRU's temporary.
     int64_t batch;
     bool reversed;
+    const simd::FloatTile& tile;
+    const Tasks &tasks, &late_tasks;
     ThreadPool& pool;
   };
 
   // Weights that overflow the cache would miss it every time if each step read them in the same
   // order. So every other step starts with those that the one before ended on.
-  void MultiplyStep(const Step& step, const MatrixProduct& product) const {
-    constexpr int64_t kGroup = 4, kWorthSharing = 1 << 16;
-    const int64_t panels = product.b.panels(), groups = DivideUp(panels, kGroup);
-    const int64_t parts =
-        op_.num_directions() == 1 && product.b.size() >= kWorthSharing ? step.pool.threads() : 1;
-    step.pool.For(parts, [&](int64_t part, int) {
-      const int64_t first = groups * part / parts, count = groups * (part + 1) / parts - first;
+  static void MultiplyStep(const Step& step, const Tasks& tasks, const MatrixProduct& product) {
+    const int64_t group = 4 * product.b.panel_width;
+    tasks.Run(step.pool, [&](const Task& task) {
+      const int64_t count = DivideUp(task.columns.size(), group);
       for (int64_t i = 0; i < count; ++i) {
-        const int64_t panel = (first + (step.reversed ? count - 1 - i : i)) * kGroup;
-        MultiplyPart(product, 0, product.rows, panel, std::min(panel + kGroup, panels));
+        const int64_t column = task.columns.begin + (step.reversed ? count - 1 - i : i) * group;
+        MultiplyPart(step.tile, product, task.rows,
+                     {column, std::min(column + group, task.columns.end)});
       }
     });
   }
@@ -150,12 +170,13 @@ class RecurrentKernel final : public SimpleKernel {
     const int64_t gates = op_.num_gates() * size_;
     const Activation activation = {op_.kind == Op::Kind::kGru ? Activation::kSigmoid
                                                               : Activation::kIdentity};
-    MultiplyStep(step, {{step.hidden, size_, size_},
-                        step.batch,
-                        step.weights,
-                        {nullptr, step.sums, gates, activation},
-                        step.sums,
-                        gates});
+    MultiplyStep(step, step.tasks,
+                 {{step.hidden, size_, size_},
+                  step.batch,
+                  step.weights,
+                  {nullptr, step.sums, gates, activation},
+                  step.sums,
+                  gates});
     if (op_.kind == Op::Kind::kGru) return FinishGru(step);
     if (op_.kind == Op::Kind::kRnn) {
       return simd::Activate({Activation::kTanh}, {step.sums, gates},
@@ -177,22 +198,24 @@ class RecurrentKernel final : public SimpleKernel {
                       hidden = block(step.hidden, size_), temporary = block(step.cell, size_);
     const Matrix& weights = step.late_weights;
     if (op_.linear_before_reset) {
-      MultiplyStep(step, {{hidden.data, size_, size_},
-                          step.batch,
-                          weights,
-                          {step.late_bias},
-                          temporary.data,
-                          size_});
+      MultiplyStep(step, step.late_tasks,
+                   {{hidden.data, size_, size_},
+                    step.batch,
+                    weights,
+                    {step.late_bias},
+                    temporary.data,
+                    size_});
       simd::Combine(Arithmetic::kMul, read(temporary), read(reset), temporary);
       simd::Combine(Arithmetic::kAdd, read(fresh), read(temporary), fresh);
     } else {
       simd::Combine(Arithmetic::kMul, read(hidden), read(reset), temporary);
-      MultiplyStep(step, {{temporary.data, size_, size_},
-                          step.batch,
-                          weights,
-                          {nullptr, fresh.data, gates},
-                          fresh.data,
-                          gates});
+      MultiplyStep(step, step.late_tasks,
+                   {{temporary.data, size_, size_},
+                    step.batch,
+                    weights,
+                    {nullptr, fresh.data, gates},
+                    fresh.data,
+                    gates});
     }
     // hidden = update * hidden + (fresh - update * fresh), which is exact for a gate of 0 or 1.
     simd::Activate({Activation::kTanh}, read(fresh), fresh);

@@ -2,9 +2,7 @@
 #include "ops/resize.h"
 
 #include <algorithm>
-#include <mutex>
 
-#include "base/fork.h"
 #include "cpu/kernels/tuned.h"
 #include "simd/interpolate.h"
 #include "tensor/convert.h"
@@ -14,8 +12,14 @@ namespace {
 
 // Resamples the middle axis of [outer, length, inner].
 struct Pass {
-  Pass(const AxisSplit& from, int64_t length, const ops::Resize::Taps& taps)
-      : from(from), length(length), widest(taps.width) {
+  Pass(const AxisSplit& from, int64_t length, const ops::Resize::Taps& taps, const ThreadPool& pool)
+      : from(from),
+        length(length),
+        widest(taps.width),
+        tasks(Partition(
+            {.columns = {.size = from.outer * length, .most = DivideUp(1 << 22, from.inner)},
+             .cost = Real(taps.width + 1) * Real(from.inner + 32)},
+            pool)) {
     for (int64_t k = 0; k < length * taps.width; ++k) {
       if (k % taps.width == 0) starts.push_back(std::ssize(indices));
       if (taps.weights[k] == 0) continue;  // It would turn an infinite neighbour into NaN.
@@ -31,15 +35,9 @@ struct Pass {
   std::vector<int64_t> starts;  // Where each output position's taps begin.
   std::vector<int64_t> indices;
   std::vector<float> weights;
+  Tasks tasks;
 
   int64_t output_size() const { return from.rows() * length; }
-};
-
-// The passes for one set of inputs.
-struct Schedule {
-  Shape input;
-  Tensor request;  // The scales or the sizes.
-  std::vector<Pass> passes;
 };
 
 void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int64_t begin,
@@ -73,53 +71,44 @@ void RunPass(const Pass& pass, const float* x, float* y, const float** rows, int
   }
 }
 
-class ResizeKernel final : public SimpleKernel {
+class ResizeKernel final : public Kernel {
  public:
   explicit ResizeKernel(const Request& request) : op_(*request.op.As<ops::Resize>()) {}
 
-  void Run(StepContext& ctx) const override {
-    const std::shared_ptr<const Schedule> schedule = ScheduleFor(ctx);
-    const std::vector<Pass>& passes = schedule->passes;
-    if (passes.empty())
-      return CopyElements(ctx.Input(0), 0, ctx.Output(0), 0, ctx.Output(0).size());
+  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
+    std::vector<Pass> passes = ListPasses(ctx);
     int64_t largest = 0, widest = 0;
     for (const Pass& pass : passes) {
       if (&pass != &passes.back()) largest = std::max(largest, pass.output_size());
       widest = std::max(widest, pass.widest);
     }
-    ThreadPool& pool = ctx.pool();
-    ScratchLayout scratch;
-    const auto between = scratch.Reserve(largest, std::min<int64_t>(std::ssize(passes) - 1, 2));
-    const auto rows = scratch.Reserve<const float*>(widest, pool.threads());
-    scratch.Allocate(ctx);
-    const float* x = ctx.Input(0).data<float>();
-    for (const Pass& pass : passes) {
-      float* y = &pass == &passes.back() ? ctx.Output(0).data<float>()
-                                         : scratch.Get(between, (&pass - passes.data()) % 2);
-      const int64_t count = pass.from.outer * pass.length,
-                    step = DivideUp(1 << 14, pass.from.inner);
-      pool.For(DivideUp(count, step), [&](int64_t task, int thread) {
-        RunPass(pass, x, y, scratch.Get(rows, thread), task * step,
-                std::min((task + 1) * step, count));
-      });
-      x = y;
-    }
+    ScratchLayout layout;
+    const auto between = layout.Reserve(largest, std::clamp<int64_t>(std::ssize(passes) - 1, 0, 2));
+    const auto rows = layout.Reserve<const float*>(widest, ctx.pool().threads());
+    return MakeRoute("separable resize", [=, passes = std::move(passes)](StepContext& ctx) {
+      if (passes.empty())
+        return CopyElements(ctx.Input(0), 0, ctx.Output(0), 0, ctx.Output(0).size());
+      ScratchLayout scratch = layout;
+      scratch.Allocate(ctx);
+      const float* x = ctx.Input(0).data<float>();
+      for (const Pass& pass : passes) {
+        float* y = &pass == &passes.back() ? ctx.Output(0).data<float>()
+                                           : scratch.Get(between, (&pass - passes.data()) % 2);
+        pass.tasks.Run(ctx.pool(), [&](const Task& task) {
+          RunPass(pass, x, y, scratch.Get(rows, task.thread), task.columns.begin, task.columns.end);
+        });
+        x = y;
+      }
+    });
   }
-  std::string_view name() const override { return "separable resize"; }
 
  private:
-  // The last one is kept, as the next run usually has the same sizes.
-  std::shared_ptr<const Schedule> ScheduleFor(StepContext& ctx) const {
-    static const Tensor none;
-    const Tensor* scales = ctx.OptionalInput(op_.scales_input);
-    const Tensor* sizes = ctx.OptionalInput(op_.sizes_input);
-    const Tensor& request = sizes && sizes->size() > 0 ? *sizes : scales ? *scales : none;
+  // The shape rule reads the scales too, so a change in them brings a new route.
+  std::vector<Pass> ListPasses(StepContext& ctx) const {
     const Shape& input = ctx.Input(0).shape();
-    const std::lock_guard lock(mutex_);
-    if (last_ && last_->input == input && Identical(last_->request, request)) return last_;
-
-    Schedule schedule = {input, request.Clone()};
-    const std::vector<ops::Resize::Axis> axes = op_.Resolve(input, nullptr, scales, sizes);
+    const std::vector<ops::Resize::Axis> axes = op_.Resolve(
+        input, nullptr, ctx.OptionalInput(op_.scales_input), ctx.OptionalInput(op_.sizes_input));
+    std::vector<Pass> passes;
     Shape shape = input;
     // Axes that shrink go first, so that no step is larger than both ends. Of those that grow, the
     // inner ones go first, which leaves the most output to the passes with the longest rows.
@@ -128,16 +117,14 @@ class ResizeKernel final : public SimpleKernel {
         if ((axes[axis].output < axes[axis].input) != shrinking) continue;
         const ops::Resize::Taps taps = op_.TapsAlong(axes[axis]);
         if (taps.is_identity) continue;
-        schedule.passes.emplace_back(AxisSplit(shape, axis), axes[axis].output, taps);
+        passes.emplace_back(AxisSplit(shape, axis), axes[axis].output, taps, ctx.pool());
         shape[axis] = axes[axis].output;
       }
     }
-    return last_ = std::make_shared<const Schedule>(std::move(schedule));
+    return passes;
   }
 
   const ops::Resize& op_;
-  mutable ForkSafeMutex mutex_;
-  mutable std::shared_ptr<const Schedule> last_;
 };
 
 std::unique_ptr<Kernel> MakeResize(const Request& request) {

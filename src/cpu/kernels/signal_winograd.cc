@@ -4,8 +4,6 @@
 // transforms the weights again, in the cache.
 #include "cpu/kernels/signal_winograd.h"
 
-#include "base/machine.h"
-#include "cpu/kernels/tuned.h"
 #include "simd/signal_winograd.h"
 
 namespace sard::cpu {
@@ -13,6 +11,17 @@ namespace {
 
 constexpr int64_t kTile = simd::kSignalTile, kComponents = simd::kSignalComponents;
 constexpr int64_t kChannelBlock = 128;
+
+// In multiplications for each pair of channels, a transform costs about as much as these many.
+constexpr double kWeightTransform = 30, kTileTransform = 60, kStartOfASum = 12;
+
+// Of [signals, input, channels].
+struct SignalConvolution {
+  int64_t signals, input, output, channels;
+  int64_t kernel, dilation, pad_begin;
+  Matrix weights;
+  simd::Epilogue epilogue;
+};
 
 int64_t Pieces(const SignalConvolution& conv) { return DivideUp(conv.kernel, kTile); }
 
@@ -23,21 +32,23 @@ int64_t TilesInSequence(const SignalConvolution& conv) {
 
 class SignalWinograd {
  public:
-  SignalWinograd(const SignalConvolution& conv, StepContext& ctx)
+  SignalWinograd(const SignalConvolution& conv, const ThreadPool& pool)
       : conv_(conv),
-        pool_(ctx.pool()),
         in_sequence_(TilesInSequence(conv)),
         tiles_(conv.signals * conv.dilation * in_sequence_ - (Pieces(conv) - 1)),
         // Rows that lay a power of two apart would fight over the same cache sets.
         input_row_(RoundUp(conv.channels, 32) + 16) {
-    const int64_t width = conv.weights.panel_width, threads = pool_.threads();
-    // Enough tiles to pay for transforming the weights, and few enough to stay cached.
-    const int64_t limit =
-        std::clamp<int64_t>(Caches().l2 / 2 / (kComponents * input_row_ * sizeof(float)), 66, 120);
-    blocks_ = DivideUp(tiles_, limit);
-    if (blocks_ >= 4 * threads) blocks_ = RoundUp(blocks_, threads);
-    parts_ = blocks_ % threads == 0 ? 1 : std::min(threads, conv.weights.panels());
-    const int64_t block = DivideUp(tiles_, blocks_);
+    // A task transforms its own weights and its own tiles, which must stay cached.
+    const int64_t width = conv.weights.panel_width, products = Pieces(conv) * kComponents;
+    tasks_ = Partition({.rows = {.size = tiles_,
+                                 .overhead = 1.5 * kWeightTransform / kComponents,
+                                 .most = 120,
+                                 .cached_bytes = kComponents * input_row_ * int64_t{sizeof(float)},
+                                 .least = 66},
+                        .columns = {conv.weights.columns, width, kTileTransform / Real(products)},
+                        .cost = Real(products * conv.channels) / 2},
+                       pool);
+    const int64_t block = tasks_.rows().longest(), threads = tasks_.threads();
     input_stride_ = (block + Pieces(conv) - 1) * input_row_;
     weight_stride_ = std::min(conv.channels, kChannelBlock) * width + 16;
     sum_stride_ = block * width + 16;
@@ -47,24 +58,22 @@ class SignalWinograd {
     peaks_ = scratch_.Reserve<simd::SignalPeaks>(block + Pieces(conv) - 1, threads);
     window_ = scratch_.Reserve((conv.kernel + kTile - 1) * conv.channels, threads);
     zeros_ = scratch_.Reserve(conv.channels);
-    scratch_.Allocate(ctx);
-    std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
   }
 
-  // A task takes a block of tiles, and all of the panels unless there are few blocks.
-  void Run() const {
-    const int64_t panels = conv_.weights.panels();
-    pool_.For(blocks_ * parts_, [&](int64_t task, int thread) {
-      const int64_t block = task % blocks_, part = task / blocks_;
-      const int64_t first = tiles_ * block / blocks_,
-                    count = tiles_ * (block + 1) / blocks_ - first;
-      Place place = PlaceOf(first);
-      for (int64_t i = 0; i < count + Pieces(conv_) - 1; ++i, Advance(place))
-        scratch_.Get(peaks_, thread)[i] =
-            TransformTile(place, scratch_.Get(inputs_, thread) + i * input_row_);
-      for (int64_t p = panels * part / parts_; p < panels * (part + 1) / parts_; ++p) {
-        SumPanel(p, count, thread);
-        WritePanel(p, first, count, thread);
+  void Run(StepContext& ctx) {
+    data_ = {ctx, conv_.epilogue};
+    scratch_.Allocate(ctx);
+    std::fill_n(scratch_.Get(zeros_), conv_.channels, 0.0F);
+    tasks_.Run(ctx.pool(), [&](const Task& task) {
+      const int64_t count = task.rows.size(), width = conv_.weights.panel_width;
+      Place place = PlaceOf(task.rows.begin);
+      for (int64_t i = 0; i < count + Pieces(conv_) - 1; ++i, Advance(place)) {
+        scratch_.Get(peaks_, task.thread)[i] =
+            TransformTile(place, scratch_.Get(inputs_, task.thread) + i * input_row_);
+      }
+      for (int64_t column = task.columns.begin; column < task.columns.end; column += width) {
+        SumPanel(column / width, count, task.thread);
+        WritePanel(column / width, task.rows.begin, count, task.thread);
       }
     });
   }
@@ -90,7 +99,7 @@ class SignalWinograd {
   const float* Sample(const Place& place, int64_t index) const {
     const int64_t at = FirstOutput(place) + index * conv_.dilation - conv_.pad_begin;
     return at >= 0 && at < conv_.input
-               ? conv_.x + (place.signal * conv_.input + at) * conv_.channels
+               ? data_.x + (place.signal * conv_.input + at) * conv_.channels
                : scratch_.Get(zeros_);
   }
 
@@ -146,7 +155,7 @@ class SignalWinograd {
 
   void WritePanel(int64_t p, int64_t first, int64_t count, int thread) const {
     const Matrix& matrix = conv_.weights;
-    const simd::Epilogue& epilogue = conv_.epilogue;
+    const simd::Epilogue& epilogue = data_.epilogue;
     const int64_t column = p * matrix.panel_width;
     Place place = PlaceOf(first);
     for (int64_t i = 0; i < count; ++i, Advance(place)) {
@@ -154,7 +163,7 @@ class SignalWinograd {
       if (left <= 0) continue;
       const int64_t at = (place.signal * conv_.output + output) * matrix.columns + column;
       const int64_t rows = left >= kTile * conv_.dilation ? kTile : DivideUp(left, conv_.dilation);
-      const simd::Block y = {conv_.y + at, conv_.dilation * matrix.columns, rows,
+      const simd::Block y = {data_.y + at, conv_.dilation * matrix.columns, rows,
                              matrix.Columns(p)};
       const simd::Epilogue own = {epilogue.bias + column,
                                   epilogue.addend ? epilogue.addend + at : nullptr, y.stride,
@@ -176,10 +185,10 @@ class SignalWinograd {
     }
   }
 
-  const SignalConvolution& conv_;
-  ThreadPool& pool_;
+  SignalConvolution conv_;
+  ConvolutionData data_;
   int64_t in_sequence_, tiles_, input_row_;
-  int64_t blocks_, parts_;
+  Tasks tasks_;
   int64_t input_stride_, weight_stride_, sum_stride_;
   ScratchLayout scratch_;
   ScratchLayout::Part<float> inputs_, weights_, sums_, window_, zeros_;
@@ -187,50 +196,40 @@ class SignalWinograd {
 };
 
 bool IsFasterByWinograd(const SignalConvolution& conv) {
-  // In multiplications for each pair of channels. A transform costs about as much as these many.
-  constexpr double kWeightTransform = 30, kTileTransform = 60, kStartOfASum = 12;
-  const auto real = [](int64_t count) { return static_cast<double>(count); };
-  const double channels = real(conv.channels), pieces = real(Pieces(conv));
-  const double products = pieces * (kComponents - 1) + real(conv.kernel / kTile);
+  const double channels = Real(conv.channels), pieces = Real(Pieces(conv));
+  const double products = pieces * (kComponents - 1) + Real(conv.kernel / kTile);
   const double per_tile = products * (1 + kStartOfASum / std::min<double>(channels, 128)) +
-                          kTileTransform / channels + kTileTransform / real(conv.weights.columns);
-  const double tiles = real(conv.signals) * real(conv.dilation) * real(TilesInSequence(conv));
+                          kTileTransform / channels + kTileTransform / Real(conv.weights.columns);
+  const double tiles = Real(conv.signals) * Real(conv.dilation) * Real(TilesInSequence(conv));
   return pieces * kWeightTransform * (1 + tiles / 100) + tiles * per_tile <
-         0.9 * real(conv.kernel) * real(conv.signals * conv.output);
+         0.9 * Real(conv.kernel) * Real(conv.signals * conv.output);
 }
 
 }  // namespace
 
-std::optional<SignalConvolution> ForSignalWinograd(const Tensor& x,
-                                                   const ops::WindowGeometry& geometry,
-                                                   const Matrix& weights,
-                                                   const simd::Epilogue& epilogue, Tensor& y) {
+std::shared_ptr<const Route> SignalWinogradRoute(const Convolution& conv, const ThreadPool& pool) {
+  const ops::WindowGeometry& geometry = conv.geometry;
   const Shape& kernel = geometry.kernel;
   const auto along =
       static_cast<int>(std::max_element(kernel.begin(), kernel.end()) - kernel.begin());
   for (int axis = 0; axis < geometry.rank(); ++axis) {
     const bool idle = kernel[axis] == 1 && geometry.input[axis] == geometry.output[axis];
-    if (geometry.strides[axis] != 1 || idle == (axis == along)) return std::nullopt;
+    if (geometry.strides[axis] != 1 || idle == (axis == along)) return nullptr;
   }
   // The axes after the window's only spread its taps.
   const int64_t spread = geometry.input.Product(along + 1, geometry.rank());
-  if (geometry.dilations[along] > geometry.output[along]) return std::nullopt;
-  const SignalConvolution conv = {.x = x.data<float>(),
-                                  .signals = x.shape().Product(0, along + 1),
-                                  .input = geometry.input[along] * spread,
-                                  .output = geometry.output[along] * spread,
-                                  .channels = x.shape().back(),
-                                  .kernel = kernel[along],
-                                  .dilation = geometry.dilations[along] * spread,
-                                  .pad_begin = CheckedMul(geometry.pads_begin[along], spread),
-                                  .weights = weights,
-                                  .epilogue = epilogue,
-                                  .y = y.data<float>()};
-  return IsFasterByWinograd(conv) ? std::optional(conv) : std::nullopt;
-}
-
-void ConvolveByWinograd(const SignalConvolution& conv, StepContext& ctx) {
-  SignalWinograd(conv, ctx).Run();
+  if (geometry.dilations[along] > geometry.output[along]) return nullptr;
+  const SignalConvolution signals = {.signals = conv.batch * geometry.input.Product(0, along),
+                                     .input = geometry.input[along] * spread,
+                                     .output = geometry.output[along] * spread,
+                                     .channels = conv.channels,
+                                     .kernel = kernel[along],
+                                     .dilation = geometry.dilations[along] * spread,
+                                     .pad_begin = CheckedMul(geometry.pads_begin[along], spread),
+                                     .weights = conv.weights,
+                                     .epilogue = conv.epilogue};
+  if (!IsFasterByWinograd(signals)) return nullptr;
+  return RouteOfPlan("Winograd 1x4", SignalWinograd(signals, pool));
 }
 
 }  // namespace sard::cpu

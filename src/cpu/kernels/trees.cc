@@ -4,21 +4,18 @@
 #include <utility>
 
 #include "base/arithmetic.h"
-#include "base/thread_pool.h"
+#include "base/partition.h"
 #include "cpu/kernels/packed_forest.h"
 #include "kernel/kernel.h"
 #include "ref/ml_trees.h"
-#include "sard/cancel.h"
 
 namespace sard::cpu {
 namespace {
 
 // A block of rows keeps its keys and totals in the L2 cache. A run of trees stays in L1, if they
 // are small, while all those rows pass through it.
-constexpr int64_t kBlockBytes = 256 << 10;
 constexpr int64_t kTreeRunBytes = 16 << 10;
-// Fewer descents than this are not worth waking a thread for.
-constexpr int64_t kDescentsForThread = 8192;
+constexpr double kCostOfADescent = 100;
 // Writing the lanes out lets them live in registers.
 constexpr auto kAllLanes = std::make_integer_sequence<int, kTreeLanes>();
 
@@ -34,35 +31,32 @@ class TreeKernel final : public kernel::SimpleKernel {
 
   void Run(StepContext& ctx) const override {
     const Tensor& x = ctx.Input(0);
-    const int64_t rows = ref::NumRows(x), groups = DivideUp(rows, kTreeLanes);
+    const int64_t rows = ref::NumRows(x);
     if (rows == 0) return;
     const int64_t key_bytes = group_keys_ * sizeof(Key);
     const int64_t group_bytes =
         CheckedAdd(key_bytes, CheckedMul(op_.scoring.columns, kTreeLanes * sizeof(double)));
-    const int64_t threads = std::clamp<int64_t>(
-        rows * std::ssize(forest_.trees) / kDescentsForThread, 1, ctx.pool().threads());
-    const int64_t fitting = std::max<int64_t>(kBlockBytes / group_bytes, 1);
-    const int64_t block_groups = DivideUp(groups, RoundUp(DivideUp(groups, fitting), threads));
-    const int64_t block_rows = block_groups * kTreeLanes, block_bytes = block_groups * group_bytes;
-    std::byte* scratch = ctx.Scratch(block_bytes * (threads == 1 ? 1 : ctx.pool().threads()));
+    const Tasks tasks =
+        Partition({.rows = {.size = rows,
+                            .unit = kTreeLanes,
+                            .overhead = kTreeLanes,  // For reading the trees again.
+                            .cached_bytes = group_bytes / kTreeLanes},
+                   .cost = kCostOfADescent * static_cast<double>(forest_.trees.size())},
+                  ctx.pool());
+    const int64_t block_groups = DivideUp(tasks.rows().longest(), kTreeLanes);
+    const int64_t block_bytes = block_groups * group_bytes;
+    std::byte* scratch = ctx.Scratch(block_bytes * tasks.threads());
     const ref::ScoreWriter writer(op_.scoring, ctx);
-
-    const auto run_block = [&](int64_t block, int thread) {
-      auto* keys = reinterpret_cast<Key*>(scratch + thread * block_bytes);
+    tasks.Run(ctx.pool(), [&](const Task& task) {
+      auto* keys = reinterpret_cast<Key*>(scratch + task.thread * block_bytes);
       auto* totals = reinterpret_cast<double*>(keys + block_groups * group_keys_);
-      const int64_t first = block * block_rows, count = std::min(block_rows, rows - first);
+      const int64_t first = task.rows.begin, count = task.rows.size();
       MakeKeys(x.data<T>() + first * x.shape().back(), x.shape().back(), count, keys);
       AddUpTrees(keys, count, totals);
       for (int64_t row = 0; row < count; ++row) {
         ref::FinishTreeRow(op_, totals + row * op_.scoring.columns, first + row, writer);
       }
-    };
-    const int64_t blocks = DivideUp(rows, block_rows);
-    if (threads > 1) return ctx.pool().For(blocks, run_block);
-    for (int64_t block = 0; block < blocks; ++block) {
-      CheckCancelled();
-      run_block(block, 0);
-    }
+    });
   }
 
  private:

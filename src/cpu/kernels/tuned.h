@@ -3,9 +3,12 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
+#include <utility>
 
 #include "base/arithmetic.h"
 #include "base/memory.h"
+#include "base/partition.h"
 #include "base/thread_pool.h"
 #include "kernel/kernel.h"
 #include "tensor/index.h"
@@ -64,6 +67,31 @@ class ScratchLayout {
   int64_t size_ = 0;
   std::byte* base_ = nullptr;
 };
+
+// A route is a function that has captured what Reshape settled.
+template <class Function>
+std::shared_ptr<const Route> MakeRoute(std::string name, Function run) {
+  class Captured final : public Route {
+   public:
+    Captured(std::string name, Function run) : name_(std::move(name)), run_(std::move(run)) {}
+
+    void Run(StepContext& ctx) const override { run_(ctx); }
+    std::string_view name() const override { return name_; }
+
+   private:
+    std::string name_;
+    Function run_;
+  };
+  return std::make_shared<const Captured>(std::move(name), std::move(run));
+}
+
+// Or it is a small plan. Each run takes a copy, which it can point at its tensors and its scratch.
+template <class Plan>
+std::shared_ptr<const Route> RouteOfPlan(std::string name, Plan plan) {
+  return MakeRoute(std::move(name), [plan](StepContext& ctx) { Plan(plan).Run(ctx); });
+}
+
+inline double Real(int64_t count) { return static_cast<double>(count); }
 
 // A kernel with no state of its own beyond its operator's fields.
 template <class Op, void (*Function)(const Op&, StepContext&)>

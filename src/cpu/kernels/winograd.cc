@@ -5,8 +5,6 @@
 
 #include <array>
 
-#include "base/machine.h"
-#include "cpu/kernels/tuned.h"
 #include "simd/winograd.h"
 
 namespace sard::cpu {
@@ -18,62 +16,76 @@ constexpr int64_t kChannelBlock = 128;
 // Components that lay a power of two apart would fight over the same cache sets.
 int64_t Staggered(int64_t size) { return RoundUp(size, 32) + 16; }
 
+// In multiplications for each pair of channels, a transform costs about as much as these many.
+constexpr double kWeightTransform = 150, kTileTransform = 400;
+
+struct ImageConvolution {
+  int64_t batch, channels;
+  Window2D window;
+  Matrix weights;
+  simd::Epilogue epilogue;
+};
+
 class Winograd {
  public:
-  Winograd(const ImageConvolution& conv, StepContext& ctx)
+  Winograd(const ImageConvolution& conv, const ThreadPool& pool)
       : conv_(conv),
-        pool_(ctx.pool()),
         across_(DivideUp(conv.window.x.output, 4)),
         per_image_(across_ * DivideUp(conv.window.y.output, 4)),
-        tiles_(per_image_ * conv.batch) {
-    // Enough tiles to pay for transforming the weights, and few enough for their sums to stay
-    // cached.
-    const int64_t width = conv.weights.panel_width;
-    const int64_t limit =
-        std::clamp<int64_t>(Caches().l2 / 2 / (kComponents * width * sizeof(float)), 54, 114);
-    blocks_ = DivideUp(tiles_, limit);
-    if (blocks_ >= pool_.threads()) blocks_ = RoundUp(blocks_, pool_.threads());
-    shared_ = blocks_ < pool_.threads();
-    const int64_t block = DivideUp(tiles_, blocks_);
-    input_row_ = conv.channels % 256 == 0 ? conv.channels + 16 : conv.channels;
-    input_stride_ = Staggered(block * input_row_);
+        tiles_(per_image_ * conv.batch),
+        input_row_(conv.channels % 256 == 0 ? conv.channels + 16 : conv.channels) {
+    const int64_t width = conv.weights.panel_width, maps = conv.weights.columns;
+    // A block of tiles fetches and transforms the weights again, and its sums must stay cached.
+    Work work = {.rows = {.size = tiles_,
+                          .overhead = 1.5 * kWeightTransform / kComponents,
+                          .most = 114,
+                          .cached_bytes = kComponents * width * int64_t{sizeof(float)},
+                          .least = 54},
+                 .columns = {maps, width, 1},
+                 .cost = Real(kComponents * conv.channels) / 2};
+    // With a block for each thread, a task transforms its own tiles, and finds them in its cache.
+    if (Partition(work, ThisProcessor().caches, 1).count() >= pool.threads())
+      work.columns.unit = maps;
+    tasks_ = Partition(work, pool);
+    const int64_t block = tasks_.rows().longest(), threads = tasks_.threads();
+    if (SharesTiles()) {
+      transforms_ =
+          Partition({.columns = {tiles_}, .cost = kTileTransform * Real(conv.channels) / 2}, pool);
+    }
+    input_stride_ = Staggered((SharesTiles() ? tiles_ : block) * input_row_);
     weight_stride_ = Staggered(std::min(conv.channels, kChannelBlock) * width);
     sum_stride_ = Staggered(block * width);
-    inputs_ = scratch_.Reserve(kComponents * input_stride_, shared_ ? 1 : pool_.threads());
-    weights_ = scratch_.Reserve(kComponents * weight_stride_, pool_.threads());
-    sums_ = scratch_.Reserve(kComponents * sum_stride_, pool_.threads());
-    patch_ = scratch_.Reserve(kComponents * conv.channels, pool_.threads());
+    inputs_ = scratch_.Reserve(kComponents * input_stride_, SharesTiles() ? 1 : threads);
+    weights_ = scratch_.Reserve(kComponents * weight_stride_, threads);
+    sums_ = scratch_.Reserve(kComponents * sum_stride_, threads);
+    patch_ = scratch_.Reserve(kComponents * conv.channels, threads);
     zeros_ = scratch_.Reserve(conv.channels);
-    scratch_.Allocate(ctx);
-    std::fill_n(scratch_.Get(zeros_), conv.channels, 0.0F);
   }
 
-  // With many blocks of tiles, each thread takes whole ones. With few, the threads share each.
-  void Run() const {
-    const auto first_of = [&](int64_t block) { return tiles_ * block / blocks_; };
-    const int64_t panels = conv_.weights.panels();
-    if (!shared_) {
-      pool_.For(blocks_, [&](int64_t block, int thread) {
-        const int64_t first = first_of(block), count = first_of(block + 1) - first;
-        float* inputs = scratch_.Get(inputs_, thread);
-        for (int64_t i = 0; i < count; ++i) TransformTile(first + i, inputs + i * input_row_);
-        for (int64_t p = 0; p < panels; ++p) ComputePanel(p, first, count, inputs, thread);
-      });
-      return;
-    }
-    float* inputs = scratch_.Get(inputs_);
-    for (int64_t block = 0; block < blocks_; ++block) {
-      const int64_t first = first_of(block), count = first_of(block + 1) - first;
-      pool_.For(count, [&](int64_t i, int) { TransformTile(first + i, inputs + i * input_row_); });
-      pool_.For(panels,
-                [&](int64_t p, int thread) { ComputePanel(p, first, count, inputs, thread); });
-    }
+  void Run(StepContext& ctx) {
+    data_ = {ctx, conv_.epilogue};
+    scratch_.Allocate(ctx);
+    std::fill_n(scratch_.Get(zeros_), conv_.channels, 0.0F);
+    transforms_.Run(ctx.pool(), [&](const Task& task) {
+      TransformTiles(task.columns, scratch_.Get(inputs_) + task.columns.begin * input_row_);
+    });
+    tasks_.Run(ctx.pool(), [&](const Task& task) {
+      float* const inputs = SharesTiles() ? scratch_.Get(inputs_) + task.rows.begin * input_row_
+                                          : scratch_.Get(inputs_, task.thread);
+      if (!SharesTiles()) TransformTiles(task.rows, inputs);
+      const int64_t width = conv_.weights.panel_width;
+      for (int64_t column = task.columns.begin; column < task.columns.end; column += width)
+        ComputePanel(column / width, task.rows.begin, task.rows.size(), inputs, task.thread);
+    });
   }
 
  private:
   struct Place {
     int64_t image, top, left;
   };
+
+  // Then they are all transformed beforehand.
+  bool SharesTiles() const { return tasks_.columns().pieces > 1; }
 
   Place PlaceOf(int64_t tile) const {
     return {tile / per_image_, tile % per_image_ / across_ * 4, tile % across_ * 4};
@@ -86,14 +98,15 @@ class Winograd {
     for (int i = 0; i < kComponents; ++i) {
       const int64_t y = top + i / 6 - down.pad_begin, x = left + i % 6 - along.pad_begin;
       const bool inside = y >= 0 && y < down.input && x >= 0 && x < along.input;
-      pixels[i] = inside ? conv_.x + ((image * down.input + y) * along.input + x) * conv_.channels
+      pixels[i] = inside ? data_.x + ((image * down.input + y) * along.input + x) * conv_.channels
                          : scratch_.Get(zeros_);
     }
     return pixels;
   }
 
-  void TransformTile(int64_t tile, float* components) const {
-    simd::WinogradInput(PatchOf(tile).data(), conv_.channels, components, input_stride_);
+  void TransformTiles(Interval tiles, float* components) const {
+    for (int64_t tile = tiles.begin; tile < tiles.end; ++tile, components += input_row_)
+      simd::WinogradInput(PatchOf(tile).data(), conv_.channels, components, input_stride_);
   }
 
   // For the maps of a panel from `done` on, where Winograd's method would lose digits.
@@ -138,13 +151,13 @@ class Winograd {
       }
     }
     const auto& [down, along] = conv_.window;
-    const simd::Epilogue& epilogue = conv_.epilogue;
+    const simd::Epilogue& epilogue = data_.epilogue;
     const int64_t column = p * matrix.panel_width;
     for (int64_t i = 0; i < count; ++i) {
       const auto [image, top, left] = PlaceOf(first + i);
       const int64_t at =
           ((image * down.output + top) * along.output + left) * matrix.columns + column;
-      const simd::OutputTile out = {.data = conv_.y + at,
+      const simd::OutputTile out = {.data = data_.y + at,
                                     .addend = epilogue.addend ? epilogue.addend + at : nullptr,
                                     .rows = std::min<int64_t>(4, down.output - top),
                                     .row_stride = along.output * matrix.columns,
@@ -156,34 +169,31 @@ class Winograd {
     }
   }
 
-  const ImageConvolution& conv_;
-  ThreadPool& pool_;
+  ImageConvolution conv_;
+  ConvolutionData data_;
   int64_t across_, per_image_, tiles_;
-  int64_t blocks_;
-  bool shared_;
   int64_t input_row_, input_stride_, weight_stride_, sum_stride_;
+  Tasks transforms_, tasks_;
   ScratchLayout scratch_;
   ScratchLayout::Part<float> inputs_, weights_, sums_, patch_, zeros_;
 };
-
-}  // namespace
 
 bool SuitsWinograd(const ImageConvolution& conv) {
   const auto& [down, along] = conv.window;
   const int64_t channels = conv.channels, maps = conv.weights.columns;
   if (channels % simd::Lanes() != 0 || maps % simd::Lanes() != 0) return false;
-  // In multiplications for each pair of channels. A transform costs about as much as these many.
-  constexpr double kWeightTransform = 150, kTileTransform = 400;
-  const auto tiles =
-      static_cast<double>(conv.batch * DivideUp(down.output, 4) * DivideUp(along.output, 4));
-  const double per_tile = kComponents + kTileTransform / static_cast<double>(channels) +
-                          kTileTransform / static_cast<double>(maps);
-  return kWeightTransform + tiles * per_tile <
-         9.0 * static_cast<double>(conv.batch * down.output * along.output);
+  const double tiles = Real(conv.batch * DivideUp(down.output, 4) * DivideUp(along.output, 4));
+  const double per_tile =
+      kComponents + kTileTransform / Real(channels) + kTileTransform / Real(maps);
+  return kWeightTransform + tiles * per_tile < 9 * Real(conv.batch * down.output * along.output);
 }
 
-void ConvolveByWinograd(const ImageConvolution& conv, StepContext& ctx) {
-  Winograd(conv, ctx).Run();
+}  // namespace
+
+std::shared_ptr<const Route> WinogradRoute(const Convolution& conv, const ThreadPool& pool) {
+  const ImageConvolution images = {conv.batch, conv.channels, Window2D(conv.geometry), conv.weights,
+                                   conv.epilogue};
+  return SuitsWinograd(images) ? RouteOfPlan("Winograd 4x4", Winograd(images, pool)) : nullptr;
 }
 
 }  // namespace sard::cpu

@@ -115,7 +115,7 @@ class StripPacker {
 // The header of the block that has this step, from this column on.
 const float* HeaderAt(const Matrix& matrix, int64_t step, int64_t column) {
   const NarrowLayout& layout = matrix.narrow;
-  return matrix.Strip(column / layout.width) + layout.Offset(step & -layout.block) +
+  return matrix.Panel(column / layout.width) + layout.Offset(step & -layout.block) +
          column % layout.width;
 }
 
@@ -250,7 +250,7 @@ PackedWeights PackedWeights::FromCodes(const CodedMatrix& source, const NarrowOp
     const Matrix matrix = packed.matrix_.Item(item);
     const auto pack = [&](int64_t strip, int64_t first_step, int64_t last_step) {
       StripPacker(part, options, matrix, item * columns + strip * width, matrix.Columns(strip))
-          .Pack(matrix.Strip(strip), first_step, last_step);
+          .Pack(matrix.Panel(strip), first_step, last_step);
     };
     if (options.transposed) {
       for (int64_t strip = first / width; strip * width < last; ++strip) pack(strip, 0, depth);

@@ -28,13 +28,19 @@ struct Matrix {
         narrow(narrow) {}
 
   bool is_narrow() const { return narrow.format != simd::Narrow::kNone; }
-  float* Strip(int64_t p) const { return data + p * narrow.Offset(narrow.depth); }
 
   int64_t size() const {
     return is_narrow() ? panels() * narrow.Offset(narrow.depth) : depth * padded_columns;
   }
   int64_t panels() const { return DivideUp(columns, panel_width); }
-  float* Panel(int64_t p) const { return data + p * panel_width * depth; }
+  // Where a step lies in a whole panel.
+  int64_t Offset(int64_t step) const {
+    return is_narrow() ? narrow.Offset(step) : step * panel_width;
+  }
+  float* Panel(int64_t p) const { return data + p * Offset(is_narrow() ? narrow.depth : depth); }
+  float* At(int64_t p, int64_t step) const {
+    return Panel(p) + (is_narrow() ? narrow.Offset(step) : step * Stride(p));
+  }
   int64_t Columns(int64_t p) const { return std::min(panel_width, columns - p * panel_width); }
   int64_t Stride(int64_t p) const {
     return std::min(panel_width, padded_columns - p * panel_width);

@@ -1,222 +1,116 @@
 #include "cpu/matrix/multiply.h"
 
-#include "base/machine.h"
 #include "base/memory.h"
-#include "sard/cancel.h"
+#include "base/thread_pool.h"
+#include "cpu/matrix/pieces.h"
 
 namespace sard::cpu {
 namespace {
 
-using simd::kDepthBlock;
-
-// The part of the epilogue that belongs to these steps of the depth. Earlier ones are summed in C.
-simd::Epilogue EpilogueOfSteps(const MatrixProduct& product, int64_t row, int64_t first,
-                               int64_t last) {
-  simd::Epilogue epilogue = product.epilogue.From(row, 0);
-  if (first > 0) {
-    epilogue = {nullptr, product.c + row * product.c_stride, product.c_stride, epilogue.activation};
-  }
-  if (last < product.b.depth) epilogue.activation = {};
+// The part of the epilogue that belongs to this piece. Earlier steps are summed in C.
+simd::Epilogue EpilogueOf(const MatrixProduct& product, const Piece& piece, const float* c) {
+  simd::Epilogue epilogue = product.epilogue.From(piece.rows.begin, piece.columns.begin);
+  if (piece.steps.begin > 0) epilogue = {nullptr, c, product.c_stride, epilogue.activation};
+  if (piece.steps.end < product.b.depth) epilogue.activation = {};
   return epilogue;
 }
 
-// Each panel passes over a block of A's rows, which stays in the L2 cache.
-void MultiplyBlock(const MatrixProduct& product, int64_t first_row, int64_t rows,
-                   int64_t first_panel, int64_t last_panel) {
-  const Matrix& b = product.b;
-  const int64_t taps = std::ssize(product.a.taps), depth = product.a.depth;
-  const int64_t depth_step = depth == 0 ? 1 : EvenPiece(depth, kDepthBlock, 16);
-  const int64_t tap_step =
-      depth > depth_step ? 1 : EvenPiece(taps, kDepthBlock / std::max<int64_t>(depth, 1), 1);
-  float* c = product.c + first_row * product.c_stride;
-  for (int64_t tap = 0; tap < taps; tap += tap_step) {
-    for (int64_t k = 0; k == 0 || k < depth; k += depth_step) {
-      CheckCancelled();
-      simd::Rows a = product.a;
-      a.taps = a.taps.subspan(tap, std::min(tap_step, taps - tap));
-      a.depth = std::min(depth_step, depth - k);
-      a.data += k + (a.offsets ? 0 : first_row * a.stride);
-      if (a.offsets) a.offsets += first_row;
-      const int64_t done = tap * depth + k, span = a.depth * std::ssize(a.taps);
-      const bool is_last = done + span == b.depth;
-      const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, done, done + span);
-      for (int64_t p = first_panel; p < last_panel; ++p) {
-        const bool wraps = p + 1 == last_panel && !is_last;
-        const int64_t next = wraps ? first_panel : p + 1;
-        const int64_t next_done = wraps ? done + span : p + 1 == last_panel ? 0 : done;
-        simd::Upcoming upcoming;
-        if (next < b.panels())
-          upcoming = {b.Panel(next) + next_done * b.Stride(next), span * b.Stride(next)};
-        simd::MultiplyPanel(
-            a, b.Panel(p) + done * b.Stride(p), b.Stride(p), epilogue.From(0, p * b.panel_width),
-            {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)}, upcoming);
-      }
-    }
-  }
+simd::Rows RowsInPlace(simd::Rows a, const Piece& piece) {
+  a.taps = a.taps.subspan(piece.taps.begin, piece.taps.size());
+  a.depth = piece.in_a_tap.size();
+  a.data += piece.in_a_tap.begin + (a.offsets ? 0 : piece.rows.begin * a.stride);
+  if (a.offsets) a.offsets += piece.rows.begin;
+  return a;
 }
 
-// The same for narrow weights, and an A of plain rows. Each panel is decoded into the L1 cache.
-void MultiplyDecodedBlock(const MatrixProduct& product, int64_t first_row, int64_t rows,
-                          int64_t first_strip, int64_t last_strip) {
-  constexpr int64_t kSteps = 2 * simd::NarrowLayout::kLargestBlock;
-  alignas(kAlignment) float panel[kSteps * simd::kWidestPanel];
+// One row has too few sums in a panel to hide the latency of an FMA, so it takes several at once.
+// Returns the columns that are left, which are those of a panel that is cut short.
+Interval MultiplyOneRow(const MatrixProduct& product, Interval columns) {
   const Matrix& b = product.b;
-  const int64_t width = simd::PanelWidth();
-  float* c = product.c + first_row * product.c_stride;
-  for (int64_t k = 0; k < b.depth; k += kSteps) {
-    const int64_t end = std::min(k + kSteps, b.depth);
-    const simd::Rows a = {product.a.data + first_row * product.a.stride + k, product.a.stride,
-                          end - k};
-    const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, k, end);
-    const int64_t start = b.narrow.Offset(k), size = b.narrow.Offset(end) - start;
-    for (int64_t p = first_strip; p < last_strip; ++p) {
-      const float* next =
-          p + 1 < last_strip ? b.Strip(p + 1) + start : b.Strip(first_strip) + start + size;
-      for (int64_t at = 0; at < b.Columns(p); at += width) {
-        const int64_t column = p * b.panel_width + at;
-        simd::DecodePanel(b.narrow, b.Strip(p), at, k, end, panel);
-        simd::MultiplyPanel(
-            a, panel, width, epilogue.From(0, column),
-            {c + column, product.c_stride, rows, std::min(width, b.columns - column)},
-            {next, size});
-      }
-    }
-  }
-}
-
-constexpr int64_t kBf16Rows = 8 * simd::kTileRows, kBf16Depth = 512;
-
-// The same for bfloat16 by bfloat16, and at most kBf16Rows.
-void MultiplyBf16Block(const MatrixProduct& product, int64_t first_row, int64_t rows,
-                       int64_t first_strip, int64_t last_strip) {
-  constexpr int64_t kStride = kBf16Depth / 2 + 16;  // So that rows do not share cache sets.
-  alignas(kAlignment) float words[kBf16Rows * kStride];
-  const Matrix& b = product.b;
-  const int64_t step = EvenPiece(b.depth, kBf16Depth, 16);
-  float* c = product.c + first_row * product.c_stride;
-  for (int64_t k = 0; k < b.depth; k += step) {
-    const int64_t end = std::min(k + step, b.depth);
-    const int64_t pairs = DivideUp(end - k, 2);
-    simd::RoundToPairs(product.a, first_row, k, end, {words, kStride, rows, pairs});
-    const simd::Epilogue epilogue = EpilogueOfSteps(product, first_row, k, end);
-    const int64_t start = b.narrow.Offset(k), size = pairs * b.panel_width;
-    for (int64_t p = first_strip; p < last_strip; ++p) {
-      const float* next = p + 1 < last_strip ? b.Strip(p + 1) + start
-                          : end < b.depth    ? b.Strip(first_strip) + start + size
-                                             : b.Strip(p + 1);
-      simd::MultiplyBf16({words, kStride, pairs}, b.Strip(p) + start, b.panel_width,
-                         epilogue.From(0, p * b.panel_width),
-                         {c + p * b.panel_width, product.c_stride, rows, b.Columns(p)},
-                         {next, size});
-    }
-  }
-}
-
-int64_t RowsInCache(const MatrixProduct& product) {
-  const int64_t row_bytes =
-      EvenPiece(std::max<int64_t>(product.b.depth, 64), kDepthBlock) * sizeof(float);
-  return Caches().l2 * 5 / 8 / row_bytes;
+  const int64_t whole =
+      std::clamp(b.columns / b.panel_width * b.panel_width, columns.begin, columns.end);
+  simd::MultiplyRow(product.a.data + product.a.taps[0], b.depth, b.data, product.epilogue,
+                    product.c, columns.begin, whole);
+  return {whole, columns.end};
 }
 
 }  // namespace
 
-void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_row,
-                  int64_t first_panel, int64_t last_panel) {
-  const Matrix& b = product.b;
-  if (product.rows == 1 && product.a.taps.size() == 1 && !product.a.offsets && !b.is_narrow()) {
-    const int64_t whole = std::clamp(b.columns / b.panel_width, first_panel, last_panel);
-    const int64_t column = first_panel * b.panel_width;
-    simd::MultiplyRow(product.a.data + product.a.taps[0], b.depth, b.Panel(first_panel),
-                      b.depth * b.panel_width, product.epilogue.From(0, column), product.c + column,
-                      whole - first_panel);
-    first_panel = whole;
-  }
-  if (first_panel == last_panel || first_row == last_row) return;
-  const bool in_bf16 = b.narrow.format == simd::Narrow::kBFloat16 && b.narrow.may_round;
-  const auto multiply = in_bf16         ? MultiplyBf16Block
-                        : b.is_narrow() ? MultiplyDecodedBlock
-                                        : MultiplyBlock;
-  const int64_t step =
-      EvenPiece(last_row - first_row, in_bf16 ? kBf16Rows : RowsInCache(product), simd::kTileRows);
-  for (int64_t row = first_row; row < last_row; row += step) {
-    multiply(product, row, std::min(step, last_row - row), first_panel, last_panel);
-  }
-}
-
-void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t)> product) {
-  const MatrixProduct first = product(0);
-  const int64_t rows = first.rows, panels = first.b.panels();
-  // Small tasks even out cores of unequal speed, but one should take a few microseconds.
-  // One row is bound by reading B, not by arithmetic.
-  constexpr double kProductsForATask = 1 << 17;
-  const double work = static_cast<double>(std::max<int64_t>(rows, 4)) *
-                      static_cast<double>(first.b.depth * first.b.padded_columns * count);
-  const auto wanted =
-      static_cast<int64_t>(std::min(work / kProductsForATask, 16.0 * pool.threads()));
-  if (wanted <= 1 || pool.threads() == 1) {
-    for (int64_t item = 0; item < count; ++item) MultiplyHere(item == 0 ? first : product(item));
-    return;
-  }
-  // Each thread reads all of the operand that is not cut, so the larger one is.
-  const int64_t parts = DivideUp(RoundUp(wanted, pool.threads()), count);
-  const int64_t tiles = DivideUp(rows, simd::kTileRows);
-  const int64_t panel_unit = rows == 1 ? 4 : 1, panel_groups = DivideUp(panels, panel_unit);
-  int64_t row_parts = 1, panel_parts = 1;
-  if (rows >= first.b.columns) {
-    // Short blocks would stream B too often, so those get just one part for each thread.
-    constexpr int64_t kLeastTiles = 8;
-    row_parts =
-        std::min({parts, tiles,
-                  std::max<int64_t>(tiles / kLeastTiles / pool.threads(), 1) * pool.threads()});
-  } else {
-    panel_parts = std::min(parts, panel_groups);
-    if (panel_parts * count < pool.threads())
-      row_parts = std::min(tiles, DivideUp(pool.threads(), panel_parts * count));
-  }
-  pool.For(count * row_parts * panel_parts, [&](int64_t task, int) {
-    const int64_t item = task / (row_parts * panel_parts), r = task / panel_parts % row_parts,
-                  p = task % panel_parts;
-    const auto row_at = [&](int64_t part) {
-      return std::min(tiles * part / row_parts * simd::kTileRows, rows);
-    };
-    const auto panel_at = [&](int64_t part) {
-      return std::min(panel_groups * part / panel_parts * panel_unit, panels);
-    };
-    MultiplyPart(item == 0 ? first : product(item), row_at(r), row_at(r + 1), panel_at(p),
-                 panel_at(p + 1));
-  });
-}
-
-void MultiplyRowByRow(ThreadPool& pool, const MatrixProduct& product, float* scratch) {
-  const Matrix& b = product.b;
-  const int64_t size = simd::PreparedRowSize(b.narrow), strips = b.panels();
-  pool.ForRanges(product.rows, 2 * b.depth, [&](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      simd::PrepareRow(b.narrow, product.a.data + row * product.a.stride, b.depth,
-                       scratch + row * size);
-    }
-  });
-  // A strip stays in the cache while a group of rows passes over it.
-  const int64_t group = EvenPiece(product.rows, 64, 1);
-  const auto multiply = [&](int64_t begin, int64_t end) {
-    for (int64_t task = begin; task < end; ++task) {
-      const int64_t first = task / strips * group, rows = std::min(group, product.rows - first);
-      const int64_t p = task % strips, column = p * b.panel_width;
-      const simd::Block c = {product.c + first * product.c_stride + column, product.c_stride, rows,
-                             b.Columns(p)};
-      const float* strip = b.Strip(p);
-      for (int64_t i = 0; i < rows; ++i) {
-        simd::MultiplyStrip(b.narrow, scratch + (first + i) * size, strip,
-                            product.epilogue.From(first + i, column), c.data + i * c.stride,
-                            c.columns);
-      }
-      if (product.epilogue.activation.kind != simd::Activation::kIdentity) {
-        simd::Activate(product.epilogue.activation, {c.data, c.stride}, c);
-      }
-    }
+Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t count,
+                 int threads) {
+  // One row is quickest on groups of panels. Narrower pieces are for when those are too few, down
+  // to a cache line of floats.
+  const auto is_enough = [&](int64_t unit) {
+    return count * DivideUp(rows, 4 * tile.rows) * DivideUp(b.columns, unit) >= 4 * threads;
   };
-  pool.ForRanges(DivideUp(product.rows, group) * strips, group * b.depth * b.panel_width / 4,
-                 multiply);
+  int64_t unit = b.panel_width;
+  if (!b.is_narrow() && rows == 1 && is_enough(4 * unit)) unit *= 4;
+  if (!b.is_narrow() && rows == 1 && !is_enough(unit)) unit = std::min<int64_t>(unit, 16);
+  // A piece of one operand reads all of the other. That costs more if the other is the larger, and
+  // so comes from further away, or has to be decoded.
+  const bool is_tall = rows >= b.columns && !b.is_narrow();
+  const bool is_streamed = rows < simd::kTileRows;  // Then reading B takes the time.
+  return {.items = count,
+          .rows = {rows, tile.rows,
+                   is_streamed ? 4.0
+                   : is_tall   ? 2.0
+                               : 12.0},
+          .columns = {b.columns, unit, is_tall ? 8.0 : 1.0},
+          .cost = static_cast<double>(b.depth + 8) / 2};
+}
+
+void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Interval rows,
+                  Interval columns) {
+  const Matrix& b = product.b;
+  if (product.rows == 1 && product.a.taps.size() == 1 && !product.a.offsets && !b.is_narrow())
+    columns = MultiplyOneRow(product, columns);
+  if (columns.size() == 0) return;
+  constexpr int64_t kStride = simd::FloatTile::kPackedStride;
+  alignas(kAlignment) float words[simd::FloatTile::kPackedRows * kStride];
+  // Packing joins the taps.
+  const int64_t taps = tile.pack ? 1 : std::ssize(product.a.taps);
+  ForEachPiece(tile, b, taps, rows, columns, [&](const Piece& piece) {
+    const simd::Rows a = tile.pack
+                             ? simd::Rows{words, kStride, DivideUp(piece.steps.size(), tile.depth)}
+                             : RowsInPlace(product.a, piece);
+    if (tile.pack && piece.columns.begin == columns.begin) {
+      tile.pack(product.a, piece.rows.begin, piece.steps.begin, piece.steps.end,
+                {words, kStride, piece.rows.size(), a.depth});
+    }
+    float* const c = product.c + piece.rows.begin * product.c_stride + piece.columns.begin;
+    const int64_t skipped = piece.columns.begin - piece.panel * b.panel_width;
+    tile.multiply(a, {piece.b + skipped, b.Stride(piece.panel), b.narrow},
+                  EpilogueOf(product, piece, c),
+                  {c, product.c_stride, piece.rows.size(), piece.columns.size()}, piece.upcoming);
+  });
+}
+
+Multiplier::Multiplier(const simd::FloatTile& tile, const Matrix& b, int64_t rows, int64_t count,
+                       const ThreadPool& pool)
+    : tile_(tile),
+      tasks_(Partition(ProductWork(tile, b, rows, count, pool.threads()), pool)),
+      scratch_size_(tile.prepare ? CheckedMul(rows, PreparedRowSize(b.narrow)) : 0) {}
+
+void Multiplier::Run(ThreadPool& pool, FunctionRef<MatrixProduct(int64_t)> product) const {
+  tasks_.Run(pool, [&](const Task& task) {
+    MultiplyPart(tile_, product(task.item), task.rows, task.columns);
+  });
+}
+
+void Multiplier::Run(ThreadPool& pool, MatrixProduct product, float* scratch) const {
+  if (tile_.prepare) {
+    const Matrix& b = product.b;
+    const int64_t size = PreparedRowSize(b.narrow);
+    pool.ForRanges(product.rows, 4 * b.depth, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin; row < end; ++row) {
+        tile_.prepare(b.narrow, product.a.data + row * product.a.stride, b.depth,
+                      scratch + row * size);
+      }
+    });
+    product.a = {scratch, size, b.depth};
+  }
+  tasks_.Run(pool,
+             [&](const Task& task) { MultiplyPart(tile_, product, task.rows, task.columns); });
 }
 
 }  // namespace sard::cpu

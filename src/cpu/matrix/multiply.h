@@ -1,11 +1,12 @@
-// Blocking and threading of matrix products.
+// Matrix products whose sums are floats.
 #pragma once
 
 #include <cstdint>
 
 #include "base/function_ref.h"
-#include "base/thread_pool.h"
+#include "base/partition.h"
 #include "cpu/matrix/matrix.h"
+#include "simd/float_tiles.h"
 
 namespace sard::cpu {
 
@@ -19,25 +20,38 @@ struct MatrixProduct {
   int64_t c_stride;
 };
 
-// Computes some panels of some rows on this thread. How a product is cut up changes no result.
-void MultiplyPart(const MatrixProduct& product, int64_t first_row, int64_t last_row,
-                  int64_t first_panel, int64_t last_panel);
-inline void MultiplyHere(const MatrixProduct& product) {
-  MultiplyPart(product, 0, product.rows, 0, product.b.panels());
-}
+// `count` products of `rows` rows by matrices of b's shape.
+Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t count, int threads);
 
-// Computes `count` products, which all have the same sizes.
-void Multiply(ThreadPool& pool, int64_t count, FunctionRef<MatrixProduct(int64_t)> product);
-inline void Multiply(ThreadPool& pool, const MatrixProduct& product) {
-  Multiply(pool, 1, [&](int64_t) { return product; });
-}
+// Computes a part on this thread. How a product is cut up changes no result. Columns are cut
+// between panels or, if the weights are floats, between vectors.
+void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Interval rows,
+                  Interval columns);
 
-// Whether it is quicker to decode the weights again for each row than to store them as floats.
-inline bool SuitsRowByRow(const MatrixProduct& product) {
-  constexpr int kFewRows = 4;
-  return product.b.is_narrow() && (product.rows <= kFewRows || RoundsToBytes(product.b.narrow));
-}
-// For such a product, with one tap and no offsets. `scratch` has PreparedRowSize for each row.
-void MultiplyRowByRow(ThreadPool& pool, const MatrixProduct& product, float* scratch);
+// The tile and the tasks for products of one shape.
+class Multiplier {
+ public:
+  Multiplier(const Matrix& b, int64_t rows, int64_t count, const ThreadPool& pool)
+      : Multiplier(simd::BestTile(b.narrow), b, rows, count, pool) {}
+  // For one product whose A has one tap and no offsets.
+  static Multiplier OfPlainRows(const Matrix& b, int64_t rows, const ThreadPool& pool) {
+    return {simd::BestTile(b.narrow, rows), b, rows, 1, pool};
+  }
+
+  const simd::FloatTile& tile() const { return tile_; }
+  // In floats. Only one for plain rows needs any.
+  int64_t scratch_size() const { return scratch_size_; }
+
+  void Run(ThreadPool& pool, FunctionRef<MatrixProduct(int64_t)> product) const;
+  void Run(ThreadPool& pool, MatrixProduct product, float* scratch = nullptr) const;
+
+ private:
+  Multiplier(const simd::FloatTile& tile, const Matrix& b, int64_t rows, int64_t count,
+             const ThreadPool& pool);
+
+  simd::FloatTile tile_;
+  Tasks tasks_;
+  int64_t scratch_size_;
+};
 
 }  // namespace sard::cpu

@@ -1,4 +1,4 @@
-// Constant weights in their packed form.
+// Constant weights of any type, in their packed form.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,8 @@ struct NarrowOptions {
 class PackedWeights {
  public:
   PackedWeights() = default;
+  // `items` uninitialised matrices.
+  PackedWeights(int64_t items, const Matrix& shape, ThreadPool& pool);
 
   // From [depth, columns].
   static PackedWeights FromRows(const Bytes& source, int64_t depth, int64_t columns,
@@ -42,9 +44,6 @@ class PackedWeights {
   const Matrix& matrix() const { return matrix_; }
 
  private:
-  // `items` uninitialised matrices.
-  PackedWeights(int64_t items, const Matrix& shape, ThreadPool& pool);
-
   Matrix matrix_;
   std::shared_ptr<std::byte> memory_;
 };
