@@ -221,7 +221,8 @@ HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b,
                               const Epilogue& epilogue, float* c, int64_t first_column) {
   const int64_t panel_stride = depth * kPanel;
   b += first_column / kPanel * panel_stride + first_column % kPanel;
-  constexpr int kAhead = 256;  // The hardware's own prefetch stops at each page.
+  // The hardware's own prefetch stops at each page. Some 4 kB are on their way, over all panels.
+  constexpr int kAhead = 1024 / std::max(kVectors / kPanelVectors, 1);
   float totals[kVectors * kLanes];
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) Store(Splat(0), totals + j * kLanes);
   for (int64_t k = 0; k < depth;) {
