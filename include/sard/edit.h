@@ -34,8 +34,8 @@ SARD_API void FixDims(Model& model, const std::map<std::string, int64_t>& dims);
 // changes, the constants that have it baked in are repaired, and the types of the outputs follow.
 // Throws if the graph depends on the old size in some other way.
 SARD_API void SetInputShapes(Model& model, const std::map<std::string, Dims>& shapes);
-// The same for the batch axis of the inputs with no default: the first, except in a recurrent state.
-// Throws unless each sample surely keeps the answer that it had.
+// The same for the batch axis of the inputs with no default: the first, except in a recurrent
+// state. Throws unless each sample surely keeps the answer that it had.
 SARD_API void SetBatchSize(Model& model, const Dim& size);
 
 // Sets one of the model's metadata entries. An empty value removes it.

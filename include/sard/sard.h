@@ -334,6 +334,9 @@ SARD_API sard_status sard_session_copy_state(const sard_session* session, const 
                                              sard_value** value);
 // Makes the next run start as the first did.
 SARD_API sard_status sard_session_reset_state(sard_session* session);
+// Keeps the first `length` positions of each state, as if the runs that appended the others had
+// not been. It fails, and changes nothing, unless runs only ever append to them.
+SARD_API sard_status sard_session_truncate_state(sard_session* session, int64_t length);
 // Runs write the output into `tensor`, which must have its type and shape, until it is detached.
 SARD_API sard_status sard_session_attach_output(sard_session* session, const char* name,
                                                 sard_value* tensor);

@@ -101,6 +101,10 @@ sard_status sard_session_reset_state(sard_session* session) {
   return Guard(__func__, [&] { Open(session).ResetState(); });
 }
 
+sard_status sard_session_truncate_state(sard_session* session, int64_t length) {
+  return Guard(__func__, [&] { Open(session).TruncateState(length); });
+}
+
 sard_status sard_session_attach_output(sard_session* session, const char* name,
                                        sard_value* tensor) {
   return Guard(__func__, [&] {

@@ -233,6 +233,20 @@ TEST(CApiTest, StateIsCarriedReadSetAndReset) {
   OK(sard_program_create(counter, &options, program.out()));
 }
 
+TEST(CApiTest, ACacheIsCutBack) {
+  const sard_state state = {.input = "past", .output = "all"};
+  const sard_program_options options = {.size = sizeof options, .state = &state, .num_state = 1};
+  const Session session = Start(Parse(R"(g (float[n, 2] x, float[m, 2] past) => (y, all) {
+        all = Concat<axis = 0>(past, x) y = Neg(all)
+      })"),
+                                &options);
+  std::vector<float> first = {1, 2, 3, 4}, next = {5, 6};
+  Evaluate(session, View(first));
+  REFUSED(sard_session_truncate_state(session, 3), SARD_INPUT_ERROR, "Give 0 to 2");
+  OK(sard_session_truncate_state(session, 1));
+  EXPECT_THAT(Elements(Evaluate(session, View(next))), ElementsAre(-1, -2, -5, -6));
+}
+
 TEST(CApiTest, OptionsOfOtherReleases) {
   const Model model = Parse();
   Program program;
@@ -373,6 +387,7 @@ TEST(CApiTest, RefusesNullAndClearsResults) {
       sard_session_run(nullptr),
       sard_session_copy_state(session, nullptr, value.out()),
       sard_session_reset_state(nullptr),
+      sard_session_truncate_state(nullptr, 0),
       sard_session_output(session, nullptr, value.out()),
       sard_value_type(nullptr, type.out()),
       sard_report_num_rows(nullptr, &count),

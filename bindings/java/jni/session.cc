@@ -47,6 +47,7 @@ class SessionPool {
 
   Value CopyOfState(Name input) { return Loan(*this).session.CopyOfState(input); }
   void ResetState() { Loan(*this).session.ResetState(); }
+  void TruncateState(int64_t length) { Loan(*this).session.TruncateState(length); }
 
   void ReleaseMemory() {
     if (has_state_) return Loan(*this).session.ReleaseMemory();
@@ -137,6 +138,7 @@ void AddSessionOperations(Operations& ops) {
   ops.Add("profile", [](Pool pool, Inputs inputs) { return pool->Profile(inputs); });
   ops.Add("copyOfState", [](Pool pool, Name input) { return pool->CopyOfState(input); });
   ops.Add("resetState", [](Pool pool) { pool->ResetState(); });
+  ops.Add("truncateState", [](Pool pool, int64_t length) { pool->TruncateState(length); });
   ops.Add("releaseMemory", [](Pool pool) { pool->ReleaseMemory(); });
 }
 

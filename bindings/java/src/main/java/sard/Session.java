@@ -238,6 +238,14 @@ public final class Session implements AutoCloseable {
     Native.call("resetState", handle);
   }
 
+  /**
+   * Keeps the first positions of each state, as if the runs that appended the others had not been.
+   * It throws, and changes nothing, unless runs only ever append to them.
+   */
+  public void truncateState(long length) {
+    Native.call("truncateState", handle, length);
+  }
+
   /** Another session that shares this one's weights, with a new state. Close each by itself. */
   public Session sibling() {
     return new Session(this);

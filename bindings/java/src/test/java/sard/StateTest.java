@@ -54,6 +54,21 @@ class StateTest {
   }
 
   @Test
+  void aCacheIsCutBackButASumIsNot() {
+    Model cache = model("g (float[n] x, float[m] before) => (y, after) "
+        + "{ after = Concat<axis = 0>(before, x) y = Neg(after) }");
+    try (Session session = Session.open(cache, options);
+        Session sum = Session.open(counter, options)) {
+      session.run(Map.of("x", vector(1, 2, 3)));
+      session.truncateState(2);
+      assertEquals(vector(-1, -2, -9), session.run(Map.of("x", vector(9))).get("y"));
+      sum.run(ONES);
+      refuses(Kind.UNSUPPORTED, "cannot be cut back", () -> sum.truncateState(1));
+      assertEquals(vector(1, 1), sum.copyOfState("before"));
+    }
+  }
+
+  @Test
   void aSiblingHasItsOwn() {
     Session first = Session.open(counter, options);
     first.run(ONES);
