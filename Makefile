@@ -2,7 +2,7 @@
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libfmt-dev \
   libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev zlib1g-dev \
-  libpng-dev libjpeg62-turbo-dev libwebp-dev libtiff-dev libdeflate-dev
+  libpng-dev libjpeg62-turbo-dev libwebp-dev libtiff-dev libdeflate-dev node-dagre-layout
 TEST_PACKAGES = chromium graphviz \
   dpkg-dev file libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
 

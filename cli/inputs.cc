@@ -194,13 +194,12 @@ Inputs ReadInputFiles(const Arguments& arguments, const Model& model,
   return reader.Take();
 }
 
-Inputs ReadInputs(const Arguments& arguments, const Model& model, bool random_by_default) {
-  return Completed(ReadInputFiles(arguments, model), arguments, model, random_by_default);
+Inputs ReadInputs(const Arguments& arguments, const Model& model) {
+  return Completed(ReadInputFiles(arguments, model), arguments, model);
 }
 
-Inputs Completed(Inputs inputs, const Arguments& arguments, const Model& model,
-                 bool random_by_default) {
-  if (random_by_default || arguments.Has("--random-inputs")) {
+Inputs Completed(Inputs inputs, const Arguments& arguments, const Model& model) {
+  if (arguments.Has("--random-inputs")) {
     return RandomInputs(model, {.seed = static_cast<uint64_t>(arguments.Int("--seed", 0)),
                                 .dims = ReadDims(arguments),
                                 .given = std::move(inputs),

@@ -27,11 +27,10 @@ Inputs ReadInputFiles(const Arguments& arguments, const Model& model);
 // The same for these items, each written as for -i.
 Inputs ReadInputFiles(const Arguments& arguments, const Model& model,
                       const std::vector<std::string>& items);
-// Every required input. Those with no file are random if `random_by_default` or --random-inputs
-// says so, and an error otherwise. Takes --dim, --seed and the limits too.
-Inputs ReadInputs(const Arguments& arguments, const Model& model, bool random_by_default = false);
+// Every required input. Those with no file are random if --random-inputs says so, and an error
+// otherwise. Takes --dim, --seed and the limits too.
+Inputs ReadInputs(const Arguments& arguments, const Model& model);
 // The same, with `inputs` in place of what -i names.
-Inputs Completed(Inputs inputs, const Arguments& arguments, const Model& model,
-                 bool random_by_default = false);
+Inputs Completed(Inputs inputs, const Arguments& arguments, const Model& model);
 
 }  // namespace sard::cli

@@ -4,14 +4,20 @@ find_package(Threads REQUIRED)
 set(SARD_NOTICES ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/NOTICES.txt)
 file(WRITE ${SARD_NOTICES} "Sard is built with these libraries, which keep their own licences.\n")
 
+function(sard_read_notice debian_package result)
+  set(copyright /usr/share/doc/${debian_package}/copyright)
+  set(text "")
+  if(EXISTS ${copyright})
+    file(READ ${copyright} text)
+  endif()
+  set(${result} "\n== ${debian_package} ==\n\n${text}" PARENT_SCOPE)
+endfunction()
+
 function(sard_add_notice debian_package)
   file(READ ${SARD_NOTICES} notices)
-  set(copyright /usr/share/doc/${debian_package}/copyright)
   if(NOT notices MATCHES "== ${debian_package} ==")
-    if(EXISTS ${copyright})
-      file(READ ${copyright} text)
-    endif()
-    file(APPEND ${SARD_NOTICES} "\n== ${debian_package} ==\n\n${text}")
+    sard_read_notice(${debian_package} notice)
+    file(APPEND ${SARD_NOTICES} "${notice}")
   endif()
 endfunction()
 
@@ -39,3 +45,14 @@ sard_find(protozero protozero/pbf_reader.hpp libprotozero-dev)
 sard_find(utf8proc utf8proc.h libutf8proc-dev utf8proc)
 # Debian's libre2.a is not position-independent, so it cannot go into a shared library.
 sard_find(re2 re2/re2.h libre2-dev ${CMAKE_SHARED_LIBRARY_PREFIX}re2${CMAKE_SHARED_LIBRARY_SUFFIX})
+
+# dagre lays out the report's graph, in the browser. It is the same file for every processor.
+find_file(SARD_DAGRE dagre.min.js PATHS /usr/share/nodejs/dagre/dist NO_CMAKE_FIND_ROOT_PATH)
+if(NOT SARD_DAGRE)
+  message(FATAL_ERROR "dagre is missing (dagre.min.js). On Debian, install node-dagre-layout. "
+                      "Elsewhere, set SARD_DAGRE to that file of npm's @dagrejs/dagre.")
+endif()
+set(SARD_DAGRE_PACKAGES node-dagre-layout node-graphlibrary node-lodash) # All are in that file.
+foreach(package IN LISTS SARD_DAGRE_PACKAGES)
+  sard_add_notice(${package})
+endforeach()

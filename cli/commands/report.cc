@@ -12,11 +12,16 @@ bool AddProfile(const Arguments& arguments, ReportOptions& options) {
     Trial trial(arguments);
     options.profile = trial.Profile().best_steps;
     options.profile_conditions = trial.Conditions();
-    options.roof_threads = trial.threads();
+    options.profile_note = trial.NoteOnSizes();
+    options.input_shapes = trial.InputShapes();
+    options.roofs = trial.MeasureRoofs(options.profile);
+    if (!options.profile_note.empty()) PrintLine(options.profile_note);
     return true;
   } catch (const CancelledError&) {
     throw;
   } catch (const Error& error) {
+    options.profile_note = Format("There are no times, as the model did not run. {}: {}",
+                                  ToString(error.kind()), error.what());
     PrintError(ToString(error.kind()), Format("the report has no profile: {}", error.what()));
     return false;
   }
@@ -25,15 +30,12 @@ bool AddProfile(const Arguments& arguments, ReportOptions& options) {
 int Report(const Arguments& arguments) {
   const std::string path = arguments.OutputPath("--output", ".html");
   const std::string source = arguments.Text("MODEL");
-  ReportOptions options = {
-      .title = source.substr(source.rfind('/') + 1),
-      .dims = ReadDims(arguments),
-      .layout_seconds = static_cast<double>(arguments.Int("--layout-seconds", 30, 1)),
-      .limits = ReadLimits(arguments)};
+  ReportOptions options = {.title = source.substr(source.rfind('/') + 1),
+                           .dims = ReadDims(arguments),
+                           .limits = ReadLimits(arguments)};
   const Model model = WithOpsetWarning(ReadModel(arguments));
   const bool is_complete = !arguments.Has("--profile") || AddProfile(arguments, options);
-  const std::string fault = SaveReport(model, path, options);
-  if (!fault.empty()) PrintWarning(fault);
+  SaveReport(model, path, options);
   PrintLine(Format("Wrote {}. Open it in a browser.", path));
   return is_complete ? kSuccess : kRefused;
 }
@@ -46,7 +48,6 @@ const Registration kReport({
     .options = {ModelArgument(),
                 {{"-o,--output", "FILE", "Where to write the page, a .html file",
                   Option::kRequired},
-                 {"--layout-seconds", "N", "How long Graphviz may take (30)"},
                  {"--profile", "", "Runs the model, and shows where the time goes"}},
                 DimFlag(),
                 RepeatFlags(),

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -11,27 +13,42 @@
 
 namespace sard {
 
+// The limits on a step's speed, for each second: bytes to and from memory, and arithmetic.
+struct Roofs {
+  double bytes = 0;
+  double flops = 0;
+  double int8_flops = 0;  // 0 if the run has no int8 step.
+};
+
+// Times sard's own MatMul, and an Add that moves as much as `run` does, up to 200 MB. Both have the
+// threads, the precision and the limits of `options`.
+SARD_API Roofs MeasureRoofs(const std::vector<StepProfile>& run, const ProgramOptions& options);
+// The least time that the roofs allow the steps, over the time that they took. A step that passes a
+// roof counts as 1, so that it hides no slow one. NaN if the steps compute and move nothing.
+SARD_API double RoofShare(std::span<const StepProfile> steps, const Roofs& roofs);
+
 struct ReportOptions {
   std::string title = {};  // If empty, the graph's name.
-  // Sizes for named dimensions. The others stay symbols in shapes, and count as 1 in costs.
+  // These fix sizes that the model leaves open: by the name of a dimension, and by input. The
+  // others stay symbols in shapes, and count as 1 in costs.
   std::map<std::string, int64_t> dims = {};
-  // A run of this model, from Session::Profile, and lines that say how it was run.
+  std::map<std::string, Shape> input_shapes = {};
+  // A run of this model at those sizes, from Session::Profile, and lines that say how it was run.
   std::vector<StepProfile> profile = {};
   Metadata profile_conditions = {};
-  // If above 0, the roofs of the profile's chart are measured now, with this many threads.
-  int roof_threads = 0;
-  // How long Graphviz's `dot`, which is sought on the PATH, may take to lay out the graph.
-  double layout_seconds = 30;
+  // What a reader must know of the times, or why there are none.
+  std::string profile_note = {};
+  std::optional<Roofs> roofs = {};
   Registry registry = Registry::Global();
   Limits limits = {};
 };
 
 // A web page that needs no other file, with the graph, the checker's findings and the costs. The
-// model may be faulty. If the graph cannot be laid out, the page has the rest, and says why.
+// model may be faulty.
 SARD_API std::string ToHtml(const Model& model, const ReportOptions& options = {});
-// Writes that page, whole or not at all. Returns why a picture is missing from it, or nothing.
-SARD_API std::string SaveReport(const Model& model, const std::string& path,
-                                const ReportOptions& options = {});
+// Writes that page, whole or not at all.
+SARD_API void SaveReport(const Model& model, const std::string& path,
+                         const ReportOptions& options = {});
 
 // The graph, its subgraphs and the functions in Graphviz's language, with the inferred shapes.
 SARD_API std::string ToDot(const Model& model, const InferOptions& options = {});

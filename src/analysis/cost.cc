@@ -1,10 +1,12 @@
 #include "sard/cost.h"
 
 #include "analysis/model_inference.h"
+#include "analysis/node_cost.h"
 #include "base/arithmetic.h"
 #include "ir/graph_walk.h"
 
 namespace sard {
+namespace analysis {
 namespace {
 
 Dim BytesOf(const ValueType& type) {
@@ -16,13 +18,35 @@ Dim BytesOf(const ValueType& type) {
   return bits < 8 ? CeilDiv(Product(type.dims()), 8 / bits) : Product(type.dims()) * (bits / 8);
 }
 
-// By the dims, so that a model whose external data is elsewhere has the same count.
+}  // namespace
+
 void AddParameters(const StoredTensor& tensor, Cost& cost) {
   cost.parameters = CheckedAdd(cost.parameters, Shape(tensor.dims).NumElements());
   const Dim bytes = BytesOf(tensor.value_type());
   if (bytes.is_number()) cost.parameter_bytes = CheckedAdd(cost.parameter_bytes, bytes.number());
   for (const std::string& text : tensor.strings) cost.parameter_bytes += std::ssize(text);
 }
+
+void CountWork(const Node& node, Scope& scope, Cost& cost) {
+  const auto bytes_of = [&](const std::string& name) {
+    const Fact* fact = scope.Find(name);
+    return BytesOf(fact ? fact->type : ValueType());
+  };
+  scope.Visit(node);
+  cost.flops = scope.TakeFlops();
+  cost.bytes_read = cost.bytes_written = 0;
+  ir::ForEachRead(
+      node, [&](const std::string& name) { cost.bytes_read = cost.bytes_read + bytes_of(name); });
+  for (const std::string& name : node.outputs) {
+    if (!name.empty()) cost.bytes_written = cost.bytes_written + bytes_of(name);
+  }
+}
+
+}  // namespace analysis
+
+namespace {
+
+using analysis::AddParameters;
 
 // Those that the node holds itself, in its subgraphs too.
 void AddParameters(const Node& node, Cost& cost) {
@@ -57,10 +81,6 @@ ModelCost EstimateCost(const Model& model, const InferOptions& options) {
   environment.counts_flops = true;
   analysis::Scope scope(environment);
   scope.DeclareSources(graph);
-  const auto bytes_of = [&](const std::string& name) {
-    const analysis::Fact* fact = scope.Find(name);
-    return BytesOf(fact ? fact->type : ValueType());
-  };
   StringMap<const StoredTensor*> unread;
   for (const StoredTensor& tensor : graph.initializers) unread.emplace(tensor.name, &tensor);
   for (const SparseTensor& sparse : graph.sparse_initializers) {
@@ -74,16 +94,11 @@ ModelCost EstimateCost(const Model& model, const InferOptions& options) {
     NodeCost& cost = result.nodes[index];
     cost.name = node.name;
     cost.op_type = node.op_type;
-    scope.Visit(node);
-    cost.flops = scope.TakeFlops();
+    analysis::CountWork(node, scope, cost);
     AddParameters(node, cost);
     ir::ForEachRead(node, [&](const std::string& name) {
-      cost.bytes_read = cost.bytes_read + bytes_of(name);
       if (const auto entry = unread.extract(name)) AddParameters(*entry.mapped(), cost);
     });
-    for (const std::string& name : node.outputs) {
-      if (!name.empty()) cost.bytes_written = cost.bytes_written + bytes_of(name);
-    }
     Add(cost, result.total);
   }
   for (const auto& [name, tensor] : unread) AddParameters(*tensor, result.total);

@@ -20,7 +20,7 @@ class DotWriter {
     text_ += "  edge [fontname=Helvetica, fontsize=9];\n";
     WriteGraph(0, "  ");
     for (int i = 0; i < std::ssize(outline_->graphs); ++i) {
-      if (outline_->graphs[i].is_function) WriteCluster(i, "  ");
+      if (outline_->graphs[i].function && !outline_->graphs[i].is_copy) WriteCluster(i, "  ");
     }
     // An edge inside a cluster would pull both of its ends in.
     return text_ + edges_ + "}\n";
@@ -30,7 +30,7 @@ class DotWriter {
   void WriteCluster(int index, const std::string& indent) {
     const Outline::Graph& graph = outline_->graphs[index];
     text_ += Format("{0}subgraph cluster_{1} {{\n{0}  label=\"{2}{3}\";\n", indent, index,
-                    graph.is_function ? "function " : "", DotLabel(graph.title));
+                    graph.function ? "function " : "", DotLabel(graph.title));
     WriteGraph(index, indent + "  ");
     text_ += indent + "}\n";
   }
@@ -45,7 +45,7 @@ class DotWriter {
       const std::string name = Format("o{}_{}", index, i);
       WriteTerminal(name, graph.outputs[i], indent);
       WriteEdge(graph.outputs[i], name);
-      if (graph.is_function || graph.owner == report::kNone) continue;
+      if (graph.function || graph.owner == report::kNone) continue;
       edges_ += Format("  {} -> n{} [style=dashed];\n", name, graph.owner);
     }
   }
@@ -65,7 +65,7 @@ class DotWriter {
     }
     text_ += Format("{}n{} [label=\"{}\"];\n", indent, id, label);
     for (const int body : node.bodies) {
-      if (!outline_->graphs[body].is_function) WriteCluster(body, indent);
+      if (!outline_->graphs[body].function) WriteCluster(body, indent);
     }
   }
 

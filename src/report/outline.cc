@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "analysis/model_inference.h"
+#include "analysis/node_cost.h"
 #include "base/format.h"
 #include "ir/function_call.h"
 #include "ir/graph_walk.h"
@@ -15,6 +16,7 @@ using analysis::Scope;
 
 // The values that one graph defines.
 struct Names {
+  int graph;
   const Names* outer;
   const Scope* scope;  // Null if the graph could not be inferred.
   StringMap<int> values = {};
@@ -33,46 +35,77 @@ void Attempt(FunctionRef<void()> infer) {
   }
 }
 
+std::shared_ptr<const StringMap<ValueType>> FixedTypes(const Graph& graph,
+                                                       const std::map<std::string, Shape>& shapes) {
+  auto types = std::make_shared<StringMap<ValueType>>();
+  for (const ValueInfo& input : graph.inputs) {
+    const auto shape = shapes.find(input.name);
+    if (shape == shapes.end()) continue;
+    (*types)[input.name] = ValueType(input.type.element_type(), ToDims(shape->second));
+  }
+  for (const auto& [name, shape] : shapes) {
+    if (types->contains(name)) continue;
+    Fail<InputError>("input_shapes names {}, but the model has no such input. Correct the name.",
+                     Quoted(name));
+  }
+  return types;
+}
+
+// The tensor that a Constant node holds, or null.
+const StoredTensor* TensorOf(const Node& constant) {
+  for (const Attribute& attribute : constant.attributes) {
+    if (!attribute.tensors.empty()) return attribute.tensors.data();
+    if (!attribute.sparse_tensors.empty()) return &attribute.sparse_tensors[0].values;
+  }
+  return nullptr;
+}
+
 class Outliner {
  public:
-  Outliner(const Model& model, const InferOptions& options, Outline& outline)
+  Outliner(const Model& model, const InferOptions& options,
+           const std::map<std::string, Shape>& input_shapes, Outline& outline)
       : model_(&model),
         outline_(&outline),
         functions_(model.functions, options.limits),
-        calls_(model.functions.size()) {
+        is_queued_(model.functions.size()) {
     Attempt([&] { environment_ = analysis::EnvironmentFor(model, model.graph, options); });
+    if (!environment_) return;
+    environment_->input_types = FixedTypes(model.graph, input_shapes);
+    // Made now, so that the two environments share it.
+    environment_->functions = std::make_shared<ir::FunctionTable>(model.functions, options.limits);
+    counting_ = *environment_;
+    counting_.counts_flops = true;
   }
 
   void AddModel() {
     outline_->graphs.push_back({.title = model_->graph.name});
-    for (const Function& function : model_->functions) {
-      outline_->graphs.push_back(
-          {.title = function.name, .place = ir::DescribeFunction(function), .is_function = true});
-    }
+    for (const Function& function : model_->functions) AddGraphOf(function);
     Fill(0, model_->graph, [&](Scope& scope) { scope.DeclareSources(model_->graph); });
-    // Filling a function appends its own callees. Those that nothing calls come last.
+    // Filling a function appends its own calls. Functions that nothing calls come last.
     size_t next = 0;
-    for (size_t i = 0; i <= calls_.size(); ++i) {
-      while (next < called_.size()) AddFunction(called_[next++]);
-      if (i < calls_.size() && !calls_[i].is_queued) Queue(i);
+    for (size_t i = 0; i <= is_queued_.size(); ++i) {
+      while (next < calls_.size()) FillCall(calls_[next++]);
+      if (i == is_queued_.size() || is_queued_[i]) continue;
+      is_queued_[i] = true;
+      calls_.push_back({static_cast<int>(i) + 1});
     }
   }
 
  private:
   struct Call {
-    bool is_queued = false;
+    int graph;
     const Node* node = nullptr;
-    std::vector<Fact> arguments;
+    std::vector<Fact> arguments = {};
   };
 
-  void Queue(size_t function) {
-    calls_[function].is_queued = true;
-    called_.push_back(function);
+  int AddGraphOf(const Function& function) {
+    outline_->graphs.push_back(
+        {.title = function.name, .place = ir::DescribeFunction(function), .function = &function});
+    return static_cast<int>(outline_->graphs.size()) - 1;
   }
 
-  void AddFunction(size_t index) {
-    const Function& function = model_->functions[index];
-    const Call& call = calls_[index];
+  void FillCall(const Call& call) {
+    const Function& function = *outline_->graphs[call.graph].function;
     Graph& body = outline_->function_bodies.emplace_back();
     body.inputs = {function.inputs.begin(), function.inputs.end()};
     body.outputs = {function.outputs.begin(), function.outputs.end()};
@@ -80,7 +113,7 @@ class Outliner {
     if (call.node && environment_) {
       Attempt([&] { body.nodes = ir::BoundBody(function, *call.node); });
     }
-    Fill(static_cast<int>(index) + 1, body, [&](Scope& scope) {
+    Fill(call.graph, body, [&](Scope& scope) {
       for (size_t i = 0; i < function.inputs.size(); ++i) {
         scope.Declare(function.inputs[i], i < call.arguments.size() ? call.arguments[i] : Fact{});
       }
@@ -88,16 +121,18 @@ class Outliner {
   }
 
   void Fill(int index, const Graph& graph, FunctionRef<void(Scope&)> declare_sources) {
-    if (!environment_) return Fill(index, graph, Names{nullptr, nullptr});
+    if (!environment_) return Fill(graph, Names{index, nullptr, nullptr});
     Scope scope(*environment_);
     Attempt([&] {
       declare_sources(scope);
       scope.VisitAll(graph.nodes);
     });
-    Fill(index, graph, Names{nullptr, &scope});
+    Fill(graph, Names{index, nullptr, &scope});
   }
 
-  void Fill(int index, const Graph& graph, Names names) {
+  void Fill(const Graph& graph, Names names) {
+    const int index = names.graph;
+    outline_->graphs[index].is_inferred = names.scope != nullptr;
     for (const StoredTensor& tensor : graph.initializers) DefineWeight(tensor, names);
     for (const SparseTensor& sparse : graph.sparse_initializers) DefineWeight(sparse.values, names);
     for (const ValueInfo& input : graph.inputs) {
@@ -105,6 +140,7 @@ class Outliner {
       outline_->graphs[index].inputs.push_back(Define(input.name, input.type, names));
     }
     const int first = static_cast<int>(outline_->nodes.size());
+    outline_->graphs[index].first_node = first;
     for (const Node& node : graph.nodes) {
       Outline::Node& added = outline_->nodes.emplace_back(Outline::Node{&node, index});
       for (const std::string& name : node.outputs) {
@@ -118,10 +154,15 @@ class Outliner {
       outline_->values[value].is_output = true;
       outline_->graphs[index].outputs.push_back(value);
     }
-    for (const size_t position : ir::TopologicalOrder(graph.nodes).order) {
+    const ir::NodeOrder sorted = ir::TopologicalOrder(graph.nodes);
+    for (const size_t position : sorted.cycle) {
+      outline_->graphs[index].cycle.push_back(first + static_cast<int>(position));
+    }
+    for (const size_t position : sorted.order) {
       const int id = first + static_cast<int>(position);
       outline_->graphs[index].nodes.push_back(id);
       Connect(id, names);
+      Count(id, names);
       AddBodies(id, names);
     }
   }
@@ -130,7 +171,7 @@ class Outliner {
     const int id = static_cast<int>(outline_->values.size());
     const Fact* fact = names.FindFact(name);
     const ValueType& type = fact ? fact->type : declared;
-    outline_->values.push_back({name, type.is_known() ? ToString(type) : "?"});
+    outline_->values.push_back({name, type.is_known() ? ToString(type) : "?", names.graph});
     names.values.emplace(name, id);
     return id;
   }
@@ -169,8 +210,16 @@ class Outliner {
                                                        outline_->values[node.reads[0]].is_constant);
     if (!names_a_constant || node.outputs.size() != 1) return;
     Outline::Value& output = outline_->values[node.outputs[0]];
+    output.weight = TensorOf(*node.source);
     output.is_constant = !output.is_output;
     node.is_drawn = output.is_output;
+  }
+
+  void Count(int id, const Names& names) {
+    if (!names.scope) return;
+    Outline::Node& node = outline_->nodes[id];
+    Scope scope(counting_, names.scope);
+    Attempt([&] { analysis::CountWork(*node.source, scope, node.cost); });
   }
 
   void AddBodies(int id, const Names& names) {
@@ -178,88 +227,61 @@ class Outliner {
     for (const Attribute& attribute : node.attributes) {
       for (const Graph& graph : attribute.graphs) {
         const int index = static_cast<int>(outline_->graphs.size());
-        outline_->graphs.push_back({attribute.name, "attribute " + Quoted(attribute.name), id});
+        outline_->graphs.push_back({.title = attribute.name,
+                                    .place = "attribute " + Quoted(attribute.name),
+                                    .owner = id,
+                                    .is_copy = outline_->graphs[names.graph].is_copy});
         outline_->nodes[id].bodies.push_back(index);
-        Fill(index, graph, Names{&names, names.scope ? names.scope->Inner(graph) : nullptr});
+        Fill(graph, Names{index, &names, names.scope ? names.scope->Inner(graph) : nullptr});
       }
     }
-    const Function* function = functions_.Find(node);
-    if (!function) return;
-    const size_t index = function - model_->functions.data();
-    outline_->nodes[id].bodies.push_back(static_cast<int>(index) + 1);
-    if (calls_[index].is_queued) return;
-    Queue(index);
-    outline_->graphs[index + 1].owner = id;
-    calls_[index].node = &node;
-    for (const std::string& name : node.inputs) {
-      const Fact* fact = names.FindFact(name);
-      calls_[index].arguments.push_back(fact ? *fact : Fact{});
+    if (const Function* function = functions_.Find(node)) {
+      outline_->nodes[id].bodies.push_back(AddCall(id, *function, names));
     }
+  }
+
+  // Returns the graph that shows the call.
+  int AddCall(int id, const Function& function, const Names& names) {
+    const int index = static_cast<int>(&function - model_->functions.data());
+    Call call = {index + 1, outline_->nodes[id].source};
+    if (is_queued_[index]) {
+      if (!TakeRoomFor(function)) return call.graph;
+      call.graph = AddGraphOf(function);
+      outline_->graphs.back().is_copy = true;
+    }
+    is_queued_[index] = true;
+    outline_->graphs[call.graph].owner = id;
+    for (const std::string& name : call.node->inputs) {
+      const Fact* fact = names.FindFact(name);
+      call.arguments.push_back(fact ? *fact : Fact{});
+    }
+    return calls_.emplace_back(std::move(call)).graph;
+  }
+
+  // There is none for a function that calls itself.
+  bool TakeRoomFor(const Function& function) {
+    int64_t size = INT64_MAX;
+    Attempt([&] { size = functions_.CheckExpansion(function); });
+    if (size > room_for_copies_) return false;
+    room_for_copies_ -= size;
+    return true;
   }
 
   const Model* model_;
   Outline* outline_;
   ir::FunctionTable functions_;
   std::optional<analysis::Environment> environment_;
-  std::vector<Call> calls_;  // The first of each function.
-  std::vector<size_t> called_;
+  analysis::Environment counting_ = {};
+  std::vector<bool> is_queued_;  // For each function, whether its first call is in `calls_`.
+  std::deque<Call> calls_;
+  int64_t room_for_copies_ = 50'000;  // In nodes, each of which adds some 300 bytes to a page.
 };
-
-// Inference adds the operator's version to a node's description, and the structural check does not.
-std::string WithoutOpset(const std::string& place) {
-  const size_t at = place.rfind("opset ");
-  if (at == std::string::npos || at < 2) return place;
-  if (place.find_first_not_of("0123456789", at + 6) != place.size() - 1) return place;
-  return place.substr(0, at - 2) + (place[at - 1] == '(' ? "" : ")");
-}
 
 }  // namespace
 
-Outline::Outline(const Model& model, const InferOptions& options) {
-  Outliner(model, options, *this).AddModel();
-}
-
-std::vector<int> Outline::Locate(const std::vector<Finding>& findings) const {
-  if (findings.empty()) return {};
-  // The keys are "graph place" for nodes, and "node place" for graphs.
-  StringMap<int> node_at, graph_at;
-  for (int g = 0; g < std::ssize(graphs); ++g) {
-    graph_at.emplace(
-        Format("{} {}", graphs[g].is_function ? kNone : graphs[g].owner, graphs[g].place), g);
-    for (const int id : graphs[g].nodes) {
-      const auto [entry, is_new] =
-          node_at.emplace(Format("{} {}", g, ir::DescribeNode(*nodes[id].source)), id);
-      if (!is_new) entry->second = kNone;
-      for (const int output : nodes[id].outputs) {
-        node_at.emplace(Format("{} output {}", g, Quoted(values[output].name)), id);
-        node_at.emplace(Format("{} value_info {}", g, Quoted(values[output].name)), id);
-      }
-      for (const int read : nodes[id].reads) {
-        if (!values[read].weight) continue;
-        node_at.emplace(Format("{} initializer {}", g, Quoted(values[read].name)), id);
-      }
-    }
-  }
-  const auto find = [](const StringMap<int>& places, int within, const std::string& place) {
-    const auto found = places.find(Format("{} {}", within, place));
-    return found == places.end() ? kNone : found->second;
-  };
-  std::vector<int> located;
-  for (const Finding& finding : findings) {
-    int graph = 0, node = kNone;
-    for (const std::string& place : finding.path) {
-      if (const int inner = std::max(find(graph_at, node, place), find(graph_at, kNone, place));
-          inner != kNone) {
-        graph = inner;
-      } else if (const int next = find(node_at, graph, WithoutOpset(place)); next != kNone) {
-        node = next;
-      } else {
-        break;
-      }
-    }
-    located.push_back(node);
-  }
-  return located;
+Outline::Outline(const Model& model, const InferOptions& options,
+                 const std::map<std::string, Shape>& input_shapes) {
+  Outliner(model, options, input_shapes, *this).AddModel();
 }
 
 }  // namespace sard::report

@@ -1,14 +1,14 @@
 // The page of a report: the files in page/, and the JSON that their scripts read.
-#include <cmath>
 #include <set>
 
+#include "analysis/node_cost.h"
 #include "base/format.h"
 #include "io/output_file.h"
 #include "report/escape.h"
-#include "report/graphviz.h"
+#include "report/finding_places.h"
 #include "report/profile.h"
+#include "report/views.h"
 #include "sard/cancel.h"
-#include "sard/cost.h"
 #include "sard/text.h"
 
 namespace sard {
@@ -38,28 +38,35 @@ std::string AttributeText(Attribute attribute) {
   }
 }
 
+std::string SizeMembers(const StoredTensor& weight) {
+  try {
+    Cost cost;
+    analysis::AddParameters(weight, cost);
+    return Format(R"(,"parameters":{},"bytes":{})", cost.parameters, cost.parameter_bytes);
+  } catch (const Error&) {
+    return R"(,"parameters":null,"bytes":null)";  // As for an attribute.
+  }
+}
+
 class PageWriter {
  public:
   PageWriter(const Model& model, const ReportOptions& options)
       : model_(&model),
         options_(&options),
-        inference_{.dims = options.dims, .registry = options.registry, .limits = options.limits},
-        outline_(model, inference_),
-        views_(MakeViews(outline_)),
-        layouts_(LayOut(views_, options.layout_seconds)) {}
-
-  const std::string& layout_fault() const { return layouts_.fault; }
+        outline_(model,
+                 {.dims = options.dims, .registry = options.registry, .limits = options.limits},
+                 options.input_shapes) {}
 
   std::string Write() {
     Add("title", JsonString(options_->title.empty() ? model_->graph.name : options_->title));
     Add("facts", JsonList(Facts()));
     AddValues();
     AddNodes();
-    AddCosts();
     AddGraphs();
     AddViews();
     AddFindings();
-    Add("profile", ProfileJson(outline_, *options_));
+    Add("profile", ProfileJson(outline_, *model_, *options_));
+    Add("profileNote", JsonString(options_->profile_note));
     constexpr std::string_view kSlot = "{\"data\": null}";
     std::string page(kPage);
     return page.replace(page.find(kSlot), kSlot.size(), '{' + Join(members_, ",\n") + '}');
@@ -89,16 +96,10 @@ class PageWriter {
     std::vector<std::string> items;
     for (const Outline::Value& value : outline_.values) {
       CheckCancelled();
-      std::string size;
-      if (const StoredTensor* weight = value.weight) {
-        double count = 1;
-        for (const int64_t dim : weight->dims) count *= static_cast<double>(dim);
-        const bool has_width = IsKnown(weight->type) && weight->type != kString;
-        size = Format(R"(,"parameters":{},"bytes":{})", JsonNumber(count),
-                      JsonNumber(has_width ? std::ceil(count * BitWidth(weight->type) / 8) : NAN));
-      }
-      items.push_back(Format(R"({{"name":{},"type":{}{}}})", JsonString(value.name),
-                             JsonString(value.type), size));
+      const bool is_weight = value.weight && !outline_.graphs[value.graph].is_copy;
+      items.push_back(Format(R"({{"name":{},"type":{},"graph":{}{}}})", JsonString(value.name),
+                             JsonString(value.type), value.graph,
+                             is_weight ? SizeMembers(*value.weight) : ""));
     }
     Add("values", JsonList(items));
   }
@@ -114,93 +115,71 @@ class PageWriter {
         attributes.emplace_back(attribute.name, AttributeText(attribute));
       }
       items.push_back(Format(
-          R"({{"op":{},"domain":{},"name":{},"reads":{},"outputs":{},"bodies":{},"attributes":{}}})",
+          R"({{"op":{},"domain":{},"name":{},"graph":{},"reads":{},"outputs":{},"bodies":{},)"
+          R"("attributes":{},"flops":{},"read":{},"written":{}}})",
           JsonString(source.op_type), JsonString(CanonicalDomain(source.domain)),
-          JsonString(source.name), JsonList(node.reads), JsonList(node.outputs),
-          JsonList(node.bodies), JsonList(attributes)));
+          JsonString(source.name), node.graph, JsonList(node.reads), JsonList(node.outputs),
+          JsonList(node.bodies), JsonList(attributes), Count(node.cost.flops),
+          Count(node.cost.bytes_read), Count(node.cost.bytes_written)));
     }
     Add("nodes", JsonList(items));
+    Add("sizesTakenAsOne", JsonList(std::vector(taken_as_one_.begin(), taken_as_one_.end())));
   }
 
-  // The total, and then one for each node of the main graph.
-  void AddCosts() {
-    std::set<std::string> assumed;
-    const auto number = [&](const Dim& count) -> std::string {
-      if (count.has_unknown()) return "null";
-      const Dim value = count.Substitute([&](const Dim& symbol) {
-        assumed.insert(JsonString(ToString(symbol)));
-        return Dim(1);
-      });
-      return value.is_number() && value.number() >= 0 ? std::to_string(value.number()) : "null";
-    };
-    std::vector<std::string> items;
-    const auto add = [&](const Cost& cost) {
-      items.push_back(
-          Format(R"({{"parameters":{},"parameterBytes":{},"flops":{},"read":{},"written":{}}})",
-                 cost.parameters, cost.parameter_bytes, number(cost.flops), number(cost.bytes_read),
-                 number(cost.bytes_written)));
-    };
-    try {
-      const ModelCost cost = EstimateCost(*model_, inference_);
-      add(cost.total);
-      for (const NodeCost& node : cost.nodes) add(node);
-    } catch (const Error&) {
-      items.clear();  // The checker says why.
-    }
-    Add("costs", JsonList(items));
-    Add("sizesTakenAsOne", JsonList(std::vector<std::string>(assumed.begin(), assumed.end())));
+  std::string Count(const Dim& count) {
+    if (count.has_unknown()) return "null";
+    const Dim value = count.Substitute([&](const Dim& symbol) {
+      taken_as_one_.insert(JsonString(ToString(symbol)));
+      return Dim(1);
+    });
+    return value.is_number() && value.number() >= 0 ? std::to_string(value.number()) : "null";
   }
 
   void AddGraphs() {
     std::vector<std::string> items;
     for (const Outline::Graph& graph : outline_.graphs) {
-      items.push_back(
-          Format(R"({{"title":{},"owner":{},"isFunction":{},"inputs":{},"outputs":{}}})",
-                 JsonString(graph.title), graph.owner, graph.is_function, JsonList(graph.inputs),
-                 JsonList(graph.outputs)));
+      items.push_back(Format(
+          R"({{"title":{},"owner":{},"isFunction":{},"isCopy":{},"inputs":{},"outputs":{}}})",
+          JsonString(graph.title), graph.owner, graph.function != nullptr, graph.is_copy,
+          JsonList(graph.inputs), JsonList(graph.outputs)));
     }
     Add("graphs", JsonList(items));
   }
 
   void AddViews() {
-    constexpr std::string_view kKinds[] = {"node", "repeat", "inputs", "outputs"};
-    std::vector<std::string> items, layouts;
-    for (size_t i = 0; i < views_.size(); ++i) {
-      std::vector<std::string> boxes;
-      for (const Box& box : views_[i].boxes) {
+    constexpr std::string_view kKinds[] = {"node", "repeat", "part", "inputs", "outputs"};
+    std::vector<std::string> items;
+    for (const View& view : MakeViews(outline_)) {
+      std::vector<std::string> boxes, edges;
+      for (const Box& box : view.boxes) {
         boxes.push_back(Format("[\"{}\",{}]", kKinds[box.kind], JsonList(box.members)));
       }
-      items.push_back(
-          Format(R"({{"layout":{},"boxes":{}}})", layouts_.of_view[i], JsonList(boxes)));
-    }
-    for (std::string plain : layouts_.plain) {
-      for (char& letter : plain) letter = letter == '\n' ? ';' : letter;
-      layouts.push_back(JsonString(plain));
+      for (const auto& [from, to] : view.edges) edges.push_back(Format("[{},{}]", from, to));
+      items.push_back(Format(R"({{"graph":{},"boxes":{},"edges":{}}})", view.graph, JsonList(boxes),
+                             JsonList(edges)));
     }
     Add("views", JsonList(items));
-    Add("layouts", JsonList(layouts));
-    Add("layoutFault", JsonString(layouts_.fault));
   }
 
   void AddFindings() {
-    const std::vector<Finding> findings =
-        Check(*model_, {.registry = options_->registry, .limits = options_->limits}).findings;
-    const std::vector<int> nodes = outline_.Locate(findings);
+    const CheckOptions options = {.registry = options_->registry, .limits = options_->limits};
+    const std::vector<Finding> findings = Check(*model_, options).findings;
+    const std::vector<FindingPlace> places = Locate(findings, outline_, *model_, options);
     std::vector<std::string> items;
     for (size_t i = 0; i < findings.size(); ++i) {
-      items.push_back(Format(R"({{"severity":"{}","place":{},"message":{},"node":{}}})",
-                             findings[i].severity, JsonString(Join(findings[i].path, ": ")),
-                             JsonString(findings[i].message), nodes[i]));
+      items.push_back(
+          Format(R"({{"severity":"{}","place":{},"message":{},"graph":{},"nodes":{},"value":{}}})",
+                 findings[i].severity, JsonString(Join(findings[i].path, ": ")),
+                 JsonString(findings[i].message), places[i].graph, JsonList(places[i].nodes),
+                 places[i].value));
     }
     Add("findings", JsonList(items));
   }
 
   const Model* model_;
   const ReportOptions* options_;
-  InferOptions inference_;
   Outline outline_;
-  std::vector<View> views_;
-  Layouts layouts_;
+  std::set<std::string> taken_as_one_;
   std::vector<std::string> members_;
 };
 
@@ -211,13 +190,11 @@ std::string ToHtml(const Model& model, const ReportOptions& options) {
   return report::PageWriter(model, options).Write();
 }
 
-std::string SaveReport(const Model& model, const std::string& path, const ReportOptions& options) {
-  report::PageWriter writer(model, options);
-  const std::string page = writer.Write();
-  io::OutputFile file(path);  // Only now, so that Ctrl-C during the layout leaves nothing behind.
+void SaveReport(const Model& model, const std::string& path, const ReportOptions& options) {
+  const std::string page = ToHtml(model, options);
+  io::OutputFile file(path);
   file.Write(page);
   file.Commit();
-  return writer.layout_fault();
 }
 
 }  // namespace sard

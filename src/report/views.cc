@@ -2,16 +2,19 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <set>
 #include <span>
 #include <unordered_map>
 
-#include "base/format.h"
 #include "report/repeats.h"
 #include "sard/cancel.h"
 
 namespace sard::report {
 namespace {
+
+// A browser lays out this many in about a second, and the time grows faster than the number.
+constexpr size_t kMostBoxes = 400;
 
 // In a large graph, the arithmetic on sizes would bury the model, and the shapes show its results.
 bool IsShown(const Outline& outline, int id) {
@@ -55,9 +58,11 @@ class ViewBuilder {
     Groups inputs;
     for (const auto& [value, readers] : entering_) inputs[readers].push_back(value);
     for (int box = AddTerminals(Box::kInputs, inputs); box < num_boxes(); ++box) {
-      for (const int reader : entering_[view_.boxes[box].members[0]]) edges_[box].insert(reader);
+      for (const int value : view_.boxes[box].members) {
+        for (const int reader : entering_[value]) edges_.emplace(box, reader);
+      }
     }
-    WriteDot();
+    view_.edges.assign(edges_.begin(), edges_.end());
     return std::move(view_);
   }
 
@@ -84,7 +89,7 @@ class ViewBuilder {
     const int source = Source(value);
     const int producer = outline_->values[value].producer;
     if (source != kNone) {
-      if (source != box) edges_[source].insert(box);
+      if (source != box) edges_.emplace(source, box);
     } else if (producer == kNone ? !outline_->values[value].weight : IsShown(*outline_, producer)) {
       entering_[value].insert(box);
     }
@@ -94,48 +99,20 @@ class ViewBuilder {
   // Returns the first new box.
   int AddTerminals(Box::Kind kind, const Groups& groups) {
     constexpr size_t kMostApart = 3;
-    const int first = num_boxes();
+    std::vector<Box> terminals;
+    Box all = {kind, {}};
     for (const auto& [boxes, values] : groups) {
+      all.members.insert(all.members.end(), values.begin(), values.end());
       if (values.size() > kMostApart) {
-        Add({kind, values}, {});
+        terminals.push_back({kind, values});
       } else {
-        for (const int value : values) Add({kind, {value}}, {});
+        for (const int value : values) terminals.push_back({kind, {value}});
       }
     }
+    if (terminals.size() > kMostBoxes / 2) terminals = {all};
+    const int first = num_boxes();
+    for (Box& box : terminals) Add(std::move(box), {});
     return first;
-  }
-
-  // In pixels, for the fonts of report.css. The page shortens what does not fit.
-  size_t Width(const Box& box) const {
-    constexpr size_t kLetter = 7, kPadding = 20, kRoomForTime = 10;
-    if (box.kind == Box::kRepeat) return 260;
-    size_t letters = 0;
-    if (box.kind == Box::kNode) {
-      const Outline::Node& node = outline_->nodes[box.members[0]];
-      letters = node.source->op_type.size() + kRoomForTime;
-      if (!node.outputs.empty()) {
-        letters = std::max(letters, outline_->values[node.outputs[0]].type.size());
-      }
-    } else {
-      const Outline::Value& value = outline_->values[box.members[0]];
-      letters = std::max(value.type.size(), std::min<size_t>(value.name.size(), 24)) + 2;
-    }
-    return std::clamp<size_t>(letters, 12, 56) * kLetter + kPadding;
-  }
-
-  void WriteDot() {
-    std::string& dot = view_.dot;
-    dot = "digraph{ranksep=0.3;nodesep=0.25;nslimit=8;edge[dir=none];";
-    dot += "node[shape=box,fixedsize=true,label=\"\"];\n";
-    for (int i = 0; i < num_boxes(); ++i) {
-      const Box& box = view_.boxes[i];
-      dot += Format("{}[width={:.3f},height={:.3f}];\n", i, Width(box) / 72.0,
-                    (box.kind == Box::kRepeat ? 62 : 42) / 72.0);
-    }
-    for (const auto& [from, targets] : edges_) {
-      for (const int to : targets) dot += Format("{}->{};\n", from, to);
-    }
-    dot += "}\n";
   }
 
   const Outline* outline_;
@@ -143,7 +120,105 @@ class ViewBuilder {
   std::vector<int> nodes_;
   std::unordered_map<int, int> box_of_;
   std::map<int, std::set<int>> entering_;  // The boxes that read each value from outside.
-  std::map<int, std::set<int>> edges_;
+  std::set<std::pair<int, int>> edges_;
+};
+
+// A box, and the nodes in it. Those of one item end where those of the next begin.
+struct Item {
+  Box box;
+  std::span<const int> nodes;
+};
+
+std::vector<Item> ItemsOf(std::span<const int> nodes) {
+  std::vector<Item> items;
+  for (const int& node : nodes) items.push_back({{Box::kNode, {node}}, {&node, 1}});
+  return items;
+}
+
+// For each item, how many values cross from those before it to it or to those after.
+std::vector<int> Crossings(const Outline& outline, const std::vector<Item>& items) {
+  std::unordered_map<int, size_t> last_reader;
+  for (size_t i = 0; i < items.size(); ++i) {
+    for (const int node : items[i].nodes) {
+      for (const int value : outline.nodes[node].reads) last_reader[value] = i;
+    }
+  }
+  std::vector<int> changes(items.size() + 1);
+  for (size_t i = 0; i < items.size(); ++i) {
+    for (const int node : items[i].nodes) {
+      for (const int value : outline.nodes[node].outputs) {
+        ++changes[i + 1];
+        --changes[std::max(last_reader[value], i) + 1];
+      }
+    }
+  }
+  std::partial_sum(changes.begin(), changes.end(), changes.begin());
+  return changes;
+}
+
+class GraphFolder {
+ public:
+  GraphFolder(const Outline& outline, int graph, std::vector<View>& views)
+      : outline_(&outline), graph_(graph), views_(&views) {}
+
+  View Fold() {
+    std::vector<int> shown = outline_->graphs[graph_].nodes;
+    std::erase_if(shown, [&](int node) { return !IsShown(*outline_, node); });
+    const std::span<const int> nodes = shown;
+    std::vector<Item> items;
+    int done = 0;
+    const auto add_nodes_until = [&](int end) {
+      for (Item& item : ItemsOf(nodes.subspan(done, end - done))) items.push_back(std::move(item));
+    };
+    for (const Repeat& repeat : FindRepeats(*outline_, shown)) {
+      add_nodes_until(repeat.start);
+      Box box{Box::kRepeat, {}};
+      for (done = repeat.start; std::ssize(box.members) < repeat.count; done += repeat.size) {
+        box.members.push_back(AddInnerView(ItemsOf(nodes.subspan(done, repeat.size))));
+      }
+      items.push_back({std::move(box), nodes.subspan(repeat.start, done - repeat.start)});
+    }
+    add_nodes_until(static_cast<int>(nodes.size()));
+    return ViewOf(std::move(items), /*is_whole_graph=*/true);
+  }
+
+ private:
+  View ViewOf(std::vector<Item> items, bool is_whole_graph) {
+    while (items.size() > kMostBoxes) items = InParts(items);
+    ViewBuilder builder(*outline_, graph_);
+    for (Item& item : items) builder.Add(std::move(item.box), item.nodes);
+    return builder.Finish(is_whole_graph);
+  }
+
+  int AddInnerView(std::vector<Item> items) {
+    View view = ViewOf(std::move(items), /*is_whole_graph=*/false);
+    views_->push_back(std::move(view));
+    return static_cast<int>(views_->size()) - 1;
+  }
+
+  // Each part ends where the fewest values cross, which is usually between two layers.
+  std::vector<Item> InParts(const std::vector<Item>& items) {
+    constexpr ptrdiff_t kShortest = kMostBoxes / 4;
+    const std::vector<int> crossings = Crossings(*outline_, items);
+    std::vector<Item> parts;
+    for (ptrdiff_t begin = 0, end = 0; begin < std::ssize(items); begin = end) {
+      end = std::ssize(items);
+      if (end - begin > 2 * kShortest) {
+        const auto earliest = crossings.begin() + begin + kShortest;
+        end = std::min_element(earliest,
+                               earliest + std::min(kShortest, end - begin - 2 * kShortest)) -
+              crossings.begin();
+      }
+      const int view = AddInnerView({items.begin() + begin, items.begin() + end});
+      parts.push_back(
+          {{Box::kPart, {view}}, {items[begin].nodes.begin(), items[end - 1].nodes.end()}});
+    }
+    return parts;
+  }
+
+  const Outline* outline_;
+  int graph_;
+  std::vector<View>* views_;
 };
 
 }  // namespace
@@ -151,26 +226,8 @@ class ViewBuilder {
 std::vector<View> MakeViews(const Outline& outline) {
   std::vector<View> views(outline.graphs.size());
   for (int graph = 0; graph < std::ssize(outline.graphs); ++graph) {
-    std::vector<int> nodes = outline.graphs[graph].nodes;
-    std::erase_if(nodes, [&](int node) { return !IsShown(outline, node); });
-    const auto add_nodes = [&](ViewBuilder& builder, int begin, int end) {
-      for (int i = begin; i < end; ++i) builder.Add({Box::kNode, {nodes[i]}}, {&nodes[i], 1});
-    };
-    ViewBuilder whole(outline, graph);
-    int done = 0;
-    for (const Repeat& repeat : FindRepeats(outline, nodes)) {
-      add_nodes(whole, done, repeat.start);
-      Box box{Box::kRepeat, {}};
-      for (done = repeat.start; std::ssize(box.members) < repeat.count; done += repeat.size) {
-        ViewBuilder copy(outline, graph);
-        add_nodes(copy, done, done + repeat.size);
-        box.members.push_back(static_cast<int>(views.size()));
-        views.push_back(copy.Finish(/*is_whole_graph=*/false));
-      }
-      whole.Add(std::move(box), std::span(nodes).subspan(repeat.start, done - repeat.start));
-    }
-    add_nodes(whole, done, static_cast<int>(nodes.size()));
-    views[graph] = whole.Finish(/*is_whole_graph=*/true);
+    View whole = GraphFolder(outline, graph, views).Fold();
+    views[graph] = std::move(whole);
   }
   return views;
 }

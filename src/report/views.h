@@ -1,7 +1,8 @@
-// The pictures of a report: one for each graph, and one for each copy of a repeated block.
+// The pictures of a report: one for each graph, for each copy of a repeated block, and for each
+// part of a graph that is too large for one picture.
 #pragma once
 
-#include <string>
+#include <utility>
 #include <vector>
 
 #include "report/outline.h"
@@ -9,18 +10,16 @@
 namespace sard::report {
 
 struct Box {
-  enum Kind { kNode, kRepeat, kInputs, kOutputs };
+  enum Kind { kNode, kRepeat, kPart, kInputs, kOutputs };
 
   Kind kind;
-  std::vector<int> members;  // One node, the views of the copies, or values.
+  std::vector<int> members;  // One node, the views of the copies, the view of the part, or values.
 };
 
 struct View {
   int graph;
   std::vector<Box> boxes = {};
-  // For Graphviz: only the boxes' positions in the list, their sizes and the edges. So no text from
-  // the model reaches it, and the copies of a block share one layout.
-  std::string dot = {};
+  std::vector<std::pair<int, int>> edges = {};  // Between positions in `boxes`.
 };
 
 // The first views are those of the outline's graphs.

@@ -61,7 +61,7 @@ def test_the_installed_command_finds_its_library(prefix):
 
 def test_the_licences_of_the_libraries_are_installed(prefix):
     notices = (prefix / "share/doc/sard/NOTICES.txt").read_text()
-    assert {"libre2-dev", "libhwy-dev", "libtiff-dev"} <= set(
+    assert {"libre2-dev", "libhwy-dev", "libtiff-dev", "node-dagre-layout"} <= set(
         re.findall(r"^== (.+) ==$", notices, re.M)
     )
 

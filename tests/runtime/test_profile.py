@@ -62,3 +62,10 @@ def test_no_time_is_counted_twice():
 
 def test_a_subgraph_that_never_ran_has_no_steps():
     assert [step.name for step in profile(0)] == ["before", "loop", "after"]
+
+
+def test_a_scan_calls_its_body_for_each_element():
+    model = from_text("""g (float[7,2] x) => (y) { y = Scan(x) <num_scan_inputs = 1,
+        body = b (float[2] row) => (out) { out = Sin(row) }> }""")
+    steps = sard.Session(model.SerializeToString()).profile({"x": np.ones((7, 2), np.float32)})
+    assert [(step.parent, step.calls) for step in steps] == [(None, 1), (0, 7)]

@@ -1,6 +1,6 @@
 // Builds elements and formats numbers. A string always becomes a text node, never markup.
 /* exported byId, html, svg, link, counted, countText, bytesText, secondsText, percentText */
-/* exported repeatText */
+/* exported quiet, repeatText, partText */
 
 const byId = (id) => document.getElementById(id);
 
@@ -28,12 +28,19 @@ function link(text, click) {
   return html("button", { class: "link", click }, parts);
 }
 
+const quiet = (...text) => html("p", { class: "quiet" }, text);
+
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 function repeatText(copies) {
   const { nodes } = copies[0];
   const what = nodes.length === 1 ? nodes[0].op : `block of ${counted(nodes.length, "node")}`;
   return `${copies.length} × ${what}`;
+}
+
+function partText({ parent, nodes }) {
+  const number = parent.view.boxes.indexOf(parent) + 1;
+  return `Part ${number}: ${counted(nodes.length, "node")}`;
 }
 
 // Three significant digits, in the first of the units that keeps the number under 1000.

@@ -1,8 +1,8 @@
 // The roofline chart: each step's speed against its arithmetic for each byte, on log scales.
-/* global html, svg, reveal, countText, bytesText, secondsText */
+/* global byId, html, svg, quiet, go, countText, bytesText, secondsText */
 /* exported drawRoofline */
 
-const PLOT = { left: 64, right: 800, top: 16, bottom: 310, width: 820, height: 356 };
+const PLOT = { left: 64, top: 16, bottom: 310, height: 356, leastWidth: 300, mostWidth: 820 };
 
 // Spans whole powers of ten around the numbers.
 function logScale(numbers, from, to) {
@@ -13,19 +13,35 @@ function logScale(numbers, from, to) {
   return scale;
 }
 
-function drawRoofs({ flops, bytes }, x, y) {
+// The highest comes first.
+function flatRoofs({ flops, int8Flops }) {
+  return int8Flops > flops
+    ? [
+        [int8Flops, " in int8"],
+        [flops, ""],
+      ]
+    : [[flops, ""]];
+}
+
+function drawRoofs(roofs, x, y) {
+  const { bytes } = roofs;
+  const flats = flatRoofs(roofs);
   const start = Math.max(x.ticks[0], y.ticks[0] / bytes);
-  const [left, bottom, ridge, top] = [x(start), y(start * bytes), x(flops / bytes), y(flops)];
+  const [left, bottom, right] = [x(start), y(start * bytes), x(x.ticks.at(-1))];
+  const [ridge, top] = [x(flats[0][0] / bytes), y(flats[0][0])];
   const angle = (Math.atan2(top - bottom, ridge - left) * 180) / Math.PI;
   const slope = `translate(${(left + ridge) / 2},${(bottom + top) / 2}) rotate(${angle})`;
   return [
-    svg("path", { class: "roof", d: `M${left},${bottom}L${ridge},${top}H${PLOT.right}` }),
-    svg(
-      "text",
-      { class: "end", x: PLOT.right - 4, y: top - 8 },
-      `${countText(flops)}FLOP/s, measured`,
-    ),
+    svg("path", { class: "roof", d: `M${left},${bottom}L${ridge},${top}` }),
     svg("text", { transform: slope, y: -8 }, `${bytesText(bytes)}/s, measured`),
+    flats.map(([flops, kind], i) => [
+      svg("path", { class: "roof", d: `M${x(flops / bytes)},${y(flops)}H${right}` }),
+      svg(
+        "text",
+        { class: "end", x: right - 4, y: y(flops) + (i === 0 ? -8 : 16) },
+        `${countText(flops)}FLOP/s${kind}, measured`,
+      ),
+    ]),
   ];
 }
 
@@ -35,11 +51,18 @@ function drawRoofline({ steps, seconds, roofs }) {
     .map((step) => ({ step, intensity: step.flops / step.bytes, speed: step.flops / step.seconds }))
     .sort((a, b) => b.step.seconds - a.step.seconds);
   if (points.length === 0) return null;
-  const ridge = roofs ? [{ intensity: roofs.flops / roofs.bytes, speed: roofs.flops * 1.5 }] : [];
+  const ridge = (roofs ? flatRoofs(roofs) : []).map(([flops]) => ({
+    intensity: flops / roofs.bytes,
+    speed: flops * 1.5,
+  }));
+  // Drawn to size, as its letters would shrink with it.
+  const room = byId("sheet").clientWidth - 32;
+  const width = Math.max(PLOT.leastWidth, Math.min(PLOT.mostWidth, room));
+  const right = width - 20;
   const x = logScale(
     [...points, ...ridge].map((point) => point.intensity),
     PLOT.left,
-    PLOT.right,
+    right,
   );
   const y = logScale(
     [...points, ...ridge].map((point) => point.speed),
@@ -54,7 +77,7 @@ function drawRoofline({ steps, seconds, roofs }) {
         cx: x(intensity),
         cy: y(speed),
         r: 2 + 30 * Math.sqrt(step.seconds / seconds),
-        click: () => step.lead && reveal(step.lead),
+        click: () => step.lead && go({ node: step.lead }),
       },
       svg(
         "title",
@@ -67,7 +90,7 @@ function drawRoofline({ steps, seconds, roofs }) {
     "svg",
     {
       class: "roofline",
-      viewBox: `0 0 ${PLOT.width} ${PLOT.height}`,
+      viewBox: `0 0 ${width} ${PLOT.height}`,
       role: "img",
       "aria-label": "Roofline chart",
     },
@@ -76,12 +99,12 @@ function drawRoofline({ steps, seconds, roofs }) {
       svg("text", { x: x(tick), y: PLOT.bottom + 16 }, countText(tick)),
     ]),
     y.ticks.map((tick) => [
-      svg("path", { class: "grid", d: `M${PLOT.left},${y(tick)}H${PLOT.right}` }),
+      svg("path", { class: "grid", d: `M${PLOT.left},${y(tick)}H${right}` }),
       svg("text", { class: "end", x: PLOT.left - 6, y: y(tick) + 4 }, countText(tick)),
     ]),
     svg(
       "text",
-      { x: (PLOT.left + PLOT.right) / 2, y: PLOT.height - 10 },
+      { x: (PLOT.left + right) / 2, y: PLOT.height - 10 },
       "FLOPs for each byte read or written",
     ),
     svg(
@@ -94,9 +117,8 @@ function drawRoofline({ steps, seconds, roofs }) {
   );
   const about =
     roofs &&
-    ` The roofs are sard's speeds on the same machine and threads, for a product of
-    ${roofs.productSide} × ${roofs.productSide} matrices and a sum that moves ${bytesText(roofs.sumBytes)}.
-    A step can pass them if its data is in a cache, or if its kernel saves arithmetic.`;
+    ` The roofs are the speeds of sard's MatMul and Add, on the same machine and threads. A step can
+    pass them if its data is in a nearer cache, or if its kernel saves arithmetic.`;
   const key = "Each circle is a step, and grows with its time. Amber marks a reference kernel.";
-  return [html("h3", {}, "Roofline"), chart, html("p", { class: "quiet" }, key, about)];
+  return [html("h3", {}, "Roofline"), chart, quiet(key, about)];
 }

@@ -1,6 +1,7 @@
 // The tabs that hold tables.
-/* global report, sum, mostCommon, html, nodeLink, valueLink, assumptionText, drawRoofline */
-/* global countText, bytesText, secondsText, percentText */
+/* global report, sum, mostCommon, html, nodeLink, valueLink, findingLink, drawRoofline */
+/* global quiet, insideText, assumptionText, profileNote */
+/* global counted, countText, bytesText, secondsText, percentText */
 /* exported SHEETS */
 
 const PAGE_ROWS = 200;
@@ -74,35 +75,32 @@ function sortableTable(rows, columns, firstSortedBy) {
   return [html("table", {}, html("thead", {}, html("tr", {}, heads)), body), more];
 }
 
-const remark = (...text) => html("p", { class: "quiet" }, text);
-
-function costTable(rows, columns, nodesOf) {
-  const total = (amount) => (row) => sum(nodesOf(row), amount);
-  const cost = (key) => total((node) => node.cost?.[key] ?? NaN);
-  const time = numberColumn(
-    "Time",
-    total((node) => node.seconds ?? 0),
-    secondsText,
-  );
-  const costs = [
-    numberColumn("Parameters", cost("parameters"), countText),
-    numberColumn("FLOPs", cost("flops"), countText),
-    numberColumn("Reads", cost("read"), bytesText),
-    numberColumn("Writes", cost("written"), bytesText),
-  ];
-  const inner =
-    report.graphs.length > 1 && " A node's cost includes its subgraphs and its function.";
-  return [
-    remark("Reads and Writes are the memory of the inputs and outputs. ", assumptionText(), inner),
-    sortableTable(
-      rows,
-      [...columns, ...costs, ...(report.profile ? [time] : [])],
-      report.profile ? "Time" : "FLOPs",
-    ),
-  ];
+// Left out if everything is in the main graph.
+function insideColumns(graphOf) {
+  const text = (row) => (graphOf(row) ? insideText(graphOf(row)) : "");
+  return report.graphs.length > 1 ? [textColumn("Inside", text)] : [];
 }
 
-const costedNodes = () => report.nodes.filter((node) => node.cost || report.costs.length === 0);
+function costTable(rows, columns, costsOf, aboutNesting) {
+  const column = (title, key, format) =>
+    numberColumn(title, (row) => sum(costsOf(row), (cost) => cost[key]), format);
+  const costs = [
+    column("Parameters", "parameters", countText),
+    column("FLOPs", "flops", countText),
+    column("Reads", "read", bytesText),
+    column("Writes", "written", bytesText),
+    ...(report.profile ? [column("Time", "seconds", secondsText)] : []),
+  ];
+  const oneTurn = " In a Loop or a Scan, a node's FLOPs and memory are those of one turn. ";
+  return [
+    quiet(
+      "Reads and Writes are the memory of the inputs and outputs. ",
+      report.graphs.length > 1 && aboutNesting + oneTurn,
+      assumptionText(),
+    ),
+    sortableTable(rows, [...columns, ...costs], report.profile ? "Time" : "FLOPs"),
+  ];
+}
 
 function nodesSheet() {
   const columns = [
@@ -112,9 +110,11 @@ function nodesSheet() {
       (node) => nodeLink(node),
     ),
     textColumn("Operator", (node) => node.op),
+    ...insideColumns((node) => node.graph),
     typeColumn("Output", (node) => node.outputs[0]?.type ?? ""),
   ];
-  return costTable(costedNodes(), columns, (node) => [node]);
+  const about = "A node's row includes its subgraphs and its function.";
+  return costTable(report.nodes, columns, (node) => [node.cost], about);
 }
 
 function operatorsSheet() {
@@ -122,38 +122,40 @@ function operatorsSheet() {
     textColumn("Operator", ([op]) => op),
     numberColumn("Nodes", ([, nodes]) => nodes.length, String),
   ];
-  return costTable(
-    mostCommon(costedNodes(), (node) => node.op),
-    columns,
-    ([, nodes]) => nodes,
-  );
+  const about = "Nodes in calls and in every branch count under their own operators.";
+  const costsOf = ([, nodes]) => nodes.map((node) => node.ownCost);
+  const rows = mostCommon(report.nodes, (node) => node.op);
+  return costTable(rows, columns, costsOf, about);
 }
 
 function weightsSheet() {
-  const weights = report.values.filter((value) => "parameters" in value);
-  if (weights.length === 0) return remark("The model has no initializers.");
+  if (report.weights.length === 0) return quiet("The model has no weights.");
   const columns = [
-    textColumn(
-      "Initializer",
-      (value) => value.name,
-      (value) => valueLink(value),
-    ),
+    textColumn("Weight", (value) => value.name, valueLink),
     typeColumn("Type", (value) => value.type),
     textColumn("Read by", (value) => [...new Set(value.readers.map((node) => node.op))].join(", ")),
     numberColumn("Parameters", (value) => value.parameters, countText),
     numberColumn("Memory", (value) => value.bytes, bytesText),
+    textColumn("Held in", (value) => (value.producer ? "Constant" : "initializer")),
+    ...insideColumns((value) => value.graph),
   ];
-  return sortableTable(weights, columns, "Memory");
+  return sortableTable(report.weights, columns, "Memory");
 }
 
 function profileSheet() {
-  const { steps, seconds, conditions } = report.profile;
+  if (!report.profile) return profileNote();
+  const { steps, seconds, conditions, roofs, roofShare } = report.profile;
   const rate = (title, key) =>
     numberColumn(
       title,
       (step) => step[key] / step.seconds / 1e9,
       (n) => n?.toFixed(1),
     );
+  const callsColumn = numberColumn(
+    "Calls",
+    (step) => step.calls,
+    (calls) => calls.toLocaleString("en"),
+  );
   const columns = [
     textColumn(
       "Step",
@@ -161,44 +163,49 @@ function profileSheet() {
       (step) => (step.lead ? nodeLink(step.lead) : step.name),
     ),
     textColumn("Stands for", (step) => step.nodes.map((node) => node.op).join(" + ")),
+    ...insideColumns((step) => step.lead?.graph),
     textColumn("Kernel", (step) => step.kernel + (step.tuned ? "" : " (reference)")),
+    ...(steps.some((step) => step.calls > 1) ? [callsColumn] : []),
     numberColumn("Time", (step) => step.seconds, secondsText),
     numberColumn("Share", (step) => step.seconds / seconds, percentText),
     rate("GFLOP/s", "flops"),
     rate("GB/s", "bytes"),
+    ...(roofs ? [numberColumn("Of roof", (step) => step.roofShare ?? 0, percentText)] : []),
   ];
   const lines = conditions.map(([name, text]) =>
     html("span", {}, `${name} `, html("code", {}, text)),
   );
+  const reach = roofShare !== null && `, at ${percentText(roofShare)} of the roofline`;
   return [
-    html("h2", {}, `${secondsText(seconds)} in ${steps.length} steps`),
+    html("h2", {}, `${secondsText(seconds)} in ${counted(steps.length, "step")}`, reach),
     html("details", { class: "quiet" }, html("summary", {}, lines[0]), lines.slice(1)),
+    profileNote(),
     drawRoofline(report.profile),
     sortableTable(steps, columns, "Time"),
   ];
 }
 
 function findingsSheet() {
-  if (report.findings.length === 0) return remark("The checker found no errors and no warnings.");
-  return sortableTable(report.findings, [
+  if (report.findings.length === 0) return quiet("The checker found no errors and no warnings.");
+  const placeText = ({ place, nodes, value, graph }) =>
+    place || nodes[0]?.label || value?.name || insideText(graph) || "model";
+  const [table, more] = sortableTable(report.findings, [
     textColumn(
       "Severity",
       (row) => row.severity,
       (row) => html("b", { class: row.severity }, row.severity),
     ),
-    textColumn(
-      "Place",
-      (row) => row.place,
-      (row) => (row.node ? nodeLink(row.node, row.place) : row.place || "model"),
-    ),
+    textColumn("Place", placeText, (row) => findingLink(row, placeText(row))),
     textColumn("Finding", (row) => row.message),
   ]);
+  table.classList.add("findings");
+  return [table, more];
 }
 
 const SHEETS = {
   Nodes: nodesSheet,
   Operators: operatorsSheet,
   Weights: weightsSheet,
-  ...(report.profile && { Profile: profileSheet }),
+  ...((report.profile || report.profileNote) && { Profile: profileSheet }),
   Findings: findingsSheet,
 };
