@@ -221,6 +221,31 @@ def test_raises_onnx_runtimes_exception_and_sards(source, names, feeds, kind):
 
 
 @both_engines
+def test_has_the_private_attributes_that_libraries_read(ort, tmp_path):
+    (tmp_path / "m.onnx").write_bytes(PLAIN)
+    session = ort.InferenceSession(tmp_path / "m.onnx")
+    assert (session._model_path, session._model_bytes) == (str(tmp_path / "m.onnx"), None)
+    assert ort.InferenceSession(PLAIN)._model_bytes == PLAIN
+    assert session._inputs_meta[0].name == session._sess.inputs_meta[0].name == "x"
+    assert session._sess.run(["y"], {"x": X[0]}, None)[0].tolist() == [1, -2, 3]
+    assert session._providers == ["CPUExecutionProvider"]
+
+
+def test_a_subclass_may_pickle_itself_its_own_way(tmp_path):
+    (tmp_path / "m.onnx").write_bytes(PLAIN)
+    content = pickle.dumps(ByPath(tmp_path / "m.onnx"))
+    assert pickle.loads(content).run(None, {"x": X[0]})[0].tolist() == [1, -2, 3]
+
+
+class ByPath(ours.InferenceSession):
+    def __getstate__(self):
+        return self._model_path
+
+    def __setstate__(self, path):
+        self.__init__(path)
+
+
+@both_engines
 def test_a_missing_input_is_a_value_error(ort):
     session = ort.InferenceSession(PLAIN)
     with pytest.raises(ValueError, match="missing"):

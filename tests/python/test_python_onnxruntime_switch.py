@@ -83,12 +83,26 @@ def test_a_script_sees_what_python_would_give_it(folder):
     (folder / "inner/sibling.py").write_text("")
     (folder / "inner/main.py").write_text("""if True:
         import sibling, subprocess, sys
+        assert sys.path[0].endswith("inner")
         child = "import onnxruntime; print(onnxruntime.InferenceSession.__module__[:4])"
         said = subprocess.check_output([sys.executable, "-c", child], text=True)
         sys.exit(f"{__name__} {sys.argv[1:]} {said}")
     """)
     assert python(*SWITCH, "inner/main.py", "-h", cwd=folder, status=1) == "__main__ ['-h'] sard"
     assert "no script 'absent.py'" in python(*SWITCH, "absent.py", cwd=folder, status=2)
+
+
+def test_comes_before_a_copy_that_lies_beside_the_script(folder):
+    (folder / "onnxruntime").mkdir()
+    (folder / "onnxruntime/__init__.py").write_text("raise SystemExit('the copy')")
+    assert python(*SWITCH, "app.py", "spawn", cwd=folder) == "[[2.0, 4.0]] []"
+
+
+def test_another_python_that_has_no_sard_gets_its_own(folder):
+    (folder / "onnxruntime.py").write_text("name = 'its own'")
+    alias = Path(sard.__file__).parent / "onnxruntime" / "alias"
+    words = "-S", "-P", "-c", "import onnxruntime; print(onnxruntime.name)"
+    assert python(*words, cwd=folder, PYTHONPATH=f"{alias}:{folder}") == "its own"
 
 
 def test_importing_sard_changes_nothing_and_a_late_install_warns(folder):

@@ -15,6 +15,7 @@ def main() -> None:
         "python -m sard.onnxruntime",
         "%(prog)s (SCRIPT | -m MODULE) [ARGUMENT ...]\n       %(prog)s --library",
         __doc__,
+        allow_abbrev=False,
     )
     add = parser.add_argument
     add("-m", dest="is_module", action="store_true", help="run a module, as `python -m` does")

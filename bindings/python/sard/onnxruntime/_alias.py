@@ -1,6 +1,6 @@
 """Putting sard behind `import onnxruntime`.
 
-The folder `alias` holds a package and a distribution of that name. With it at the head of sys.path,
+The folder `alias` holds a package and a distribution of that name. With it early in sys.path,
 the import system, importlib.metadata and multiprocessing's children all find them unaided.
 """
 
@@ -11,6 +11,8 @@ import os
 import sys
 import warnings
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
@@ -24,7 +26,9 @@ _displaced: dict[str, ModuleType] = {}
 
 def install() -> None:
     """From here on, `import onnxruntime` gives sard, also in multiprocessing's children."""
-    sys.path[:] = [ALIAS, *(folder for folder in sys.path if folder != ALIAS)]
+    sys.path[:] = [folder for folder in sys.path if folder != ALIAS]
+    # Programs take sys.path[0] for their own folder, so it stays first unless it is in the way.
+    sys.path.insert(0 if PathFinder.find_spec("onnxruntime", sys.path[:1]) else 1, ALIAS)
     present = sys.modules.get("onnxruntime")
     if not hasattr(present, "install"):
         for name in [name for name in sys.modules if name.partition(".")[0] == "onnxruntime"]:
@@ -40,8 +44,6 @@ def install() -> None:
 
 def real_folders() -> list[str]:
     """That of ONNX Runtime's own package, if it is installed."""
-    from importlib.machinery import PathFinder
-
     others = [folder for folder in sys.path if os.path.realpath(folder) != os.path.realpath(ALIAS)]
     spec = PathFinder.find_spec("onnxruntime", others)
     return list(spec.submodule_search_locations or ()) if spec and spec.origin else []
@@ -56,9 +58,6 @@ def offline_part(name: str) -> Any:
 
 @cache
 def _native_module() -> ModuleType | None:
-    from importlib.machinery import PathFinder
-    from importlib.util import module_from_spec
-
     if _NATIVE in _displaced:  # A process can load it only once.
         return _displaced[_NATIVE]
     # Under a name of its own, as loading it also enters it in sys.modules.

@@ -25,6 +25,11 @@ class IOBinding:
         self._outputs: dict[str, OrtValue] = {}
         self._in_callers_memory: set[str] = set()
 
+    @property
+    def _iobinding(self) -> IOBinding:
+        """What a session's `_sess` takes."""
+        return self
+
     def bind_cpu_input(self, name: str, arr_on_cpu: Any) -> None:
         """Each run reads the array as it then is."""
         if name not in self._input_names:

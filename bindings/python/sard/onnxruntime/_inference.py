@@ -7,6 +7,8 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from .._errors import Error, InputError
@@ -44,6 +46,7 @@ class InferenceSession:
     ) -> None:
         warn_of_others(providers)
         self._sess_options = options = _checked(sess_options)._snapshot()
+        self._sess_options_initial = sess_options
         self._model_path, self._model_bytes = None, None
         if isinstance(path_or_bytes, str | os.PathLike):
             self._model_path = os.fspath(path_or_bytes)
@@ -70,7 +73,7 @@ class InferenceSession:
         optional = [x for x in graph.inputs if x.name not in needed and outline.ir_version >= 4]
         self._overridable_initializers = list(map(describe_input, optional))
         self._model_meta = describe_model(outline)
-        self._providers = [CPU_PROVIDER]
+        self._providers, self._fallback_providers = [CPU_PROVIDER], [CPU_PROVIDER]
         self._provider_options: dict[str, dict[str, str]] = {CPU_PROVIDER: {}}
         self._enable_fallback = True
 
@@ -234,9 +237,26 @@ class InferenceSession:
     )
     run_with_ortvaluevector = refusing("run_with_ortvaluevector", "Use run_with_ort_values.")
 
+    @cached_property
+    def _sess(self) -> SimpleNamespace:
+        """ONNX Runtime's native session, which some programs call directly."""
+        return SimpleNamespace(
+            run=partial(InferenceSession.run, self),
+            run_with_iobinding=partial(InferenceSession.run_with_iobinding, self),
+            get_providers=self.get_providers,
+            get_provider_options=self.get_provider_options,
+            end_profiling=self.end_profiling,
+            session_options=self._sess_options,
+            inputs_meta=self._inputs_meta,
+            outputs_meta=self._outputs_meta,
+            overridable_initializers=self._overridable_initializers,
+            model_meta=self._model_meta,
+        )
+
     def __getstate__(self) -> dict[str, Any]:
         """The profile stays with the original."""
-        return vars(self) | {"_profiler": None, "_save_profile": None}
+        state = {name: value for name, value in vars(self).items() if name != "_sess"}
+        return state | {"_profiler": None, "_save_profile": None}
 
 
 def _checked(options: object) -> SessionOptions:
