@@ -72,9 +72,8 @@ def magika(_folder: Path) -> Task:
 def piper_tts(_folder: Path) -> Task:
     from piper import PiperVoice, SynthesisConfig
 
-    voice = PiperVoice.load(
-        *(download("rhasspy/piper-voices", x) for x in (VOICE, f"{VOICE}.json"))
-    )
+    path, settings = (download("rhasspy/piper-voices", x) for x in (VOICE, f"{VOICE}.json"))
+    voice = PiperVoice.load(path, settings)
     # The engines draw different random numbers.
     quiet = SynthesisConfig(noise_scale=0, noise_w_scale=0)
 

@@ -1,8 +1,8 @@
 #include "sard/session.h"
 
-#include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <set>
 #include <tuple>
 
 #include "bindings.h"
@@ -212,23 +212,52 @@ Program Compile(Model model, ProgramOptions options) {
   return Program(std::move(model), std::move(options));
 }
 
-bool CanBeRead(const StoredTensor& tensor) try {
-  if (!tensor.data.empty()) std::ignore = tensor.data.Slice(0, 1).Loaded();
+using Tensors = std::vector<const StoredTensor*>;
+
+void AddTensors(const Graph& graph, Tensors& tensors);
+
+void AddTensors(const std::vector<Node>& nodes, Tensors& tensors) {
+  for (const Node& node : nodes) {
+    for (const Attribute& attribute : node.attributes) {
+      for (const StoredTensor& tensor : attribute.tensors) tensors.push_back(&tensor);
+      for (const Graph& graph : attribute.graphs) AddTensors(graph, tensors);
+    }
+  }
+}
+
+void AddTensors(const Graph& graph, Tensors& tensors) {
+  for (const StoredTensor& tensor : graph.initializers) tensors.push_back(&tensor);
+  for (const SparseTensor& sparse : graph.sparse_initializers) {
+    tensors.insert(tensors.end(), {&sparse.values, &sparse.indices});
+  }
+  AddTensors(graph.nodes, tensors);
+}
+
+Tensors TensorsOf(const Model& model) {
+  Tensors tensors;
+  AddTensors(model.graph, tensors);
+  for (const Function& function : model.functions) AddTensors(function.nodes, tensors);
+  return tensors;
+}
+
+// A program may keep a weight only in a form from which it cannot be read back.
+bool HasAllWeights(const Program& program) try {
+  for (const StoredTensor* tensor : TensorsOf(program.model())) {
+    if (!tensor->data.empty()) std::ignore = tensor->data.Slice(0, 1).Loaded();
+  }
   return true;
 } catch (const UnsupportedError&) {
   return false;
 }
 
-// A program may keep a weight only in a form from which it cannot be read back.
-bool HasAllWeights(const Graph& graph) {
-  const auto is_whole = [](const Attribute& attribute) {
-    return std::ranges::all_of(attribute.tensors, CanBeRead) &&
-           std::ranges::all_of(attribute.graphs, HasAllWeights);
-  };
-  return std::ranges::all_of(graph.initializers, CanBeRead) &&
-         std::ranges::all_of(graph.nodes, [&](const Node& node) {
-           return std::ranges::all_of(node.attributes, is_whole);
-         });
+std::vector<std::string> DataFiles(const Model& model) {
+  std::set<std::string> locations;
+  for (const StoredTensor* tensor : TensorsOf(model)) {
+    for (const auto& [key, value] : tensor->external_data) {
+      if (key == "location") locations.insert(value);
+    }
+  }
+  return {locations.begin(), locations.end()};
 }
 
 }  // namespace
@@ -277,8 +306,7 @@ void BindSession(nb::module_& module) {
            }))
       .def("_set_states", &Self::SetStates)
       .def("_compiled_model", Method(+[](Self& self) { return Model(self.program().model()); }))
-      .def("_has_all_weights",
-           [](const Self& self) { return HasAllWeights(self.program().model().graph); })
+      .def("_has_all_weights", [](const Self& self) { return HasAllWeights(self.program()); })
       .def("attach_output", &Self::AttachOutput, nb::arg("name"), nb::arg("array"),
            "Makes every later run write this output into `array`, and return that array.")
       .def(
@@ -296,6 +324,7 @@ void BindSession(nb::module_& module) {
       .def_prop_ro("inputs", Method(+[](Self& self) { return self.program().inputs(); }))
       .def_prop_ro("outputs", Method(+[](Self& self) { return self.program().outputs(); }))
       .def_prop_ro("threads", [](Self& self) { return self.program().threads(); });
+  module.def("data_files", Converting(DataFiles));
   module.def("instruction_set", Converting(Program::InstructionSet),
              "The vector instructions in use, such as 'avx2'.");
 }

@@ -11,7 +11,7 @@ from . import _core
 from ._core import CancelToken, Registry
 from ._errors import FileError, UnsupportedError
 from ._model import Model, Source, load
-from ._origin import Origin
+from ._origin import load_repeatably
 from ._types import Limits, ValueType
 
 
@@ -84,8 +84,9 @@ class Session(_core.Session):
         # It gives the model again, for pickling.
         self._reload: Callable[[], Model] | None = None
         if isinstance(model, str | os.PathLike):
-            self._reload = Origin(model, limits).load
-        loaded = model if isinstance(model, Model) else load(model, limits=limits)
+            loaded, self._reload = load_repeatably(model, limits=limits)
+        else:
+            loaded = model if isinstance(model, Model) else load(model, limits=limits)
         super().__init__(loaded, self._options, cancel)
         if not self._reload and not self._has_all_weights():
             self._reload = loaded.copy().copy

@@ -5,12 +5,13 @@ from __future__ import annotations
 import dataclasses
 import math
 import os
+from collections.abc import Iterator
 
 from .. import _core
 from .._errors import FileError, InputError, UnsupportedError
-from .._graph import StoredTensor, ValueInfo
+from .._graph import Graph, Node, StoredTensor, ValueInfo
 from .._model import Model, Source, load
-from .._origin import Origin, stored_tensors
+from .._origin import load_repeatably
 from .._session import Session
 from .._types import ValueType
 from ._entries import DATA_FOLDER, SAVED_DATA_FILE, STRICT_INFERENCE, check_entries
@@ -24,8 +25,10 @@ def compile_model(source: Source, options: SessionOptions) -> tuple[Session, Mod
     check_entries(options._entries)
     cancel = options._cancelled.token
     folder = options._entries.get(DATA_FOLDER, "")
-    origin = Origin(source) if isinstance(source, str | os.PathLike) else None
-    model = load(source, external_data_folder=folder)
+    if isinstance(source, str | os.PathLike):
+        model, reload = load_repeatably(source, folder=folder)
+    else:
+        model, reload = load(source, external_data_folder=folder), None
     gives_weights = options._files or options._initializers or options._external_initializers
     if gives_weights:
         _give_weights(model, options)
@@ -41,8 +44,8 @@ def compile_model(source: Source, options: SessionOptions) -> tuple[Session, Mod
     dims = {name: size for name, size in options._dims.items() if name in used}
     threads = options.intra_op_num_threads if options.use_per_session_threads else defaults.threads
     session = Session(model, threads=max(threads, 0), dims=dims, seed=defaults.seed, cancel=cancel)
-    if origin and not (folder or gives_weights or options._denotations):
-        session._reload = origin.load  # In place of the model, which would hold its files open.
+    if reload and not (gives_weights or options._denotations):
+        session._reload = reload  # In place of the model, which would hold its files open.
     if options.optimized_model_filepath:
         _save(model, dims, options)
     return session, outline
@@ -67,10 +70,30 @@ def _give_weights(model: Model, options: SessionOptions) -> None:
             )
         tensor.assign(array)
     files = {os.path.normpath(name): content for name, content in options._files.items()}
-    for tensor in stored_tensors(model):
+    for tensor in _stored_tensors(model):
         location = os.path.normpath(tensor.external_data.get("location", ""))
         if location in files:
             _read_from_memory(tensor, location, files[location])
+
+
+def _stored_tensors(model: Model) -> Iterator[StoredTensor]:
+    """Initializers and attributes, at any depth."""
+
+    def in_graph(graph: Graph) -> Iterator[StoredTensor]:
+        yield from graph.initializers
+        for sparse in graph.sparse_initializers:
+            yield from (sparse.values, sparse.indices)
+        yield from in_nodes(graph.nodes)
+
+    def in_nodes(nodes: list[Node]) -> Iterator[StoredTensor]:
+        for attribute in (x for node in nodes for x in node.attributes):
+            yield from attribute.tensors
+            for graph in attribute.graphs:
+                yield from in_graph(graph)
+
+    yield from in_graph(model.graph)
+    for function in model.functions:
+        yield from in_nodes(function.nodes)
 
 
 def _read_from_memory(tensor: StoredTensor, location: str, content: bytes) -> None:

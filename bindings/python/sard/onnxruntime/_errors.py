@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
 from .. import _errors as own
@@ -72,18 +71,19 @@ WHEN_RUNNING: Table = {
 }
 
 
-@cache
-def _common_subclass(theirs: type[Exception], ours: type[own.Error]) -> type[own.Error]:
-    def reduce(self: own.Error) -> tuple[Any, ...]:
-        return both, (theirs, ours, str(self))
-
-    members = {"__module__": theirs.__module__, "__reduce__": reduce, "_ours": ours}
-    return type(theirs.__name__, (theirs, ours), members)
+_common_subclasses: dict[tuple[type, type], type[own.Error]] = {}
 
 
 def both(theirs: type[Exception], ours: type[own.Error], message: str) -> own.Error:
     """An exception that `except` finds under either class."""
-    return _common_subclass(theirs, ours)(message)
+
+    def reduce(self: own.Error) -> tuple[Any, ...]:
+        return both, (theirs, ours, str(self))
+
+    if (bases := (theirs, ours)) not in _common_subclasses:
+        members = {"__module__": theirs.__module__, "__reduce__": reduce, "_ours": ours}
+        _common_subclasses[bases] = type(theirs.__name__, bases, members)
+    return _common_subclasses[bases](message)
 
 
 def retold(error: own.Error, table: Table, otherwise: type[Exception] = Fail) -> own.Error:

@@ -48,7 +48,7 @@ class OrtValue:
         cls, numpy_obj: Array, /, device_type: str = "cpu", device_id: int = 0, vendor_id: int = -1
     ) -> Self:
         require_cpu(device_type)
-        return cls(np.require(numpy_obj, requirements="CAE"))
+        return cls(np.require(np.asarray(numpy_obj), requirements=["C", "A"]))
 
     @classmethod
     def ortvalue_from_numpy_with_onnx_type(cls, data: Array, /, onnx_element_type: int) -> Self:
