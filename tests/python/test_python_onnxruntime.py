@@ -21,6 +21,10 @@ X = np.array([[1, -2, 3]], np.float32)
 onnxruntime.disable_telemetry_events()
 onnxruntime.set_default_logger_severity(4)
 both_engines = pytest.mark.parametrize("ort", [onnxruntime, ours], ids=["real", "sard"])
+same_release = pytest.mark.skipif(
+    onnxruntime.__version__.split(".")[:2] != ours.__version__.split(".")[:2],
+    reason="another release of ONNX Runtime has other names",
+)
 
 
 def model(given, result=None, body="y = Identity(x)"):
@@ -49,6 +53,7 @@ def public(thing):
     return {name for name in dir(thing) if not name.startswith("_")}
 
 
+@same_release
 def test_has_every_public_name():
     modules = {
         name for name in public(onnxruntime) if type(getattr(onnxruntime, name)) is type(ours)
@@ -75,6 +80,7 @@ def test_has_every_public_name():
     assert sard.InferenceSession is ours.InferenceSession
 
 
+@same_release
 def test_options_start_as_onnx_runtimes_do():
     for name in ("SessionOptions", "RunOptions"):
         real, own = getattr(onnxruntime, name)(), getattr(ours, name)()
