@@ -2,7 +2,7 @@
 
 python bench/all.py FOLDER
 
-architectures.py is left out, as its models must first be exported with PyTorch.
+architectures.py and applications.py are left out, as they need PyTorch to export their models.
 """
 
 import argparse
