@@ -31,7 +31,7 @@ PROMPTS = [
     "List ten things to see in Japan, and say why each is worth it.",
 ]
 SIZES = {
-    "vocab_size": 512,
+    "vocab_size": 1024,  # The builder takes any layer of this width for the last one.
     "hidden_size": 128,
     "intermediate_size": 256,
     "num_hidden_layers": 2,
@@ -52,7 +52,7 @@ FAMILIES: dict[str, tuple[str, dict[str, Any]]] = {
     "Gemma 2": ("gemma2", {"head_dim": 64, "sliding_window": 8, "attn_logit_softcapping": 5.0}),
     "Gemma 3": ("gemma3_text", {"head_dim": 64, "sliding_window": 8, "num_hidden_layers": 6}),
     "Phi-2": ("phi", {"num_key_value_heads": 4}),
-    "Phi-3": ("phi3", {"max_position_embeddings": 4096, "sliding_window": 8}),
+    "Phi-3": ("phi3", {"max_position_embeddings": 4096}),
     "Phi-3, LongRoPE": ("phi3", {"rope_scaling": LONG_ROPE}),
 }
 Append = Callable[[list[int]], Any]  # New tokens in, and the last one's scores out.
@@ -131,11 +131,15 @@ def build_family(name: str, precision: str, folder: Path) -> Path:
                 weights.data += 0.2 * torch.randn_like(weights)
         model.save_pretrained(source)
         transformers.AutoTokenizer.from_pretrained(REPOSITORY).save_pretrained(source)
-    if not built.exists():
+    if not (built / "tokenizer.json").exists():
         arguments = (None, str(source), str(built), precision, "cpu", str(folder / "cache"))
-        builder.create_model(
-            *arguments, **builder.parse_extra_options(*arguments, ["hf_token=false"])
-        )
+        options = builder.parse_extra_options(*arguments, ["hf_token=false"])
+        read = options["hf_details"]["hf_config"]
+        if local := read.rope_parameters.get("sliding_attention"):
+            # The builder reads Gemma 3's two rotary bases as transformers 4 gave them.
+            read.rope_local_base_freq = local["rope_theta"]
+            read.rope_parameters = read.rope_parameters["full_attention"]
+        builder.create_model(*arguments, **options)
     return built
 
 

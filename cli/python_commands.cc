@@ -20,11 +20,9 @@ const std::map<std::string, std::string, std::less<>>& PythonCommands() {
 
 void HandOverToPython(char** argv) {
   const std::string name = Format("sard-{}", argv[1]);
-  // The one that was installed with this program comes first, as its folder may not be on the PATH.
-  std::error_code unknown;
-  const std::string beside =
-      std::filesystem::read_symlink("/proc/self/exe", unknown).parent_path() / name;
-  std::string program = !unknown && access(beside.c_str(), X_OK) == 0 ? beside : name;
+  // pip puts the scripts side by side, in a folder that need not be on the PATH.
+  const std::string beside = std::filesystem::path(argv[0]).replace_filename(name);
+  std::string program = access(beside.c_str(), X_OK) == 0 ? beside : name;
   std::vector<char*> arguments = {program.data()};
   for (char** rest = argv + 2; *rest; ++rest) arguments.push_back(*rest);
   arguments.push_back(nullptr);

@@ -70,6 +70,11 @@ def test_mistakes_name_the_flag_before_anything_is_typed(tmp_path):
     assert "usage: sard chat" in command("chat", status=2)
 
 
+def test_the_command_finds_its_script_beside_it():
+    done = subprocess.run([shutil.which("sard"), "chat", "--help"], env=os.environ | {"PATH": ""})
+    assert done.returncode == 0
+
+
 def test_without_the_python_package_the_command_says_so(tmp_path):
     built = shutil.which("sard")
     libraries = os.path.join(os.path.dirname(built), "..", "lib")

@@ -44,9 +44,15 @@ def test_only_what_is_needed_comes_from_a_hub(tmp_path, monkeypatch):
     def names(folder):
         return {str(x.relative_to(folder)) for x in folder.rglob("*") if x.is_file()}
 
-    def download(repository, allow_patterns):
+    def listing(repository):
         if repository != "some/model":
-            raise OSError("404")
+            raise ConnectionError("offline")
+        return names(remote)
+
+    def cached(repository, name):
+        return str(cache / name) if repository == "seen/before" and name in names(cache) else None
+
+    def download(repository, allow_patterns):
         for name in (
             x for pattern in allow_patterns for x in fnmatch.filter(names(remote), pattern)
         ):
@@ -55,7 +61,8 @@ def test_only_what_is_needed_comes_from_a_hub(tmp_path, monkeypatch):
         return str(cache)
 
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    monkeypatch.setattr(huggingface_hub, "list_repo_files", lambda _: names(remote))
+    monkeypatch.setattr(huggingface_hub, "list_repo_files", listing)
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", cached)
     assert_works(LanguageModel("some/model"))
     assert {x for x in names(remote) - names(cache) if not x.startswith("cpu/")} == {
         "model.safetensors",
@@ -65,8 +72,9 @@ def test_only_what_is_needed_comes_from_a_hub(tmp_path, monkeypatch):
     assert_works(LanguageModel("some/model", file="cpu/int4/model.onnx"))
     with pytest.raises(sard.FileError, match=r"has no q8\.onnx.*onnx/model_q4"):
         LanguageModel("some/model", file="q8.onnx")
-    with pytest.raises(sard.FileError, match=r"no folder 'other/model', and the hub.*404"):
+    with pytest.raises(sard.FileError, match=r"no folder 'other/model', and the hub.*offline"):
         LanguageModel("other/model")
+    assert_works(LanguageModel("seen/before"))
 
 
 @pytest.mark.parametrize("spell", [str, lambda path: path])

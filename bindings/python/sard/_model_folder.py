@@ -23,48 +23,43 @@ _SETTINGS = [f"{kind}config.json" for kind in ("", "genai_", "generation_", "tok
 _SETTINGS += ["tokenizer.json", "special_tokens_map.json", "chat_template.*"]
 
 
-def _download(repository: str, patterns: Iterable[str]) -> Path:
+def _choose(source: str, file: str | None, names: Iterable[str]) -> str:
+    models = sorted(name for name in names if name.endswith(".onnx"))
+    for name in [file] if file else _USUAL_FILES:
+        if name in models:
+            return name
+    if len(models) == 1 and not file:
+        return models[0]
+    if models:
+        raise FileError(
+            f"{source!r} has no {file or 'model.onnx'}. Give `file` one of {short_repr(models)}."
+        )
+    raise FileError(
+        f"{source!r} has no ONNX file. Export the model with onnxruntime-genai's builder or "
+        "optimum, and give the folder that they write."
+    )
+
+
+def _from_hub(repository: str, file: str | None) -> tuple[Path, str]:
+    """The folder in the hub's cache, and the model's file within it."""
     try:
-        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=list(patterns)))
+        name = _choose(repository, file, huggingface_hub.list_repo_files(repository))
+        model = glob.escape(name)
+        settings = [str(x / pattern) for x in PurePosixPath(model).parents for pattern in _SETTINGS]
+        patterns = [model, model + "?data*", *settings]
+        return Path(huggingface_hub.snapshot_download(repository, allow_patterns=patterns)), name
+    except FileError:
+        raise
     except HFValidationError:
         raise FileError(f"there is no folder {repository!r}. Check the path.") from None
-    except OSError as error:
+    except Exception as error:  # The errors of the hub's HTTP clients share no narrower class.
+        for name in [file] if file else _USUAL_FILES:
+            if isinstance(cached := huggingface_hub.try_to_load_from_cache(repository, name), str):
+                return Path(cached).parents[name.count("/")], name
         raise FileError(
             f"there is no folder {repository!r}, and the hub did not give a model of that name. "
             f"Check the name and the connection. The hub's client says: {error}"
         ) from error
-
-
-def _from_hub(repository: str, file: str | None) -> tuple[Path, Path]:
-    # Asking for each file in turn, and for no listing, lets the client answer from its cache.
-    for name in [file] if file else _USUAL_FILES:
-        root = _download(repository, [glob.escape(name), glob.escape(name) + "?data*"])
-        if (root / name).is_file():
-            folders = PurePosixPath(glob.escape(name)).parents
-            _download(repository, (str(x / pattern) for x in folders for pattern in _SETTINGS))
-            return root, root / name
-    raise _no_model(repository, file, huggingface_hub.list_repo_files(repository))
-
-
-def _from_folder(root: Path, file: str | None) -> Path:
-    for name in [file] if file else _USUAL_FILES:
-        if (root / name).is_file():
-            return root / name
-    found = list(root.rglob("*.onnx"))
-    if len(found) == 1 and not file:
-        return found[0]
-    raise _no_model(str(root), file, (str(x.relative_to(root)) for x in found))
-
-
-def _no_model(source: str, file: str | None, names: Iterable[str]) -> FileError:
-    if models := sorted(name for name in names if name.endswith(".onnx")):
-        return FileError(
-            f"{source!r} has no {file or 'model.onnx'}. Give `file` one of {short_repr(models)}."
-        )
-    return FileError(
-        f"{source!r} has no ONNX file. Export the model with onnxruntime-genai's builder or "
-        "optimum, and give the folder that they write."
-    )
 
 
 class ModelFolder:
@@ -73,13 +68,16 @@ class ModelFolder:
     def __init__(self, source: PathLike, file: str | None) -> None:
         path = Path(path_text(source)).expanduser().absolute()
         if path.is_file():
-            root, self.model = path.parent, path
+            root, name = path.parent, path.name
         elif path.is_dir():
-            root, self.model = path, _from_folder(path, file)
+            found = (str(x.relative_to(path)) for x in path.rglob("*.onnx"))
+            there = (x for x in ([file] if file else _USUAL_FILES) if (path / x).is_file())
+            root, name = path, next(there, None) or _choose(str(path), file, found)
         elif isinstance(source, str):
-            root, self.model = _from_hub(source, file)
+            root, name = _from_hub(source, file)
         else:
             raise FileError(f"there is no folder {str(path)!r}. Check the path.")
+        self.model = root / name
         if root.name == "onnx":  # transformers.js keeps the settings one folder up.
             root = root.parent
         self._folders = [x for x in self.model.parents if x.is_relative_to(root)] or [root]
