@@ -2,7 +2,7 @@
 
 python bench/all.py FOLDER
 
-architectures.py and applications.py are left out, as they need PyTorch to export their models.
+architectures.py, applications.py and generation.py are left out, as PyTorch exports their models.
 """
 
 import argparse

@@ -2,6 +2,7 @@
 // position, and a classifier reads the first. Their Slice or Gather moves back through whatever
 // works row by row, to before the products that it spares.
 #include <algorithm>
+#include <deque>
 #include <ranges>
 
 #include "cpu/rules/rules.h"
@@ -105,13 +106,13 @@ struct RowNode {
 };
 
 // The nodes of whose results only the chosen rows are read, each before those that it reads from.
-std::vector<RowNode> NodesBehind(const GraphView& graph, const std::string& start, int start_axis) {
+std::deque<RowNode> NodesBehind(const GraphView& graph, const std::string& start, int start_axis) {
   struct Demand {
     int axis;
     size_t uses = 0;
   };
   StringMap<Demand> demands;
-  std::vector<RowNode> found;
+  std::deque<RowNode> found;
   const auto demand = [&](const std::string& value, int axis) {
     Demand& known = demands.try_emplace(value, Demand{axis}).first->second;
     const Node* node = graph.Producer(value);
@@ -125,7 +126,7 @@ std::vector<RowNode> NodesBehind(const GraphView& graph, const std::string& star
   };
   demand(start, start_axis);
   for (size_t next = 0; next < found.size(); ++next) {  // NOLINT(modernize-loop-convert): it grows.
-    const RowNode reader = found[next];
+    const RowNode& reader = found[next];
     for (size_t i = 0; i < reader.axes.size(); ++i) {
       if (reader.axes[i] != kWhole) demand(reader.node->inputs[i], reader.axes[i]);
     }
@@ -138,7 +139,7 @@ std::optional<Patch> ChooseRowsEarly(const GraphView& graph, const Node& root) {
   if (!axis) return std::nullopt;
   Patch patch("compute only the rows that are read");
   StringMap<std::string> narrowed;
-  const std::vector<RowNode> nodes = NodesBehind(graph, root.inputs[0], *axis);
+  const std::deque<RowNode> nodes = NodesBehind(graph, root.inputs[0], *axis);
   for (const auto& [node, axes] : std::views::reverse(nodes)) {
     // What comes before the first product is cheap, and may yet join the epilogue of another node.
     const auto is_narrowed = [&](const std::string& value) { return narrowed.contains(value); };
