@@ -126,7 +126,9 @@ struct ThreadPool::Crew {
         asked_cores(asked_cores),
         cores(asked_cores > 0 ? asked_cores : os::RunnableThreads()),
         threads(std::min(asked_threads, cores)),
-        workers(threads) {}
+        workers(threads) {
+    for (Loop& loop : loops) loop.shares = std::vector<Share>(threads);
+  }
 
   ~Crew() {
     stopping = true;
@@ -230,7 +232,6 @@ struct ThreadPool::Crew {
     if (loop == loops.end()) return false;
     const std::unique_ptr<Loop, void (*)(Loop*)> release(
         &*loop, [](Loop* place) { place->taken.store(false, std::memory_order_release); });
-    if (loop->shares.empty()) loop->shares = std::vector<Share>(threads);
     const auto wanted = static_cast<int>(std::min<int64_t>(count, UsableThreads()));
     for (int t = 0; t < wanted; ++t)
       loop->shares[t].Set(DivideUp(count * t, wanted), DivideUp(count * (t + 1), wanted));

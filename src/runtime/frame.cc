@@ -85,6 +85,7 @@ void Frame::Run(Profiler* profiler) {
   if (!outer_) caller.emplace(pool());
   if (std::exchange(inputs_changed_, false)) arena_.Forecast(values_);
   profiler_ = profiler;
+  wave_.Clear();
   const std::string_view subgraph = outer_ ? outer_->subplan_->attribute : std::string_view();
   for (int index = 0; index < std::ssize(steps_); ++index) {
     Select(index);
@@ -92,6 +93,7 @@ void Frame::Run(Profiler* profiler) {
     if (profiler) call.emplace(*profiler, *step_, subgraph);
     try {
       RunStep();
+      if (index == step_->wave_end) wave_.Run(workspace_, [&](int failed) { Select(failed); });
     } catch (Error& error) {
       Blame(error);
       throw;
@@ -153,13 +155,19 @@ void Frame::RunStep() {
   if (step_->is_view) {
     return inputs_[0]->is_tensor() ? ShareElements(Input(0), Output(0)) : SetOutput(0, *inputs_[0]);
   }
+  bool may_wait = step_->wave_end != kNone && state_->route && !profiler_;
   for (const int slot : step_->outputs) {
     if (slot == kNone) continue;
     slots_[slot].written = slots_[slot].sized_by_rule;
     slots_[slot].has_new_text = false;
     if (slots_[slot].sized_by_rule) GiveMemory(slot);
+    may_wait &= slots_[slot].sized_by_rule && !slots_[slot].has_new_text;
   }
   CheckCancelled();
+  if (may_wait) {
+    const auto index = static_cast<int>(state_ - steps_.data());
+    return wave_.Add({index, state_->route.get(), inputs_, outputs_, &state_->habits});
+  }
   workspace_.account().StartTally();
   if (state_->route) state_->route->Run(*this);
   for (const int slot : step_->outputs) {
@@ -184,6 +192,7 @@ bool Frame::ElementsChanged() const {
 void Frame::InferShapes() {
   state_->stale = true;  // Until this has succeeded.
   state_->elements_read.clear();
+  state_->habits = {};
   if (!step_->subplans.empty()) {  // Only running the subgraphs tells their shapes.
     for (const int slot : step_->outputs) {
       if (slot != kNone) slots_[slot].type = plan_.slots[slot].type.element_type();

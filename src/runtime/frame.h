@@ -9,6 +9,7 @@
 #include "runtime/plan.h"
 #include "runtime/profiler.h"
 #include "runtime/source.h"
+#include "runtime/wave.h"
 #include "runtime/workspace.h"
 
 namespace sard::runtime {
@@ -39,6 +40,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
     std::shared_ptr<const kernel::Route> route;  // Null if there is nothing to compute.
     size_t first_input = 0;                      // In `input_values_`.
     size_t first_output = 0;                     // In `output_values_`.
+    Wave::Habits habits;
     std::vector<std::pair<int, Tensor>> elements_read;
     std::vector<std::unique_ptr<Frame>> subframes;
   };
@@ -92,6 +94,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
   std::vector<const Value*> input_values_;
   std::vector<Value*> output_values_;
   std::vector<Tensor*> attached_;
+  Wave wave_;
   bool inputs_changed_ = true;
   Profiler* profiler_ = nullptr;  // That of the current run, if any.
   // The step that is running.

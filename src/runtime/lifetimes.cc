@@ -7,7 +7,8 @@
 namespace sard::runtime {
 namespace {
 
-// The last step that reads each slot or a view of it. Outputs are read after the last step.
+// The last step that reads each slot or a view of it. Outputs are read after the last step, and
+// the steps of a wave may all be at work until its end.
 std::vector<int> FindLastReads(const Plan& plan) {
   const int num_steps = static_cast<int>(plan.steps.size());
   std::vector<int> last(plan.slots.size(), kNone);
@@ -17,14 +18,29 @@ std::vector<int> FindLastReads(const Plan& plan) {
   for (const int output : plan.outputs) read(output, num_steps);
   for (int index = num_steps - 1; index >= 0; --index) {
     const Step& step = plan.steps[index];
-    for (const int output : step.outputs) read(output, index);
-    for (const int input : step.inputs) read(input, index);
+    const int end = std::max(index, step.wave_end);
+    for (const int output : step.outputs) read(output, end);
+    for (const int input : step.inputs) read(input, end);
     for (const Subplan& subplan : step.subplans) {
       for (const int capture : subplan.captures) read(capture, index);
     }
     if (step.is_view) read(step.inputs[0], last[step.outputs[0]]);
   }
   return last;
+}
+
+// How many inputs lie in the buffer: of this step, and of those that may run beside it.
+int64_t UsesInWave(const Plan& plan, int index, int buffer) {
+  const int end = plan.steps[index].wave_end;
+  int64_t uses = 0;
+  for (int i = std::max(index, end);
+       i >= 0 && (i == index || (end != kNone && plan.steps[i].wave_end == end)); --i) {
+    const std::vector<int>& inputs = plan.steps[i].inputs;
+    uses += std::count_if(inputs.begin(), inputs.end(), [&](int slot) {
+      return slot != kNone && plan.slots[slot].buffer == buffer;
+    });
+  }
+  return uses;
 }
 
 // The buffer of an input that this step is the last to read, and may write its result over.
@@ -37,11 +53,8 @@ int OverwritableBuffer(const Plan& plan, int index) {
     const Slot& input = plan.slots[step.inputs[i]];
     if (input.buffer == kNone || input.type != result) continue;
     const Buffer& buffer = plan.buffers[input.buffer];
-    if (!buffer.private_memory || buffer.last_step != index) continue;
-    const auto uses = std::count_if(step.inputs.begin(), step.inputs.end(), [&](int slot) {
-      return slot != kNone && plan.slots[slot].buffer == input.buffer;
-    });
-    if (uses == 1) return input.buffer;
+    if (!buffer.private_memory || buffer.last_step != std::max(index, step.wave_end)) continue;
+    if (UsesInWave(plan, index, input.buffer) == 1) return input.buffer;
   }
   return kNone;
 }

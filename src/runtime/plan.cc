@@ -3,6 +3,7 @@
 #include "base/late_bytes.h"
 #include "runtime/lifetimes.h"
 #include "runtime/source.h"
+#include "runtime/wave.h"
 #include "sard/cancel.h"
 
 namespace sard::runtime {
@@ -36,6 +37,7 @@ class PlanBuilder {
       plan_->outputs.push_back(SlotOf(output.name));
       LoadElements(plan_->outputs.back());
     }
+    if (pool_.threads() > 1) FindWaves(*plan_);
     AssignBuffers(*plan_);
     return std::move(plan_);
   }

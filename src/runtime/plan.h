@@ -55,6 +55,7 @@ struct Step {
   std::vector<int> inputs;  // Slots, or kNone where the node leaves one out.
   std::vector<int> outputs;
   std::vector<Subplan> subplans;
+  int wave_end = kNone;  // The last step of its wave, if it is in one.
   // What is no longer needed after this step.
   std::vector<int> ended_slots;
   std::vector<int> ended_buffers;

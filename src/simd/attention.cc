@@ -13,6 +13,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
+// A head's vectors may lie too far apart for the hardware to foresee the next.
+constexpr int64_t kVectorsAhead = 12;
+
 template <int kKeys>
 HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, int64_t size,
                           float* scores) {
@@ -22,6 +25,7 @@ HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, 
   for (; k + kLanes <= size; k += kLanes) {
     const Vec factor = Load(query + k);
     SARD_UNROLL for (int j = 0; j < kKeys; ++j) {
+      if (k % 16 == 0) __builtin_prefetch(key + (j + kVectorsAhead) * stride + k);
       sums[j] = hn::MulAdd(factor, Load(key + j * stride + k), sums[j]);
     }
   }
@@ -47,6 +51,8 @@ HWY_INLINE void MixSome(const float* weights, const Vectors& values, int64_t fir
   for (int64_t j = 0; j < values.count; ++j, value += values.stride) {
     const Vec weight = Splat(weights[j]);
     SARD_UNROLL for (int i = 0; i < kVectors; ++i) {
+      if (i * kLanes % 16 == 0)
+        __builtin_prefetch(value + kVectorsAhead * values.stride + i * kLanes);
       sums[i] = hn::MulAdd(weight, LoadFirst(value + i * kLanes, width), sums[i]);
     }
   }

@@ -52,7 +52,9 @@ TEST(RoutesTest, HaveTheSameBitsAtEveryPartition) {
        {Quantized("ConvInteger"), {{"x", {1, 32, 20, 21}}}, {{"w", {48, 32, 3, 3}}}}},
       {"int8 depthwise",
        {Quantized("ConvInteger<group = 40>"), {{"x", {1, 40, 31, 29}}}, {{"w", {40, 1, 3, 3}}}}},
-      {"attention", {"y = Attention<is_causal = 1>(x, x, x)", {{"x", {1, 3, 110, 16}}}}},
+      {"tiled attention", {"y = Attention<is_causal = 1>(x, x, x)", {{"x", {1, 3, 110, 16}}}}},
+      {"tiled attention",
+       {"y = Attention(x, w, w)", {{"x", {2, 6, 2, 24}}, {"w", {2, 2, 700, 24}}}}},
       {"recurrent",
        {"y = GRU<hidden_size = 150>(x, w, r)",
         {{"x", {3, 2, 8}}},
@@ -66,6 +68,8 @@ TEST(RoutesTest, HaveTheSameBitsAtEveryPartition) {
     SCOPED_TRACE(graph.text);
     Session alone(Program(graph.model, {.threads = 1}));
     const std::vector<Value> want = alone.Run(graph.inputs);
+    EXPECT_TRUE(
+        Near(want[0].tensor(), graph.Run({.backend = Backend::kReference})[0].tensor(), 2e-5));
     for (const auto& [name, value] : graph.inputs) alone.SetInput(name, value);
     EXPECT_THAT(Routes(alone), Contains(StartsWith(route)));
     for (int threads = 2; threads <= 64; ++threads) {
@@ -77,7 +81,8 @@ TEST(RoutesTest, HaveTheSameBitsAtEveryPartition) {
 
 TEST(RoutesTest, FollowTheShapesOfOneSession) {
   GraphCase graph("y = Conv<pads = [1, 1, 1, 1]>(x, w)", {}, {{"w", {64, 64, 3, 3}}});
-  graph.model.graph.inputs.emplace_back("x", ValueType(kFloat32, {1, 64, Dim(), Dim()}));
+  graph.model.graph.inputs.emplace_back(
+      "x", ValueType(kFloat32, {1, 64, Dim::Symbol("h"), Dim::Symbol("w")}));
   Session session((Program(graph.model)));
   for (const int64_t size : {2, 24, 2}) {
     graph.inputs["x"] = RandomFloats({1, 64, size, size});

@@ -13,6 +13,9 @@ using enum Heads::Axis;
 // These scores, keys and values fit in the smallest L2 cache that is common. The sizes are the
 // same on every machine, so that results are.
 constexpr int64_t kMostQueries = 96, kMostKeys = 512;
+// A decoding step is cut along the keys, at fixed places. The heads that share a chunk's keys take
+// their turns while it is in the cache, so it is read from memory once.
+constexpr int64_t kChunk = 128;
 
 }  // namespace
 
@@ -82,7 +85,13 @@ Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool
       query_part_(scratch.Reserve(query_block_ * packed_k_.depth, pool.threads())),
       score_part_(scratch.Reserve(query_block_ * score_stride_, pool.threads())),
       sum_part_(scratch.Reserve(query_block_ * packed_v_.padded_columns, pool.threads())),
-      packed_part_(scratch.Reserve<Packed>(1, places_)) {}
+      packed_part_(scratch.Reserve<Packed>(1, places_)) {
+  if (packs_ || packed_v_.depth <= kChunk) return;
+  const int64_t chunks = DivideUp(packed_v_.depth, kChunk);
+  const int64_t queries = task.y.count() * task.y.sizes[kPosition];
+  chunk_peaks_ = scratch.Reserve(chunks, queries);
+  chunk_sums_ = scratch.Reserve(CheckedMul(chunks, packed_v_.padded_columns + 1), queries);
+}
 
 void Attender::Run(Visible visible) {
   const Heads& y = task_.y;
@@ -96,20 +105,104 @@ void Attender::Run(Visible visible) {
       Pack(i, {i < task_.k.count() ? i : -1, i < task_.v.count() ? i : -1});
     });
   }
+  const Interval chunks = ChunksToShare(visible);
+  AttendToChunks(chunks, visible);
   // The blocks do not follow the threads, as the keys that a block passes over decide its rounding.
+  const int64_t keys = chunks.size() > 0 ? chunks.size() : packed_v_.depth;
   const Work work = {.items = y.count(),
-                     .rows = {queries, query_block_, 8, query_block_},
-                     .cost = Real(packed_v_.depth) * Real(packed_k_.depth + packed_v_.columns) / 2};
+                     .rows = {queries, query_block_, packs_ ? 8.0 : 1.0, query_block_},
+                     .cost = Real(keys) * Real(packed_k_.depth + packed_v_.columns) / 2};
   Partition(work, pool_).Run(pool_, [&](const Task& task) {
-    const int64_t batch = task.item / y.sizes[kHead], head = task.item % y.sizes[kHead];
-    const int64_t first = task.rows.begin;
-    const int thread = task.thread;
-    const Packed place = PlaceOfHead(batch, head, thread);
-    Attend({batch, head, first, task.rows.size(), scratch_.Get(query_part_, thread),
-            scratch_.Get(score_part_, thread), scratch_.Get(sum_part_, thread),
-            packed_k_.Item(place.k), packed_v_.Item(place.v)},
-           visible);
+    Attend(
+        QueriesOf(task.item / y.sizes[kHead], task.item % y.sizes[kHead], task.rows, task.thread),
+        chunks, visible);
   });
+}
+
+Attender::Queries Attender::QueriesOf(int64_t batch, int64_t head, Interval queries,
+                                      int thread) const {
+  const Packed place = PlaceOfHead(batch, head, thread);
+  return {batch,
+          head,
+          queries.begin,
+          queries.size(),
+          scratch_.Get(query_part_, thread),
+          scratch_.Get(score_part_, thread),
+          scratch_.Get(sum_part_, thread),
+          packed_k_.Item(place.k),
+          packed_v_.Item(place.v)};
+}
+
+void Attender::Scale(const Queries& queries) const {
+  const Heads& q = task_.q;
+  simd::ScaleRows(
+      {q.At(q.Number(queries.batch, queries.head), queries.first), q.strides[kPosition]},
+      {&task_.scale}, {queries.scaled, packed_k_.depth, queries.count, packed_k_.depth});
+}
+
+Interval Attender::ChunksToShare(Visible visible) const {
+  if (packs_) return {};
+  Interval chunks = {INT64_MAX, 0};
+  for (int64_t batch = 0; batch < task_.y.sizes[kBatch]; ++batch) {
+    for (int64_t query = 0; query < task_.y.sizes[kPosition]; ++query) {
+      const KeyRange range = visible(batch, query);
+      if (range.first >= range.end) continue;
+      chunks = {std::min(chunks.begin, range.first / kChunk),
+                std::max(chunks.end, DivideUp(range.end, kChunk))};
+    }
+  }
+  return chunks.size() > 1 ? chunks : Interval();
+}
+
+void Attender::AttendToChunks(Interval chunks, Visible visible) const {
+  const Heads& y = task_.y;
+  const int64_t queries = y.sizes[kPosition], width = packed_v_.padded_columns;
+  const auto attend = [&](int64_t batch, int64_t head, int64_t query, int64_t chunk, int thread) {
+    const int64_t number = y.Number(batch, head) * queries + query;
+    const int64_t first_key = (chunks.begin + chunk) * kChunk;
+    Queries one = QueriesOf(batch, head, {query, query + 1}, thread);
+    one.sums = scratch_.Get(chunk_sums_, number) + chunk * (width + 1);
+    float peaks[simd::kWidestPanel] = {-FLT_MAX};
+    one.sums[width] = 0;
+    Scale(one);
+    const auto in_chunk = [&](int64_t, int64_t) {
+      const KeyRange range = visible(batch, query);
+      return KeyRange{std::max(range.first, first_key), std::min(range.end, first_key + kChunk)};
+    };
+    Accumulate(one, in_chunk, peaks, one.sums + width);
+    scratch_.Get(chunk_peaks_, number)[chunk] = peaks[0];
+  };
+  const Work work = {.items = y.sizes[kBatch],
+                     .rows = {chunks.size()},
+                     // In a cache that grows, the heads of one position are neighbours.
+                     .columns = {y.sizes[kHead], std::max<int64_t>(task_.k.repeats, 1), 0.5},
+                     .cost = Real(2 * kChunk * queries * (packed_k_.depth + width))};
+  Partition(work, pool_).Run(pool_, [&](const Task& task) {
+    for (int64_t chunk = task.rows.begin; chunk < task.rows.end; ++chunk) {
+      for (int64_t head = task.columns.begin; head < task.columns.end; ++head) {
+        for (int64_t query = 0; query < queries; ++query)
+          attend(task.item, head, query, chunk, task.thread);
+      }
+    }
+  });
+}
+
+// The peaks are the scores of one more softmax, whose values are the chunks' sums.
+void Attender::JoinChunks(const Queries& queries, Interval chunks, float* totals) const {
+  const int64_t width = packed_v_.padded_columns, count = chunks.size();
+  std::fill_n(queries.sums, queries.count * width, 0.0F);
+  for (int64_t i = 0; i < queries.count; ++i) {
+    const int64_t number =
+        task_.y.Number(queries.batch, queries.head) * task_.y.sizes[kPosition] + queries.first + i;
+    float* const weights = scratch_.Get(chunk_peaks_, number);
+    const float* const sums = scratch_.Get(chunk_sums_, number);
+    const auto [peak, total] = StartOfSoftmax(queries.head);
+    float peaks[simd::kWidestPanel] = {peak}, decays[simd::kWidestPanel] = {}, unused = 0;
+    simd::Exponentiate({weights, 0, 1, count}, peaks, &unused, decays);
+    totals[i] = total * decays[0];
+    simd::MixValues(weights, {sums, width + 1, count, width}, queries.sums + i * width);
+    simd::MixValues(weights, {sums + width, width + 1, count, 1}, &totals[i]);
+  }
 }
 
 Attender::Packed Attender::PlaceOfHead(int64_t batch, int64_t head, int thread) const {
@@ -129,13 +222,19 @@ void Attender::Pack(int64_t place, Packed wanted) const {
     packed_k_.Item(place).PackTransposed(k.At(wanted.k, 0), k.strides[kPosition], p);
 }
 
-void Attender::Attend(const Queries& queries, Visible visible) const {
+void Attender::Attend(const Queries& queries, Interval chunks, Visible visible) const {
   const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
-  const Heads &q = task_.q, &y = task_.y;
-  simd::ScaleRows({q.At(q.Number(batch, head), first), q.strides[kPosition]}, {&task_.scale},
-                  {scaled, packed_k_.depth, count, packed_k_.depth});
-  float totals[kMostQueries];
-  Accumulate(queries, visible, totals);
+  const Heads& y = task_.y;
+  Scale(queries);
+  float peaks[kMostQueries], totals[kMostQueries];
+  if (chunks.size() > 0) {
+    JoinChunks(queries, chunks, totals);
+  } else {
+    const auto [peak, total] = StartOfSoftmax(head);
+    std::fill_n(peaks, kMostQueries, peak);
+    std::fill_n(totals, count, total);
+    Accumulate(queries, visible, peaks, totals);
+  }
 
   using Blank = AttentionTask::Blank;
   const int64_t stride = packed_v_.padded_columns, features = y.sizes[kFeature];
@@ -166,15 +265,12 @@ std::pair<float, float> Attender::StartOfSoftmax(int64_t head) const {
   return {std::max(sink, -FLT_MAX), sink == -INFINITY ? 0.0F : 1.0F};
 }
 
-void Attender::Accumulate(const Queries& queries, Visible visible, float* totals) const {
+void Attender::Accumulate(const Queries& queries, Visible visible, float* peaks,
+                          float* totals) const {
   const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
   const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
   std::fill_n(sums.data, count * sums.stride, 0.0F);
-  float peaks[kMostQueries], factors[kMostQueries] = {};
-  const auto [peak, total] = StartOfSoftmax(head);
-  std::fill_n(peaks, kMostQueries, peak);
-  std::fill_n(totals, count, total);
-
+  float factors[kMostQueries] = {};
   const KeyRange top = visible(batch, first), bottom = visible(batch, first + count - 1);
   const int64_t start = top.first / simd::kWidestPanel * simd::kWidestPanel;
   for (int64_t key = start; key < bottom.end; key += key_block_) {

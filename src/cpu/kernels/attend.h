@@ -87,9 +87,17 @@ class Attender {
   // It packs them if it must.
   Packed PlaceOfHead(int64_t batch, int64_t head, int thread) const;
   void Pack(int64_t place, Packed wanted) const;
-  void Attend(const Queries& queries, Visible visible) const;
-  // Leaves the weighted values in the queries' sums, and the sums of the weights in `totals`.
-  void Accumulate(const Queries& queries, Visible visible, float* totals) const;
+  Queries QueriesOf(int64_t batch, int64_t head, Interval queries, int thread) const;
+  void Scale(const Queries& queries) const;
+  // The chunks of keys that a few queries see, if they are several. Otherwise none.
+  Interval ChunksToShare(Visible visible) const;
+  // Takes the softmax of each chunk by itself.
+  void AttendToChunks(Interval chunks, Visible visible) const;
+  // The same result as Accumulate's, from those of the chunks.
+  void JoinChunks(const Queries& queries, Interval chunks, float* totals) const;
+  void Attend(const Queries& queries, Interval chunks, Visible visible) const;
+  // Leaves the weighted values in the queries' sums. `peaks` and `totals` go on from their start.
+  void Accumulate(const Queries& queries, Visible visible, float* peaks, float* totals) const;
   // The same for one query, more slowly, where the sums came out as NaN or infinite. A hidden key
   // may have leaked into them, or they may have overflowed before their division.
   float AccumulateWithCare(const Queries& query, KeyRange range) const;
@@ -112,6 +120,8 @@ class Attender {
   int64_t query_block_, key_block_, score_stride_;
   ScratchLayout::Part<float> k_part_, v_part_, query_part_, score_part_, sum_part_;
   ScratchLayout::Part<Packed> packed_part_;  // What each place holds.
+  // For each query, a peak for each chunk, and for each chunk the sums and then the total.
+  ScratchLayout::Part<float> chunk_peaks_ = {}, chunk_sums_ = {};
 };
 
 // Turns the first 2 * pairs elements of a head, and copies the rest.
