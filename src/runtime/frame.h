@@ -24,6 +24,7 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
 
   // The value must stay alive and unchanged during the run.
   void SetInput(int index, const Value& value) { Feed(plan_.inputs[index], value); }
+  const Value& InputAt(int index) const { return values_[plan_.inputs[index]]; }
   // If the output fits `buffer` exactly, it is computed there. Null takes that back.
   void Attach(int output, Tensor* buffer) { attached_[output] = buffer; }
   void Run(Profiler* profiler = nullptr);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/operators/attention.h"
+#include "ops/reshape.h"
 
 namespace sard::runtime {
 namespace {
@@ -59,9 +60,35 @@ int OverwritableBuffer(const Plan& plan, int index) {
   return kNone;
 }
 
+// Such an input is a cache that has no other use, so its old elements may stay where they are.
+void FindUpdatedInputs(Plan& plan) {
+  std::vector<int> sources(plan.slots.size(), kNone), uses(plan.slots.size());
+  for (const int output : plan.outputs) ++uses[output];
+  for (const Step& step : plan.steps) {
+    for (const Subplan& subplan : step.subplans) {
+      for (const int capture : subplan.captures) ++uses[capture];
+    }
+    for (const int input : step.inputs) {
+      if (input != kNone && !step.op->As<ops::ShapeOf>()) ++uses[input];
+    }
+    if (!step.tuned) continue;
+    for (int i = 0; i < std::ssize(step.outputs); ++i) {
+      const int input = cpu::UpdatedInput(*step.op, step.node, i);
+      if (input >= 0) sources[step.outputs[i]] = step.inputs[input];
+    }
+  }
+  std::vector<int> numbers(plan.slots.size(), kNone);
+  for (int i = 0; i < std::ssize(plan.inputs); ++i) numbers[plan.inputs[i]] = i;
+  for (const int output : plan.outputs) {
+    const int source = sources[output];
+    plan.updated_inputs.push_back(source != kNone && uses[source] == 1 ? numbers[source] : kNone);
+  }
+}
+
 }  // namespace
 
 void AssignBuffers(Plan& plan) {
+  FindUpdatedInputs(plan);
   const std::vector<int> last_reads = FindLastReads(plan);
   std::vector<Buffer>& buffers = plan.buffers;
   for (int index = 0; index < std::ssize(plan.steps); ++index) {

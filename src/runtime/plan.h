@@ -68,6 +68,8 @@ struct Plan {
   std::vector<int> inputs;
   std::vector<int> captures;  // Values of outer graphs.
   std::vector<int> outputs;
+  // For each output, the one of `inputs` whose memory it may be computed in, or kNone.
+  std::vector<int> updated_inputs;
 };
 
 // The graph is sorted, and calls no functions. With `tuned`, a tuned kernel is chosen where there

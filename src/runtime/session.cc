@@ -135,15 +135,21 @@ struct Session::State {
       if (general || !shared.defaults[i])
         frame->SetInput(next++, IsSet(i) ? inputs[i] : DefaultOf(i));
     }
-    for (int i = 0; i < std::ssize(attached); ++i) {
-      // A buffer that is also an input, as a recurrent state is, gets its result only at the end.
-      const bool direct =
-          IsAttached(i) && std::none_of(inputs.begin(), inputs.end(), [&](const Value& input) {
-            return Overlap(attached[i], input);
-          });
-      frame->Attach(i, direct ? &attached[i] : nullptr);
-    }
+    for (int i = 0; i < std::ssize(attached); ++i)
+      frame->Attach(i, IsAttached(i) && MayWriteDirectly(i, *frame) ? &attached[i] : nullptr);
     return *frame;
+  }
+
+  // A buffer that is also an input, as a recurrent state is, gets its result only at the end.
+  // The exception is a cache that its one reader brings up to date.
+  bool MayWriteDirectly(int output, const runtime::Frame& frame) const {
+    const Tensor& buffer = attached[output];
+    const auto shared_with = std::count_if(
+        inputs.begin(), inputs.end(), [&](const Value& input) { return Overlap(buffer, input); });
+    const int updated = compiled->plan->updated_inputs[output];
+    if (shared_with != 1 || updated == runtime::kNone) return shared_with == 0;
+    const Tensor& cache = frame.InputAt(updated).tensor();
+    return cache.bytes() == buffer.bytes() && cache.shape() == buffer.shape();
   }
 
   const Value& DefaultOf(size_t input) {

@@ -13,8 +13,25 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
-// A head's vectors may lie too far apart for the hardware to foresee the next.
-constexpr int64_t kVectorsAhead = 12;
+// For `size` floats of each vector, from `first` on.
+class Fetcher {
+ public:
+  HWY_INLINE Fetcher(const Vectors& vectors, int64_t first, int64_t size)
+      : next_(vectors.data + vectors.ahead * vectors.stride + first),
+        stride_(vectors.stride),
+        size_(size),
+        pace_(vectors.pace) {}
+
+  HWY_INLINE void Pass(int64_t count) {
+    for (owed_ += count; owed_ >= pace_; owed_ -= pace_, next_ += stride_) {
+      for (int64_t at = 0; at < size_; at += 16) __builtin_prefetch(next_ + at, 0, 2);
+    }
+  }
+
+ private:
+  const float* next_;
+  int64_t stride_, size_, pace_, owed_ = 0;
+};
 
 template <int kKeys>
 HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, int64_t size,
@@ -25,7 +42,6 @@ HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, 
   for (; k + kLanes <= size; k += kLanes) {
     const Vec factor = Load(query + k);
     SARD_UNROLL for (int j = 0; j < kKeys; ++j) {
-      if (k % 16 == 0) __builtin_prefetch(key + (j + kVectorsAhead) * stride + k);
       sums[j] = hn::MulAdd(factor, Load(key + j * stride + k), sums[j]);
     }
   }
@@ -36,9 +52,13 @@ HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, 
 }
 
 void ScoreKeys(const float* query, const Vectors& keys, float* scores) {
-  const auto [data, stride, count, size] = keys;
+  const auto [data, stride, count, size, ahead, pace] = keys;
+  Fetcher fetcher(keys, 0, size);
   int64_t j = 0;
-  for (; j + 4 <= count; j += 4) ScoreSome<4>(query, data + j * stride, stride, size, scores + j);
+  for (; j + 4 <= count; j += 4) {
+    fetcher.Pass(4);
+    ScoreSome<4>(query, data + j * stride, stride, size, scores + j);
+  }
   for (; j < count; ++j) ScoreSome<1>(query, data + j * stride, stride, size, scores + j);
 }
 
@@ -48,11 +68,11 @@ HWY_INLINE void MixSome(const float* weights, const Vectors& values, int64_t fir
   Vec sums[kVectors];
   SARD_UNROLL for (int i = 0; i < kVectors; ++i) sums[i] = LoadFirst(y + first + i * kLanes, width);
   const float* value = values.data + first;
+  Fetcher fetcher(values, first, kVectors * kLanes);
   for (int64_t j = 0; j < values.count; ++j, value += values.stride) {
+    fetcher.Pass(1);
     const Vec weight = Splat(weights[j]);
     SARD_UNROLL for (int i = 0; i < kVectors; ++i) {
-      if (i * kLanes % 16 == 0)
-        __builtin_prefetch(value + kVectorsAhead * values.stride + i * kLanes);
       sums[i] = hn::MulAdd(weight, LoadFirst(value + i * kLanes, width), sums[i]);
     }
   }

@@ -13,6 +13,10 @@ struct Vectors {
   int64_t stride;
   int64_t count;
   int64_t size;
+  // Vectors that lie far apart are fetched meanwhile: one, from number `ahead` on, for each `pace`
+  // that are read.
+  int64_t ahead = 12;
+  int64_t pace = 1;
 };
 
 // scores[j] = dot(query, key j)

@@ -3,11 +3,12 @@
 #include <algorithm>
 
 #include "base/memory.h"
+#include "simd/rounded_rows.h"
 
 namespace sard::simd {
 namespace {
 
-constexpr int64_t kDecodedDepth = 2 * NarrowLayout::kLargestBlock, kWholeDepth = int64_t{1} << 40;
+constexpr int64_t kDecodedDepth = 2 * NarrowLayout::kLargestBlock;
 // A row of words is a little longer than its pairs, so that rows do not share cache sets.
 constexpr int64_t kBf16Depth = 2 * (FloatTile::kPackedStride - 16);
 
@@ -67,16 +68,13 @@ FloatTile BestTile(const NarrowLayout& weights) {
 
 FloatTile BestTile(const NarrowLayout& weights, int64_t plain_rows) {
   constexpr int kFewRows = 4;
-  const bool in_bytes = RoundsToBytes(weights);
-  if (weights.format == Narrow::kNone || (plain_rows > kFewRows && !in_bytes))
-    return BestTile(weights);
-  // A strip stays in the cache while a block of rows passes over it.
-  constexpr int64_t kBlockRows = 64;
-  return {{in_bytes ? "4-bit by int8" : NameOf(weights.format), 1, static_cast<int>(weights.width),
-           1, kWholeDepth, 1, kBlockRows},
+  if (const std::optional<FloatTile> rounded = RoundedRowsTile(weights)) return *rounded;
+  if (weights.format == Narrow::kNone || plain_rows > kFewRows) return BestTile(weights);
+  return {{NameOf(weights.format), 1, static_cast<int>(weights.width), 1, FloatTile::kWholeDepth, 1,
+           FloatTile::kPreparedRows},
           MultiplyEachRow,
           nullptr,
-          PrepareRow};
+          PadRow};
 }
 
 }  // namespace sard::simd

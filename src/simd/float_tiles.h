@@ -16,6 +16,8 @@ struct Panel {
 struct FloatTile : Tile {
   // The words that `pack` may write: block_rows of this stride.
   static constexpr int64_t kPackedRows = 48, kPackedStride = 272;
+  // With `prepare`, a whole strip stays in the cache while a block of rows passes over it.
+  static constexpr int64_t kWholeDepth = int64_t{1} << 40, kPreparedRows = 64;
 
   // C = epilogue(A * B), for at most one panel.
   void (*multiply)(const Rows& a, const Panel& b, const Epilogue& epilogue, const Block& c,

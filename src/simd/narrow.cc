@@ -9,29 +9,15 @@
 #define HWY_TARGET_INCLUDE "simd/narrow.cc"
 #include <hwy/foreach_target.h>
 
-#include "simd/vector-inl.h"
+#include "simd/narrow-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 namespace {
 
-using WordTag = hn::RebindToSigned<Tag>;
-using Words = hn::Vec<WordTag>;
 using HalfTag = hn::Rebind<uint16_t, Tag>;
 using Halves = hn::Vec<HalfTag>;
 
-constexpr int kVectors = NarrowLayout::kStripVectors;
-constexpr int kStrip = kVectors * kLanes;
-constexpr int kUnit = NarrowLayout::kDepthUnit;
-
-HWY_INLINE Words Word(uint32_t bits) { return hn::Set(WordTag(), static_cast<int32_t>(bits)); }
-HWY_INLINE Words Bits(Vec value) { return hn::BitCast(WordTag(), value); }
-HWY_INLINE Vec FromBits(Words bits) { return hn::BitCast(Tag(), bits); }
-HWY_INLINE Vec Number(Words value) { return hn::ConvertTo(Tag(), value); }
-HWY_INLINE Words ShiftDown(Words bits, int count) {
-  return hn::BitCast(WordTag(),
-                     hn::ShiftRightSame(hn::BitCast(hn::RebindToUnsigned<Tag>(), bits), count));
-}
 HWY_INLINE Vec LowBf16(Vec pairs) { return FromBits(hn::ShiftLeft<16>(Bits(pairs))); }
 HWY_INLINE Vec HighBf16(Vec pairs) { return FromBits(Bits(pairs) & Word(0xFFFF0000)); }
 HWY_INLINE Words LoadHalves(const uint16_t* from) {
@@ -107,25 +93,6 @@ HWY_INLINE Vec Field(const float* line, const uint32_t* masks, int vector, int s
                                    : Bits(words) & Word(masks[step]));
 }
 
-HWY_INLINE void LoadZeroPoints(const NarrowLayout& layout, const float* header,
-                               Vec (&zeros)[kVectors]) {
-  if (layout.zeros == NarrowLayout::Zeros::kShared) {
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) zeros[v] = Splat(layout.shared_zero);
-  } else if (layout.zeros == NarrowLayout::Zeros::kBytes) {
-    const Words bytes = Bits(Load(header + kStrip));
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-      zeros[v] = Number(ShiftDown(bytes, 8 * v) & Word(0xFF));
-    }
-  } else {
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) zeros[v] = Load(header + kStrip + v * kLanes);
-  }
-}
-
-HWY_INLINE void PrefetchAfter(const float* line) {
-  constexpr int kAhead = 512;  // The hardware's own prefetch stops at each page.
-  SARD_UNROLL for (int at = 0; at < kStrip; at += 16) __builtin_prefetch(line + kAhead + at);
-}
-
 // One step of one vector of a line, less its zero point. Taking the zero point out of the whole sum
 // instead would be quicker, but then a large feature would disturb columns that weigh it by 0.
 template <Narrow kFormat>
@@ -160,101 +127,6 @@ HWY_INLINE void SumBlock(const float* a, const float* line, int64_t count,
   SARD_UNROLL for (int v = 0; kTwoSums && v < kVectors; ++v) sums[v] += odd[v];
 }
 
-#undef SARD_MULTIPLIES_BYTES
-#define SARD_MULTIPLIES_BYTES (HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4)
-#if SARD_MULTIPLIES_BYTES
-// Steps that are rounded together. Half of them go to a lane of int16, which 16 * 15 * 127 fits.
-constexpr int kLongestRun = 32;
-
-// A row of int8 is followed by these for each run.
-struct BlockNotes {
-  float sum;   // Of the steps, by which the zero point is taken out.
-  float unit;  // What 1 stands for.
-};
-
-using ShortTag = hn::Repartition<int16_t, Tag>;
-using Shorts = hn::Vec<ShortTag>;
-
-// Adds the products of unsigned and signed bytes, two to each lane.
-HWY_INLINE void AddByteProducts(Shorts& sum, Words codes, Words a) {
-#if HWY_TARGET == HWY_AVX3
-  sum += Shorts{_mm512_maddubs_epi16(codes.raw, a.raw)};
-#elif HWY_TARGET == HWY_AVX2
-  sum += Shorts{_mm256_maddubs_epi16(codes.raw, a.raw)};
-#else
-  sum += Shorts{_mm_maddubs_epi16(codes.raw, a.raw)};
-#endif
-}
-
-// SumStrip for 4-bit codes and a row of int8, in 7 instructions for each vector of words rather
-// than 32. One mask picks the even steps, so `a` has a word of those, then one of the odd.
-HWY_NOINLINE void SumByteStrip(const NarrowLayout& given, const float* a, const float* line,
-                               float* result) {
-  const NarrowLayout layout = given;
-  const auto* notes = reinterpret_cast<const BlockNotes*>(a + layout.depth);
-  const int64_t header_size = layout.HeaderSize(), run = std::min(layout.block, kLongestRun);
-  const float* const last = a + layout.depth / 4;
-  const float* header = line;
-  Vec totals[kVectors];
-  SARD_UNROLL for (int v = 0; v < kVectors; ++v) totals[v] = Splat(0);
-  for (int64_t k = 0; a != last; k += run, ++notes) {
-    if ((k & (layout.block - 1)) == 0) {
-      PrefetchAfter(header = line);
-      line += header_size;
-    }
-    Shorts sums[kVectors];
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) sums[v] = hn::Zero(ShortTag());
-    const float* const end = std::min(a + run / 4, last);
-    do {
-      PrefetchAfter(line);
-      const Words even = Bits(Splat(a[0])), odd = Bits(Splat(a[1]));
-      SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-        Words words = Bits(Load(line + v * kLanes));
-        asm("" : "+v"(words.raw));  // Or GCC loads them twice.
-        AddByteProducts(sums[v], words & Word(0x0F0F0F0F), even);
-        AddByteProducts(sums[v], ShiftDown(words, 4) & Word(0x0F0F0F0F), odd);
-      }
-      line += kStrip;
-    } while ((a += 2) != end);
-    Vec zeros[kVectors];
-    LoadZeroPoints(layout, header, zeros);
-    const Vec row_sum = Splat(notes->sum), unit = Splat(notes->unit);
-    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-      Words none = Word(0);
-      const Vec sum = Number(
-          hn::ReorderWidenMulAccumulate(WordTag(), sums[v], hn::Set(ShortTag(), 1), none, none));
-      totals[v] = hn::MulAdd(hn::NegMulAdd(zeros[v], row_sum, sum),
-                             Load(header + v * kLanes) * unit, totals[v]);
-    }
-  }
-  SARD_UNROLL for (int v = 0; v < kVectors; ++v) Store(totals[v], result + v * kLanes);
-}
-
-// Scales a run to the range of int8.
-BlockNotes RoundToBytes(const float* a, int64_t count, float* words) {
-  Vec largest = Splat(0), sum = largest;
-  for (int64_t k = 0; k < count; k += kLanes) {
-    largest = hn::Max(largest, hn::Abs(LoadFirst(a + k, count - k)));
-  }
-  const float unit = std::max(hn::GetLane(hn::MaxOfLanes(Tag(), largest)) / 127, 0x1p-120F);
-  int8_t bytes[kLongestRun];
-  for (int64_t k = 0; k < count; k += kLanes) {
-    const Vec x = LoadFirst(a + k, count - k);
-    const Words whole = hn::NearestInt(x * Splat(1 / unit));
-    const hn::Rebind<int8_t, Tag> d;
-    hn::StoreU(hn::DemoteTo(d, whole), d, bytes + k);
-    sum += hn::MulAdd(x, Splat(0), Number(whole));  // A step that is not finite makes it NaN.
-  }
-  constexpr int8_t kEvenThenOdd[kUnit] = {0, 2, 4, 6, 1, 3, 5, 7};
-  const hn::Full64<int8_t> d;
-  for (int64_t k = 0; k < count; k += kUnit) {
-    hn::StoreU(hn::TableLookupBytes(hn::LoadU(d, bytes + k), hn::LoadU(d, kEvenThenOdd)), d,
-               reinterpret_cast<int8_t*>(words) + k);
-  }
-  return {Sum(sum), unit};
-}
-#endif
-
 template <Narrow kFormat>
 HWY_NOINLINE void SumStrip(const NarrowLayout& given, const float* a, const float* header,
                            float* totals) {
@@ -273,17 +145,6 @@ HWY_NOINLINE void SumStrip(const NarrowLayout& given, const float* a, const floa
       if constexpr (NarrowLayout::HasCodes(kFormat)) sums[v] *= Load(header + v * kLanes);
       Store(sums[v] + Load(totals + v * kLanes), totals + v * kLanes);
     }
-  }
-}
-
-// Adds the bias and the addend to a row of a strip, on its way to `c`.
-HWY_NOINLINE void Finish(const float* sums, const float* addend, const float* bias, float* c,
-                         int64_t columns) {
-  for (int64_t at = 0; at < columns; at += kLanes) {
-    Vec sum = Load(sums + at);
-    if (bias) sum += LoadFirst(bias + at, columns - at);
-    if (addend) sum += LoadFirst(addend + at, columns - at);
-    StoreFirst(sum, c + at, columns - at);
   }
 }
 
@@ -317,31 +178,12 @@ HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* header, int fi
 
 }  // namespace
 
-bool RoundsToBytes(const NarrowLayout& layout) {
-  return SARD_MULTIPLIES_BYTES && layout.may_round && layout.format == Narrow::kCodes4;
-}
-
-void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
-  std::fill(std::copy_n(a, depth, prepared), prepared + layout.depth, 0.0F);
-#if SARD_MULTIPLIES_BYTES
-  if (!HWY_NAMESPACE::RoundsToBytes(layout)) return;
-  auto* notes = reinterpret_cast<BlockNotes*>(prepared + layout.depth);
-  const int64_t run = std::min(layout.block, kLongestRun);
-  for (int64_t k = 0; k < layout.depth; k += run) {
-    *notes++ = RoundToBytes(prepared + k, std::min(run, layout.depth - k), prepared + k / 4);
-  }
-#endif
-}
-
 void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
                    const Epilogue& epilogue, float* c, int64_t columns) {
-  auto sum = layout.format == Narrow::kCodes4    ? SumStrip<Narrow::kCodes4>
-             : layout.format == Narrow::kCodes8  ? SumStrip<Narrow::kCodes8>
-             : layout.format == Narrow::kFloat16 ? SumStrip<Narrow::kFloat16>
-                                                 : SumStrip<Narrow::kBFloat16>;
-#if SARD_MULTIPLIES_BYTES
-  if (HWY_NAMESPACE::RoundsToBytes(layout)) sum = SumByteStrip;
-#endif
+  const auto sum = layout.format == Narrow::kCodes4    ? SumStrip<Narrow::kCodes4>
+                   : layout.format == Narrow::kCodes8  ? SumStrip<Narrow::kCodes8>
+                   : layout.format == Narrow::kFloat16 ? SumStrip<Narrow::kFloat16>
+                                                       : SumStrip<Narrow::kBFloat16>;
   float totals[kStrip];
   sum(layout, prepared, strip, totals);
   Finish(totals, epilogue.addend, epilogue.bias, c, columns);
@@ -447,10 +289,6 @@ bool HasBf16Instruction() {
 
 }  // namespace
 
-bool RoundsToBytes(const NarrowLayout& layout) { return SARD_DISPATCH(RoundsToBytes)(layout); }
-void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
-  SARD_DISPATCH(PrepareRow)(layout, a, depth, prepared);
-}
 void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
                    const Epilogue& epilogue, float* c, int64_t columns) {
   SARD_DISPATCH(MultiplyStrip)(layout, prepared, strip, epilogue, c, columns);

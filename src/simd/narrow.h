@@ -1,6 +1,7 @@
 // The inner loops for weights that stay narrower than float in memory.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "simd/gemm.h"
@@ -55,9 +56,9 @@ struct NarrowLayout {
 inline int64_t PreparedRowSize(const NarrowLayout& layout) {
   return layout.depth + 2 * layout.depth / NarrowLayout::kDepthUnit;
 }
-// Whether that rounds it to int8. Then this way is the quicker for any number of rows.
-bool RoundsToBytes(const NarrowLayout& layout);
-void PrepareRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared);
+inline void PadRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
+  std::fill(std::copy_n(a, depth, prepared), prepared + layout.depth, 0.0F);
+}
 // c = epilogue(row * strip), leaving out the activation.
 void MultiplyStrip(const NarrowLayout& layout, const float* prepared, const float* strip,
                    const Epilogue& epilogue, float* c, int64_t columns);

@@ -77,6 +77,32 @@ def test_agrees(step, feature):
         assert_rewrites(model, make_feeds(model, inputs), want, [17 if "token" in step else 23])
 
 
+@pytest.mark.parametrize("feature", ["plain", "cap and bias", "window", "sinks", "smooth"])
+@pytest.mark.parametrize("step", [(1, [300, 130], 400), (3, [514], 511), (2, [129], 700)])
+def test_a_long_cache_is_taken_in_chunks(step, feature):
+    assert_agrees(*make_case(*step, **FEATURES[feature]))
+
+
+@pytest.mark.parametrize("step", ["prompt into a large cache", "token into a large cache"])
+def test_one_buffer_as_past_and_present_is_updated_where_it_lies(step):
+    op_type, _, inputs, attrs, *_ = make_case(*STEPS[step], pairs=16)
+    model = contrib_model(op_type, inputs, attrs, 3)
+    feeds, node = make_feeds(model, inputs), model.graph.node[0]
+    want = sard.Session(model.SerializeToString(), backend="reference").run(None, feeds)
+    session, used = sard.Session(model.SerializeToString()), STEPS[step][1]
+    for past, present in zip(node.input[3:5], node.output[1:], strict=True):
+        for sample, total in enumerate(used):
+            feeds[past][sample, :, total:] = np.nan
+        session.attach_output(present, feeds[past])
+    assert_close(session.run(None, feeds)[0], want[0], 1e-4, 1e-5, "y")
+    for past, present in zip(node.input[3:5], want[1:], strict=True):
+        for sample, total in enumerate(used):
+            assert_close(
+                feeds[past][sample, :, :total], present[sample, :, :total], 1e-4, 1e-5, past
+            )
+            assert np.isnan(feeds[past][sample, :, total:]).all()
+
+
 def with_inputs(inputs, first, *more):
     return [*inputs, *[None] * (first - len(inputs)), *more]
 

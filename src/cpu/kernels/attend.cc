@@ -62,6 +62,7 @@ struct Attender::Queries {
   float* scores;
   float* sums;  // [count, padded features of the values]
   Matrix k, v;  // Packed, if they are at all.
+  bool in_chunks = false;
 };
 
 Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool& pool)
@@ -162,6 +163,7 @@ void Attender::AttendToChunks(Interval chunks, Visible visible) const {
     const int64_t first_key = (chunks.begin + chunk) * kChunk;
     Queries one = QueriesOf(batch, head, {query, query + 1}, thread);
     one.sums = scratch_.Get(chunk_sums_, number) + chunk * (width + 1);
+    one.in_chunks = true;
     float peaks[simd::kWidestPanel] = {-FLT_MAX};
     one.sums[width] = 0;
     Scale(one);
@@ -223,7 +225,8 @@ void Attender::Pack(int64_t place, Packed wanted) const {
 }
 
 void Attender::Attend(const Queries& queries, Interval chunks, Visible visible) const {
-  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
+  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values,
+              in_chunks] = queries;
   const Heads& y = task_.y;
   Scale(queries);
   float peaks[kMostQueries], totals[kMostQueries];
@@ -267,7 +270,8 @@ std::pair<float, float> Attender::StartOfSoftmax(int64_t head) const {
 
 void Attender::Accumulate(const Queries& queries, Visible visible, float* peaks,
                           float* totals) const {
-  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values] = queries;
+  const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values,
+              in_chunks] = queries;
   const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
   std::fill_n(sums.data, count * sums.stride, 0.0F);
   float factors[kMostQueries] = {};
@@ -321,7 +325,7 @@ float Attender::AccumulateWithCare(const Queries& query, KeyRange range) const {
          (from = std::find(from, end, false)) != end;) {
       const bool* to = std::find(from, end, true);
       simd::MixValues(scores.data + (from - hidden),
-                      ValuesOf(query, key + (from - hidden), to - from), sums.data);
+                      VectorsOf(task_.v, query, key + (from - hidden), to - from), sums.data);
       from = to;
     }
   }
@@ -347,15 +351,22 @@ void Attender::MixZeros(const Queries& query) const {
   std::fill_n(query.sums, packed_v_.padded_columns, 0.0F);
   std::fill_n(query.scores, key_block_, 0.0F);
   for (int64_t key = 0; key < packed_v_.depth; key += key_block_) {
-    simd::MixValues(query.scores, ValuesOf(query, key, std::min(key_block_, packed_v_.depth - key)),
+    simd::MixValues(query.scores,
+                    VectorsOf(task_.v, query, key, std::min(key_block_, packed_v_.depth - key)),
                     query.sums);
   }
 }
 
-simd::Vectors Attender::ValuesOf(const Queries& queries, int64_t first_key, int64_t count) const {
-  const Heads& v = task_.v;
-  return {v.At(v.Number(queries.batch, queries.head), first_key), v.strides[kPosition], count,
-          packed_v_.columns};
+simd::Vectors Attender::VectorsOf(const Heads& heads, const Queries& queries, int64_t first_key,
+                                  int64_t count) {
+  simd::Vectors vectors = {heads.At(heads.Number(queries.batch, queries.head), first_key),
+                           heads.strides[kPosition], count, heads.sizes[kFeature]};
+  // Each of the heads that share a chunk fetches a part of the next.
+  if (queries.in_chunks) {
+    vectors.pace = heads.repeats;
+    vectors.ahead = kChunk + queries.head % heads.repeats * kChunk / heads.repeats;
+  }
+  return vectors;
 }
 
 int64_t Attender::MaskNumber(int step, const Queries& queries) const {
@@ -366,10 +377,9 @@ int64_t Attender::MaskNumber(int step, const Queries& queries) const {
 }
 
 void Attender::Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const {
-  const int64_t number = task_.k.Number(queries.batch, queries.head), depth = packed_k_.depth;
+  const int64_t depth = packed_k_.depth;
   if (!packs_) {
-    const simd::Vectors keys = {task_.k.At(number, first_key), task_.k.strides[kPosition],
-                                scores.columns, depth};
+    const simd::Vectors keys = VectorsOf(task_.k, queries, first_key, scores.columns);
     for (int64_t i = 0; i < scores.rows; ++i)
       simd::ScoreKeys(queries.scaled + i * depth, keys, scores.data + i * scores.stride);
     return;
@@ -413,7 +423,7 @@ void Attender::Adjust(const Queries& queries, int64_t first_key, const simd::Blo
 void Attender::Mix(const Queries& queries, int64_t first_key, const simd::Block& weights) const {
   const int64_t stride = packed_v_.padded_columns, keys = weights.columns;
   if (!packs_) {
-    const simd::Vectors values = ValuesOf(queries, first_key, keys);
+    const simd::Vectors values = VectorsOf(task_.v, queries, first_key, keys);
     for (int64_t i = 0; i < weights.rows; ++i)
       simd::MixValues(weights.data + i * weights.stride, values, queries.sums + i * stride);
     return;

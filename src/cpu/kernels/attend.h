@@ -105,7 +105,8 @@ class Attender {
   void MixZeros(const Queries& query) const;
   // The running peak and total of a softmax, before any key.
   std::pair<float, float> StartOfSoftmax(int64_t head) const;
-  simd::Vectors ValuesOf(const Queries& queries, int64_t first_key, int64_t count) const;
+  static simd::Vectors VectorsOf(const Heads& heads, const Queries& queries, int64_t first_key,
+                                 int64_t count);
   int64_t MaskNumber(int step, const Queries& queries) const;
   void Score(const Queries& queries, int64_t first_key, const simd::Block& scores) const;
   void Adjust(const Queries& queries, int64_t first_key, const simd::Block& scores) const;

@@ -68,6 +68,8 @@ struct Cache {
     const FusedAttention::Operand layout = {.axes = {0, 1, 2, 3}, .is_cache = in_place};
     if (ctx.HasInput(past_input)) past = Heads(ctx.Input(past_input), layout);
     if (kept) all = Heads(ctx.Output(present_output), layout);
+    is_shared =
+        kept && !in_place && past.data == all.data && past.sizes[kPosition] == all.sizes[kPosition];
   }
 
   // Gives one head `old` positions of the past, then `count` new ones, then zeros.
@@ -80,12 +82,15 @@ struct Cache {
     };
     if (old > 0 && past.data && past.data != all.data) copy(past, old, 0);
     if (count > 0) copy(fresh, count, old);
+    if (is_shared) return;
     for (int64_t position = old + count; position < all.sizes[kPosition]; ++position)
       std::fill_n(all.At(number, position), size, 0.0F);
   }
 
   Heads past, fresh, all;
   bool kept;
+  // Whether the caller has given one buffer as past and present. Its spare room is left as it is.
+  bool is_shared;
 };
 
 AttentionTask TaskOf(const Heads& q, const Cache& keys, const Cache& values, const Heads& y,

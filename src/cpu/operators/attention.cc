@@ -88,4 +88,15 @@ int CacheAxis(const ops::Operator& op, bool first_output) {
   return op.As<Caching<ops::Attention>>() || op.As<Caching<ops::GroupQueryAttention>>() ? 2 : -1;
 }
 
+int UpdatedInput(const ops::Operator& op, const Node& node, int output) {
+  using Op = ops::GroupQueryAttention;
+  const Op* attention = op.As<Op>();
+  if (!attention || attention->RecodesCaches() || !node.HasOutput(Op::kPresentKey) ||
+      !node.HasOutput(Op::kPresentValue)) {
+    return -1;
+  }
+  if (output == Op::kPresentKey && node.HasInput(Op::kPastKey)) return Op::kPastKey;
+  return output == Op::kPresentValue && node.HasInput(Op::kPastValue) ? Op::kPastValue : -1;
+}
+
 }  // namespace sard::cpu

@@ -83,5 +83,7 @@ bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
 // If the operator's first output, or each later one, is a cache in the layout of Append: its axis
 // of positions. Otherwise -1.
 int CacheAxis(const ops::Operator& op, bool first_output);
+// The input that a tuned kernel brings up to date, if this output is the same memory. Or -1.
+int UpdatedInput(const ops::Operator& op, const Node& node, int output);
 
 }  // namespace sard::cpu
