@@ -1,8 +1,10 @@
 // Quantised graphs. Scales are powers of two, so the cpu back end must match the reference exactly,
 // ties included.
 #include <cmath>
+#include <cstdlib>
 
 #include "base/format.h"
+#include "simd/int8_products.h"
 #include "support/graph_case.h"
 
 namespace sard::test {
@@ -69,6 +71,18 @@ TEST(Int8GemmTest, SizesAroundTheTile) {
                         {"wz", i % 3 ? Filled(b, {}, 128) : RandomBytes(b, {columns})}}));
     }
   }
+}
+
+// scripts/test-arm says which tile an emulated processor must get.
+TEST(Int8GemmTest, TheProfileNamesTheTile) {
+  const GraphCase graph = Case("y = MatMulInteger(x, w)", {{"x", RandomBytes(kUInt8, {9, 64})}},
+                               {{"w", RandomBytes(kInt8, {64, 20})}});
+  Session session((Program(graph.model)));
+  session.SetInput("x", graph.inputs.at("x"));
+  const char* expected = std::getenv("SARD_EXPECTED_TILE");
+  EXPECT_THAT(session.Profile().back().kernel,
+              ::testing::StartsWith(
+                  Format("int8 gemm, {} ", expected ? expected : simd::BestByteTile(true).name)));
 }
 
 TEST(Int8GemmTest, DeepAndShared) {
