@@ -15,6 +15,7 @@ import chart
 COMMANDS = [
     "speed",
     "speed --threads 1",
+    "scaling",
     "workloads",
     "profiles",
     "quantized",

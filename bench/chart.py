@@ -8,11 +8,18 @@ import re
 import sys
 from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
-from speed import Figures
-
-LINE = re.compile(r"(\w+) +(\w+) +([\d.]+) ms +first result +([\d.]+) ms +(\d+) MiB")
+LINE = re.compile(r"(\w+) +(\w+) +([\d.]+) ms +first result +([\d.]+) ms .* (\d+) MiB")
 PEERS = {"onnxruntime": ("ONNX Runtime", "#2f6fb5"), "openvino": ("OpenVINO", "#d9822b")}
+
+
+class Figures(NamedTuple):
+    latency: float
+    start: float
+    memory: float
+
+
 Results = dict[str, dict[str, Figures]]
 
 

@@ -117,15 +117,15 @@ def edit(model: sard.Model) -> float:
     values = [output for node in model.graph.nodes for output in node.outputs]
     shapes = {port.name: port.type.shape for port in model.graph.inputs}
     sizes = {size: 2 for shape in shapes.values() for size in shape if isinstance(size, str)}
-    return seconds(
-        lambda: (
-            model.set_input_shapes(shapes),
-            model.fix_dims(sizes),
-            model.add_outputs(values),
-            model.drop_outputs(values[:-1]),
-            model.rename({values[-1]: "last"} | {name: name + "_in" for name in shapes}),
-        )
-    )
+
+    def edits() -> None:
+        model.set_input_shapes(shapes)
+        model.fix_dims(sizes)
+        model.add_outputs(values)
+        model.drop_outputs(values[:-1])
+        model.rename({values[-1]: "last"} | {name: name + "_in" for name in shapes})
+
+    return seconds(edits)
 
 
 def timed(job: Callable[[sard.Model], object]) -> Callable[[sard.Model], float]:

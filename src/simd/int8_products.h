@@ -1,9 +1,13 @@
 // The inner loops of exact products of 8-bit integers. Offsets into staged memory count bytes.
 //
-// Here a step is what one instruction takes of a row of A and of each column of B. That is four
-// 8-bit numbers where the processor has such a dot product, and eight with Arm's matrix product.
-// x86's older product of bytes saturates, so it needs them limited. Otherwise it is two 16-bit
-// numbers.
+// Here a step is what one instruction takes of a row of A and of each column of B: four 8-bit
+// numbers with VNNI or Arm's sdot, eight with its smmla, and otherwise two 16-bit numbers.
+//
+// AVX2's product of bytes overflows when two neighbouring inputs add up to more than 256. So before
+// multiplying, we clip the few large inputs and note how much we took off. A second, sparse product
+// adds that back, and the sum stays exact. 3x3 convolutions widen to 16 bits instead, in which
+// Winograd's method is exact. That does not pay with a dot product of bytes, which is twice as
+// fast.
 #pragma once
 
 #include <cstdint>
