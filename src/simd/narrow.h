@@ -54,7 +54,7 @@ struct NarrowLayout {
 
 // For a few rows of A, weights are decoded in registers. Each row is prepared once for all strips.
 inline int64_t PreparedRowSize(const NarrowLayout& layout) {
-  return layout.depth + 2 * layout.depth / NarrowLayout::kDepthUnit;
+  return 2 * layout.depth;  // Rounding to int8 needs room for its notes.
 }
 inline void PadRow(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
   std::fill(std::copy_n(a, depth, prepared), prepared + layout.depth, 0.0F);

@@ -1,6 +1,8 @@
 #include "simd/rounded_rows.h"
 
 #include <algorithm>
+#include <cfloat>
+#include <utility>
 
 #include "base/processor.h"
 #include "simd/dispatch.h"
@@ -27,6 +29,37 @@ struct BlockNotes {
   float sum;   // Of the steps, by which the zero point is taken out.
   float unit;  // What 1 stands for.
 };
+
+// Language models have a few huge activations, which would make their whole run coarse. Those are
+// taken out and multiplied as floats. Their list ends the prepared row, and a value of 0 ends it.
+struct Outlier {
+  float value;
+  int32_t step;
+  int64_t header;  // Where its block starts in a strip.
+};
+
+int64_t StartOfOutliers(const NarrowLayout& layout) {
+  return layout.depth + 2 * layout.depth / kUnit;
+}
+
+void AddOutliers(const NarrowLayout& layout, const float* row, const float* strip, float* totals) {
+  const int64_t header_size = layout.HeaderSize();
+  for (const float* at = row + StartOfOutliers(layout); *at != 0;
+       at += sizeof(Outlier) / sizeof(float)) {
+    Outlier outlier = {};
+    std::memcpy(&outlier, at, sizeof(outlier));
+    const float* header = strip + outlier.header;
+    const float* line = header + header_size + (outlier.step & (layout.block - 1)) / kUnit * kStrip;
+    Vec zeros[kVectors];
+    LoadZeroPoints(layout, header, zeros);
+    SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
+      const Words codes = ShiftDown(Bits(Load(line + v * kLanes)), outlier.step % kUnit * 4);
+      const Vec weights = (Number(codes & Word(0xF)) - zeros[v]) * Load(header + v * kLanes);
+      Store(hn::MulAdd(weights, Splat(outlier.value), Load(totals + v * kLanes)),
+            totals + v * kLanes);
+    }
+  }
+}
 
 // Adds the products of unsigned codes and signed bytes: four to each 32 bits with a dot product,
 // and otherwise two to each 16. The totals are exact, and so the same, either way.
@@ -122,6 +155,7 @@ void Multiply(const Rows& a, const Panel& b, const Epilogue& epilogue, const Blo
         SumTile<kDot, kRowsAtOnce, 2, 2>(b.layout, from, a.stride, b.data, totals);
     }
     for (int i = 0; i < rows; ++i, ++row) {
+      AddOutliers(b.layout, from + i * a.stride, b.data, totals + i * kStrip);
       Finish(totals + i * kStrip, epilogue.From(row, 0).addend, epilogue.bias,
              c.data + row * c.stride, c.columns);
     }
@@ -130,35 +164,13 @@ void Multiply(const Rows& a, const Panel& b, const Epilogue& epilogue, const Blo
     simd::Activate(epilogue.activation, {c.data, c.stride}, c);
 }
 
-// The largest step becomes 127 or a little less. Of these few scales, the one that happens to round
-// the others best takes about a sixth off their squared error.
-float BestUnit(const float* a, int64_t count, float largest) {
-  constexpr int kChoices = 4;
-  float best = 0, least_error = 0;
-  for (int choice = 0; choice < kChoices; ++choice) {
-    const auto top = static_cast<float>(127 - choice);
-    const float unit = std::max(largest / top, 0x1p-120F);
-    Vec squares = Splat(0);
-    for (int64_t k = 0; k < count; k += kLanes) {
-      const Vec scaled = LoadFirst(a + k, count - k) * Splat(1 / unit);
-      const Vec error = scaled - hn::Round(scaled);
-      squares = hn::MulAdd(error, error, squares);
-    }
-    const float error = Sum(squares) * (1 / (top * top));
-    const bool is_better = choice == 0 || error < least_error;
-    best = is_better ? unit : best;
-    least_error = is_better ? error : least_error;
-  }
-  return best;
-}
-
 // Scales a run to the range of int8.
 BlockNotes RoundToBytes(const float* a, int64_t count, float* words) {
   Vec largest = Splat(0), sum = largest;
   for (int64_t k = 0; k < count; k += kLanes) {
     largest = hn::Max(largest, hn::Abs(LoadFirst(a + k, count - k)));
   }
-  const float unit = BestUnit(a, count, hn::GetLane(hn::MaxOfLanes(Tag(), largest)));
+  const float unit = std::max(hn::GetLane(hn::MaxOfLanes(Tag(), largest)) / 127, 0x1p-120F);
   int8_t bytes[kLongestRun];
   for (int64_t k = 0; k < count; k += kLanes) {
     const Vec x = LoadFirst(a + k, count - k);
@@ -176,8 +188,30 @@ BlockNotes RoundToBytes(const float* a, int64_t count, float* words) {
   return {Sum(sum), unit};
 }
 
+// Each is over this many times the mean size, so there are at most a row's steps divided by that.
+void TakeOutOutliers(const NarrowLayout& layout, float* row) {
+  constexpr float kRatio = 16;
+  Vec sizes = Splat(0);
+  for (int64_t k = 0; k < layout.depth; k += kLanes)
+    sizes += hn::Abs(LoadFirst(row + k, layout.depth - k));
+  const float least = std::max(Sum(sizes) / static_cast<float>(layout.depth) * kRatio, FLT_MIN);
+  float* list = row + StartOfOutliers(layout);
+  for (int64_t k = 0; k < layout.depth; k += kLanes) {
+    if (hn::AllFalse(Tag(), hn::Abs(LoadFirst(row + k, layout.depth - k)) > Splat(least))) continue;
+    for (int64_t step = k; step < std::min<int64_t>(k + kLanes, layout.depth); ++step) {
+      if (!(std::abs(row[step]) > least)) continue;
+      const Outlier outlier = {std::exchange(row[step], 0.0F), static_cast<int32_t>(step),
+                               layout.Offset(step & -layout.block)};
+      std::memcpy(list, &outlier, sizeof(outlier));
+      list += sizeof(outlier) / sizeof(float);
+    }
+  }
+  *list = 0;
+}
+
 void Prepare(const NarrowLayout& layout, const float* a, int64_t depth, float* prepared) {
   PadRow(layout, a, depth, prepared);
+  TakeOutOutliers(layout, prepared);
   auto* notes = reinterpret_cast<BlockNotes*>(prepared + layout.depth);
   const int64_t run = std::min(layout.block, kLongestRun);
   for (int64_t k = 0; k < layout.depth; k += run) {

@@ -84,6 +84,16 @@ TEST(NarrowGemmTest, AccuracyLevel4RoundsRowsToInt8) {
   }
 }
 
+TEST(NarrowGemmTest, AnOutlierDoesNotCoarsenItsNeighbours) {
+  for (const int64_t rows : {1, 6}) {
+    GraphCase c = NBitsCase(rows, 141, 70, 4, 32, kUInt8, 4);
+    std::vector<float> x(rows * 141, 1);
+    for (int64_t row = 0; row < rows; ++row) x[row * 141 + 3] = x[row * 141 + 140 - row] = -300;
+    c.inputs["x"] = Floats({rows, 141}, x);
+    c.ExpectMatchesReference();
+  }
+}
+
 TEST(NarrowGemmTest, TheLargestInt8SumsDoNotOverflow) {
   GraphCase c = NBitsCase(1, 128, 1, 4, 128, kUInt8, 4);
   c.model.graph.initializers[1] = {Tensor::Of({1, 1, 64}, std::vector<uint8_t>(64, 255)), "w"};
