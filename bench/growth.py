@@ -115,7 +115,7 @@ def quantize(model: sard.Model) -> None:
 def edit(model: sard.Model) -> float:
     """Edits that name every value, input, output or size."""
     values = [output for node in model.graph.nodes for output in node.outputs]
-    shapes = {port.name: port.type.shape for port in model.graph.inputs}
+    shapes = {port.name: port.type.shape or () for port in model.graph.inputs}
     sizes = {size: 2 for shape in shapes.values() for size in shape if isinstance(size, str)}
 
     def edits() -> None:
