@@ -42,6 +42,8 @@ struct NarrowLayout {
     return HasCodes(format) ? (step + block - 1) / block * HeaderSize() + words : words;
   }
 
+  bool operator==(const NarrowLayout&) const = default;
+
   Narrow format = Narrow::kNone;
   Zeros zeros = Zeros::kShared;
   float shared_zero = 0;

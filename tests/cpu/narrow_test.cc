@@ -94,6 +94,30 @@ TEST(NarrowGemmTest, AnOutlierDoesNotCoarsenItsNeighbours) {
   }
 }
 
+TEST(NarrowGemmTest, JoinedProductsMayDifferInTheirCodes) {
+  for (const int64_t rows : {1, 6}) {
+    GraphCase c = NBitsCase(rows, 141, 70, 4, 32, kUInt8, 4);
+    c.model.graph.nodes.resize(1);
+    c.model.graph.outputs = {ValueInfo("t")};
+    for (const int64_t columns : {40, 3}) {
+      Model other = NBitsCase(rows, 141, columns, 4, 64, kUInt8, 4).model;
+      const std::string suffix = std::to_string(c.model.graph.nodes.size());
+      Node& node = c.model.graph.nodes.emplace_back(other.graph.nodes[0]);
+      for (std::string& input : node.inputs) input += input.empty() || input == "x" ? "" : suffix;
+      c.model.graph.outputs.emplace_back(node.outputs[0] += suffix);
+      for (StoredTensor& weight : other.graph.initializers) {
+        weight.name += suffix;
+        c.model.graph.initializers.push_back(weight);
+      }
+    }
+    std::vector<float> x(rows * 141, 1);
+    x[100] = 500;
+    c.inputs["x"] = Floats({rows, 141}, x);
+    c.ExpectMatchesReference();
+    EXPECT_THAT(Kernels(c), ::testing::ElementsAre(::testing::StartsWith("joined gemm")));
+  }
+}
+
 TEST(NarrowGemmTest, TheLargestInt8SumsDoNotOverflow) {
   GraphCase c = NBitsCase(1, 128, 1, 4, 128, kUInt8, 4);
   c.model.graph.initializers[1] = {Tensor::Of({1, 1, 64}, std::vector<uint8_t>(64, 255)), "w"};

@@ -33,6 +33,15 @@ TEST(RoutesTest, HaveTheSameBitsAtEveryPartition) {
   } cases[] = {
       {"gemm, f32", {"y = MatMul(x, w)", {{"x", {1, 1100}}}, {{"w", {1100, 330}}}}},
       {"gemm, f32", {"y = MatMul(x, w)", {{"x", {61, 130}}}, {{"w", {130, 100}}}}},
+      {"joined gemm",
+       {"a = MatMul(x, u) b = MatMul(x, v) c = MatMul(x, w) r = Relu(c) y = Concat<axis = 1>(a, b, "
+        "r)",
+        {{"x", {1, 600}}},
+        {{"u", {600, 203}}, {"v", {600, 9}}, {"w", {600, 130}}}}},
+      {"gated gemm",
+       {"a = MatMul(x, v) s = Sigmoid(a) g = Mul(a, s) b = MatMul(x, w) y = Mul(g, b)",
+        {{"x", {29, 120}}},
+        {{"v", {120, 150}}, {"w", {120, 150}}}}},
       {"gemm", {"y = MatMul(x, w)", {{"x", {3, 40, 90}}, {"w", {3, 90, 70}}}}},
       {"Winograd 4x4", {same, {{"x", {1, 32, 22, 27}}}, {{"w", {80, 32, 3, 3}}}}},
       {"Winograd 1x4", {"y = Conv(x, w)", {{"x", {1, 64, 300}}}, {{"w", {80, 64, 7}}}}},

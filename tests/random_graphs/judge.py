@@ -29,7 +29,7 @@ def variants(case):
     """Pairs of a label and a session."""
     model = sard.load(case.model.SerializeToString())
     yield "reference", sard.Session(model, backend="reference", threads=1)
-    yield "cpu", sard.Session(model, threads=case.draft.pick(1, 1, 2))
+    yield "cpu", sard.Session(model, threads=case.draft.pick(1, 2, 16))
     optimized = model.copy()
     optimized.optimize()
     optimized.check()

@@ -91,11 +91,11 @@ def transposed_convolution(g, x):
     return with_epilogue(g, y)
 
 
-def dense(g, x):
+def dense(g, x, columns=None):
     depth = x.shape[-1]
     if len(x.shape) < 2 or not isinstance(depth, int):
         return None
-    columns = g.pick(min(depth, 64), *WIDTHS, 70)
+    columns = columns or g.pick(min(depth, 64), *WIDTHS, 70)
     shape, rule = (*x.shape[:-1], columns), product(depth)
     kind = g.pick("floats", "floats", "codes", "bytes", "differences", "tied")
     if kind == "differences" and 1 < depth <= 1024:  # Longer sums are reordered.
@@ -112,6 +112,16 @@ def dense(g, x):
         weights = g.weights(depth, columns, scale=depth**-0.5)
     op_type = g.pick("MatMul", "Gemm") if len(x.shape) == 2 else "MatMul"
     return with_epilogue(g, g.add(op_type, [x, weights], rule, shape))
+
+
+def parallel_products(g, x):
+    """The two sides of a gate, or products that later layers may read apart."""
+    columns = g.pick(*WIDTHS, 70)
+    a, b = dense(g, x, columns), dense(g, x, columns)
+    if a and b and g.chance(0.5):
+        return formulas.binary(g, "Mul", a, b)
+    g.values += [y for y in (a, b) if y]
+    return dense(g, x)
 
 
 def transpose(g, x, order=None):
@@ -339,4 +349,4 @@ LAYERS += [
     transpose,
 ]
 LAYERS += [along_an_axis, along_an_axis, enlarge, reshape, reshape, with_a_size, branch, loop]
-LAYERS += [some_rows, some_rows]
+LAYERS += [some_rows, some_rows, parallel_products]

@@ -1,73 +1,12 @@
+// Matrix products of two values that are not constant.
 #include "ops/matmul.h"
 
 #include "cpu/kernels/int8.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/matrix/multiply.h"
-#include "cpu/matrix/packed_weights.h"
-#include "cpu/operators/fused.h"
-#include "kernel/packed_forms.h"
 
 namespace sard::cpu {
 namespace {
-
-PackedWeights PackGemm(const FusedGemm& op, const Request& request) {
-  const StoredTensor& weights = *request.constants[FusedGemm::kWeights];
-  if (op.coding || op.may_round) {
-    const CodedMatrix source(op.coding ? *op.coding : Coding{32, weights.dims[0], weights.dims[1]},
-                             weights, ConstantInput(request, FusedGemm::kScales),
-                             ConstantInput(request, FusedGemm::kZeroPoints));
-    return PackedWeights::FromCodes(source, {op.transposed, op.may_round}, request.pool);
-  }
-  const int64_t rows = weights.dims[0], columns = weights.dims[1];
-  return op.transposed ? PackedWeights::FromColumns(weights.data, 1, rows, columns, 1, request.pool)
-                       : PackedWeights::FromRows(weights.data, rows, columns, request.pool);
-}
-
-PackedWeights PackOnce(const FusedGemm& op, const Request& request) {
-  const Coding coding = op.coding.value_or(Coding{});
-  return request.forms.Get(
-      request, {FusedGemm::kWeights, FusedGemm::kScales, FusedGemm::kZeroPoints},
-      {op.transposed, op.may_round, coding.bits, coding.rows, coding.columns, coding.stride,
-       coding.block_rows, coding.block_columns, coding.zero_multiple, coding.default_zero},
-      [&] { return PackGemm(op, request); });
-}
-
-class GemmKernel final : public Kernel {
- public:
-  explicit GemmKernel(const Request& request)
-      : op_(*request.op.As<FusedGemm>()), weights_(PackOnce(op_, request)) {
-    if (const StoredTensor* bias = ConstantInput(request, FusedGemm::kBias)) {
-      bias_ = PackBias(bias, weights_.matrix().columns);
-    }
-  }
-
-  std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
-    const Matrix& b = weights_.matrix();
-    const int64_t rows = ctx.Output(0).size() / b.columns;
-    const auto multiplier = Multiplier::OfPlainRows(b, rows, ctx.pool());
-    return MakeRoute("gemm, " + multiplier.tile().Label(), [=, this, &b](StepContext& ctx) {
-      const MatrixProduct product = {
-          .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-          .rows = rows,
-          .b = b,
-          .epilogue = {bias_.empty() ? nullptr : bias_.data(),
-                       FloatsOrNull(ctx, FusedGemm::kAddend), b.columns, op_.activation},
-          .c = ctx.Output(0).data<float>(),
-          .c_stride = b.columns};
-      std::byte* scratch = ctx.Scratch(CheckedMul(multiplier.scratch_size(), sizeof(float)));
-      multiplier.Run(ctx.pool(), product, reinterpret_cast<float*>(scratch));
-    });
-  }
-  bool Consumes(int input) const override {
-    return input != FusedGemm::kX && input != FusedGemm::kAddend;
-  }
-  bool MayOverwrite(int input) const override { return input == FusedGemm::kAddend; }
-
- private:
-  const FusedGemm& op_;
-  PackedWeights weights_;
-  std::vector<float> bias_;
-};
 
 // A product whose operands both change from run to run, so that B is packed each time.
 class VaryingProduct {
@@ -156,11 +95,6 @@ void RunMatMulInteger(const ops::MatMulInteger&, StepContext& ctx) {
     });
   }
 }
-
-std::unique_ptr<Kernel> MakeGemm(const Request& request) {
-  return std::make_unique<GemmKernel>(request);
-}
-SARD_TUNED_KERNEL(FusedGemm, MakeGemm);
 
 std::unique_ptr<Kernel> MakeMatMul(const Request& request) {
   return TakesFloat32(request) ? MakePlain<ops::MatMul, RunMatMul>(request, "gemm") : nullptr;

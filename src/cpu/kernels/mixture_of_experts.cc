@@ -148,13 +148,15 @@ class ExpertsKernel final : public SimpleKernel {
                     float* y, float* prepared) {
     const simd::Epilogue epilogue = {layer.bias.empty() ? nullptr : layer.bias.data()};
     const Matrix& b = layer.weights.matrix();
-    const MatrixProduct product = {.a = {x, b.depth, b.depth},
-                                   .rows = rows,
-                                   .b = b,
-                                   .epilogue = epilogue,
-                                   .c = y,
-                                   .c_stride = b.columns};
-    Multiplier::OfPlainRows(b, rows, pool).Run(pool, product, prepared);
+    MatrixProduct product = {.a = {x, b.depth, b.depth},
+                             .rows = rows,
+                             .b = b,
+                             .epilogue = epilogue,
+                             .c = y,
+                             .c_stride = b.columns};
+    const simd::FloatTile tile = simd::BestTile(b.narrow, rows);
+    if (tile.prepare) product.a = PrepareRows(tile, product, prepared, pool);
+    Multiplier(tile, b, rows, 1, pool).Run(pool, product);
   }
 
   const Op& op_;

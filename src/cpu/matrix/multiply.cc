@@ -85,32 +85,26 @@ void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Int
   });
 }
 
+simd::Rows PrepareRows(const simd::FloatTile& tile, const MatrixProduct& product, float* scratch,
+                       ThreadPool& pool) {
+  const Matrix& b = product.b;
+  const int64_t size = PreparedRowSize(b.narrow);
+  pool.ForRanges(product.rows, 8 * b.depth, [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row)
+      tile.prepare(b.narrow, product.a.data + row * product.a.stride, b.depth,
+                   scratch + row * size);
+  });
+  return {scratch, size, b.depth};
+}
+
 Multiplier::Multiplier(const simd::FloatTile& tile, const Matrix& b, int64_t rows, int64_t count,
                        const ThreadPool& pool)
-    : tile_(tile),
-      tasks_(Partition(ProductWork(tile, b, rows, count, pool.threads()), pool)),
-      scratch_size_(tile.prepare ? CheckedMul(rows, PreparedRowSize(b.narrow)) : 0) {}
+    : tile_(tile), tasks_(Partition(ProductWork(tile, b, rows, count, pool.threads()), pool)) {}
 
 void Multiplier::Run(ThreadPool& pool, FunctionRef<MatrixProduct(int64_t)> product) const {
   tasks_.Run(pool, [&](const Task& task) {
     MultiplyPart(tile_, product(task.item), task.rows, task.columns);
   });
-}
-
-void Multiplier::Run(ThreadPool& pool, MatrixProduct product, float* scratch) const {
-  if (tile_.prepare) {
-    const Matrix& b = product.b;
-    const int64_t size = PreparedRowSize(b.narrow);
-    pool.ForRanges(product.rows, 4 * b.depth, [&](int64_t begin, int64_t end) {
-      for (int64_t row = begin; row < end; ++row) {
-        tile_.prepare(b.narrow, product.a.data + row * product.a.stride, b.depth,
-                      scratch + row * size);
-      }
-    });
-    product.a = {scratch, size, b.depth};
-  }
-  tasks_.Run(pool,
-             [&](const Task& task) { MultiplyPart(tile_, product, task.rows, task.columns); });
 }
 
 }  // namespace sard::cpu

@@ -28,30 +28,28 @@ Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t 
 void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Interval rows,
                   Interval columns);
 
+// For a tile with `prepare`: A as it must be given, in PreparedRowSize floats of scratch for each
+// row.
+simd::Rows PrepareRows(const simd::FloatTile& tile, const MatrixProduct& product, float* scratch,
+                       ThreadPool& pool);
+
 // The tile and the tasks for products of one shape.
 class Multiplier {
  public:
   Multiplier(const Matrix& b, int64_t rows, int64_t count, const ThreadPool& pool)
       : Multiplier(simd::BestTile(b.narrow), b, rows, count, pool) {}
-  // For one product whose A has one tap and no offsets.
-  static Multiplier OfPlainRows(const Matrix& b, int64_t rows, const ThreadPool& pool) {
-    return {simd::BestTile(b.narrow, rows), b, rows, 1, pool};
-  }
-
-  const simd::FloatTile& tile() const { return tile_; }
-  // In floats. Only one for plain rows needs any.
-  int64_t scratch_size() const { return scratch_size_; }
-
-  void Run(ThreadPool& pool, FunctionRef<MatrixProduct(int64_t)> product) const;
-  void Run(ThreadPool& pool, MatrixProduct product, float* scratch = nullptr) const;
-
- private:
   Multiplier(const simd::FloatTile& tile, const Matrix& b, int64_t rows, int64_t count,
              const ThreadPool& pool);
 
+  const simd::FloatTile& tile() const { return tile_; }
+  void Run(ThreadPool& pool, FunctionRef<MatrixProduct(int64_t)> product) const;
+  void Run(ThreadPool& pool, const MatrixProduct& product) const {
+    Run(pool, [&](int64_t) { return product; });
+  }
+
+ private:
   simd::FloatTile tile_;
   Tasks tasks_;
-  int64_t scratch_size_;
 };
 
 }  // namespace sard::cpu

@@ -112,18 +112,33 @@ Dim FusedConv::Flops(const ShapeContext& ctx) const {
   return 2 * (expansion ? own + Product(ctx.Input(kX).dims()) * weights.dim(0) : own);
 }
 
-void FusedGemm::Infer(ShapeContext& ctx) const {
-  if (!ctx.HasRank(kX)) return;
+Dims FusedGemm::OutputDims(ShapeContext& ctx, int first) const {
   const ValueType weights =
-      coding ? ValueType(kFloat32, {coding->rows, coding->columns}) : ctx.Input(kWeights);
+      coding ? ValueType(kFloat32, {coding->rows, coding->columns}) : ctx.Input(first + kWeights);
   ctx.Unify(ctx.Input(kX).dim(-1), weights.dim(transposed ? 1 : 0), "the inner sizes");
   Dims dims = ctx.Input(kX).dims();
   dims.back() = weights.dim(transposed ? 0 : 1);
-  SetDimsWithAddend(ctx, std::move(dims), kAddend);
+  return dims;
+}
+
+void FusedGemm::Infer(ShapeContext& ctx) const {
+  if (ctx.HasRank(kX)) SetDimsWithAddend(ctx, OutputDims(ctx), kAddend);
 }
 
 Dim FusedGemm::Flops(const ShapeContext& ctx) const {
   return 2 * Product(ctx.Output(0).dims()) * ctx.Input(kX).dim(-1);
+}
+
+void JoinedGemm::Infer(ShapeContext& ctx) const {
+  for (int i = 0; ctx.HasRank(FusedGemm::kX) && i < ctx.num_outputs(); ++i)
+    ctx.SetDims(i, parts[i].OutputDims(ctx, i * FusedGemm::kNumInputs));
+}
+
+Dim JoinedGemm::Flops(const ShapeContext& ctx) const {
+  Dim elements = 0;
+  for (int i = 0; i < std::ssize(parts); ++i)
+    elements = elements + Product(ctx.Output(is_gated ? 0 : i).dims());
+  return 2 * elements * ctx.Input(FusedGemm::kX).dim(-1);
 }
 
 void Chain::Infer(ShapeContext& ctx) const {

@@ -76,6 +76,21 @@ struct FusedGemm {
   // to bfloat16.
   bool may_round = false;
 
+  // With its inputs from `first` on, but for x.
+  Dims OutputDims(ShapeContext& ctx, int first = 0) const;
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const;
+};
+
+// Products of one x, as for queries, keys and values, in one step. Each part has a FusedGemm's
+// inputs in turn, but no addend, and only the first has x. Their weights are all floats, or none.
+struct JoinedGemm {
+  static constexpr int kMostParts = 3;
+
+  std::vector<FusedGemm> parts;
+  // Then there are two parts, and the one output is the product of theirs.
+  bool is_gated = false;
+
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
 };

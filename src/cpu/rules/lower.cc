@@ -34,6 +34,8 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   AddExpansionRule(stages.emplace_back());
   AddChainRules(stages.back());
   if (in_bf16) AddRoundingRule(stages.emplace_back());
+  AddGateRule(stages.emplace_back());
+  AddSiblingRule(stages.emplace_back());
   if (!carried.empty()) AddCacheRules(stages.emplace_back(), carried);
 
   Origins origins;
