@@ -3,8 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <chrono>
 #include <exception>
 #include <memory>
+#include <thread>
 
 namespace sard::python {
 namespace {
@@ -23,7 +25,7 @@ auto OrPark(const Call& call) {
   try {
     return call();
   } catch (...) {
-    while (true) pause();
+    Park();
   }
 }
 
@@ -57,6 +59,10 @@ std::shared_ptr<PyObject> Hold(nb::handle object) {
             const WithGil locked;
             Py_DECREF(held);
           }};
+}
+
+void Park() {
+  while (true) std::this_thread::sleep_for(std::chrono::hours(1));
 }
 
 nb::object CallOrPark(nb::handle function, const nb::tuple& arguments) {

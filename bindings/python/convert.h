@@ -55,7 +55,8 @@ std::string Repr(nb::handle object);
 std::shared_ptr<PyObject> Hold(nb::handle object);
 
 // At exit, Python ends a daemon thread by unwinding it, which C++ frames do not survive. These
-// three park the thread instead, as Python itself does from 3.14.
+// park the thread instead, as Python itself does from 3.14.
+[[noreturn]] void Park();
 nb::object CallOrPark(nb::handle function, const nb::tuple& arguments);
 
 class WithGil {

@@ -4,6 +4,7 @@ namespace sard::python {
 namespace {
 
 void TranslateError(const std::exception_ptr& thrown, void*) {
+  if (!thrown) Park();  // Only the unwinding of a daemon thread is no C++ exception.
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {

@@ -50,7 +50,7 @@ Tensor ViewOfArray(nb::handle object, ElementType declared, std::vector<nb::obje
   nb::object source = nb::borrow(object);
   if (!IsPlainArray(source)) {
     static const nb::handle plain_array = Import("sard._types", "plain_array");
-    source = plain_array(source, ToPython(declared));
+    source = CallOrPark(plain_array, nb::make_tuple(source, ToPython(declared)));
   }
   PyArrayObject* const array = AsArray(source);
   const ElementType type = TypeOfArray(array);

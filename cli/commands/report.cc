@@ -32,6 +32,7 @@ int Report(const Arguments& arguments) {
   const std::string source = arguments.Text("MODEL");
   ReportOptions options = {.title = source.substr(source.rfind('/') + 1),
                            .dims = ReadDims(arguments),
+                           .layout_seconds = arguments.Number("--layout-seconds", 1),
                            .limits = ReadLimits(arguments)};
   const Model model = WithOpsetWarning(ReadModel(arguments));
   const bool is_complete = !arguments.Has("--profile") || AddProfile(arguments, options);
@@ -45,15 +46,16 @@ const Registration kReport({
     .summary = "Writes a web page with a model's graph, shapes, faults and costs",
     .example = "sard report model.onnx -o report.html\n"
                "sard report model.onnx -o report.html --profile --dim batch=8",
-    .options = {ModelArgument(),
-                {{"-o,--output", "FILE", "Where to write the page, a .html file",
-                  Option::kRequired},
-                 {"--profile", "", "Runs the model, and shows where the time goes"}},
-                DimFlag(),
-                RepeatFlags(),
-                ProgramFlags(),
-                InputFlags(),
-                LimitFlags()},
+    .options =
+        {ModelArgument(),
+         {{"-o,--output", "FILE", "Where to write the page, a .html file", Option::kRequired},
+          {"--profile", "", "Runs the model, and shows where the time goes"},
+          {"--layout-seconds", "N", "About how long a browser may take over one picture (1)"}},
+         DimFlag(),
+         RepeatFlags(),
+         ProgramFlags(),
+         InputFlags(),
+         LimitFlags()},
     .run = Report,
 });
 

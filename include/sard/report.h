@@ -39,6 +39,8 @@ struct ReportOptions {
   // What a reader must know of the times, or why there are none.
   std::string profile_note = {};
   std::optional<Roofs> roofs = {};
+  // About how long a browser may take to lay out one picture. A larger graph is shown in parts.
+  double layout_seconds = 1;
   Registry registry = Registry::Global();
   Limits limits = {};
 };

@@ -149,7 +149,7 @@ class PageWriter {
   void AddViews() {
     constexpr std::string_view kKinds[] = {"node", "repeat", "part", "inputs", "outputs"};
     std::vector<std::string> items;
-    for (const View& view : MakeViews(outline_)) {
+    for (const View& view : MakeViews(outline_, options_->layout_seconds)) {
       std::vector<std::string> boxes, edges;
       for (const Box& box : view.boxes) {
         boxes.push_back(Format("[\"{}\",{}]", kKinds[box.kind], JsonList(box.members)));

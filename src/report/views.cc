@@ -1,6 +1,7 @@
 #include "report/views.h"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -13,8 +14,8 @@
 namespace sard::report {
 namespace {
 
-// A browser lays out this many in about a second, and the time grows faster than the number.
-constexpr size_t kMostBoxes = 400;
+// A browser lays out this many in about a second, and the time grows about as their square.
+constexpr size_t kBoxesInASecond = 400;
 
 // In a large graph, the arithmetic on sizes would bury the model, and the shapes show its results.
 bool IsShown(const Outline& outline, int id) {
@@ -109,7 +110,7 @@ class ViewBuilder {
         for (const int value : values) terminals.push_back({kind, {value}});
       }
     }
-    if (terminals.size() > kMostBoxes / 2) terminals = {all};
+    if (terminals.size() > kBoxesInASecond / 2) terminals = {all};
     const int first = num_boxes();
     for (Box& box : terminals) Add(std::move(box), {});
     return first;
@@ -158,8 +159,8 @@ std::vector<int> Crossings(const Outline& outline, const std::vector<Item>& item
 
 class GraphFolder {
  public:
-  GraphFolder(const Outline& outline, int graph, std::vector<View>& views)
-      : outline_(&outline), graph_(graph), views_(&views) {}
+  GraphFolder(const Outline& outline, int graph, size_t most_boxes, std::vector<View>& views)
+      : outline_(&outline), graph_(graph), most_boxes_(most_boxes), views_(&views) {}
 
   View Fold() {
     std::vector<int> shown = outline_->graphs[graph_].nodes;
@@ -184,7 +185,7 @@ class GraphFolder {
 
  private:
   View ViewOf(std::vector<Item> items, bool is_whole_graph) {
-    while (items.size() > kMostBoxes) items = InParts(items);
+    while (items.size() > most_boxes_) items = InParts(items);
     ViewBuilder builder(*outline_, graph_);
     for (Item& item : items) builder.Add(std::move(item.box), item.nodes);
     return builder.Finish(is_whole_graph);
@@ -198,16 +199,16 @@ class GraphFolder {
 
   // Each part ends where the fewest values cross, which is usually between two layers.
   std::vector<Item> InParts(const std::vector<Item>& items) {
-    constexpr ptrdiff_t kShortest = kMostBoxes / 4;
+    const auto shortest = static_cast<ptrdiff_t>(most_boxes_ / 4);
     const std::vector<int> crossings = Crossings(*outline_, items);
     std::vector<Item> parts;
     for (ptrdiff_t begin = 0, end = 0; begin < std::ssize(items); begin = end) {
       end = std::ssize(items);
-      if (end - begin > 2 * kShortest) {
-        const auto earliest = crossings.begin() + begin + kShortest;
-        end = std::min_element(earliest,
-                               earliest + std::min(kShortest, end - begin - 2 * kShortest)) -
-              crossings.begin();
+      if (end - begin > 2 * shortest) {
+        const auto earliest = crossings.begin() + begin + shortest;
+        end =
+            std::min_element(earliest, earliest + std::min(shortest, end - begin - 2 * shortest)) -
+            crossings.begin();
       }
       const int view = AddInnerView({items.begin() + begin, items.begin() + end});
       parts.push_back(
@@ -218,15 +219,18 @@ class GraphFolder {
 
   const Outline* outline_;
   int graph_;
+  size_t most_boxes_;
   std::vector<View>* views_;
 };
 
 }  // namespace
 
-std::vector<View> MakeViews(const Outline& outline) {
+std::vector<View> MakeViews(const Outline& outline, double layout_seconds) {
+  const auto most_boxes = static_cast<size_t>(
+      kBoxesInASecond * std::sqrt(std::fmin(std::fmax(layout_seconds, 0.01), 1e6)));
   std::vector<View> views(outline.graphs.size());
   for (int graph = 0; graph < std::ssize(outline.graphs); ++graph) {
-    View whole = GraphFolder(outline, graph, views).Fold();
+    View whole = GraphFolder(outline, graph, most_boxes, views).Fold();
     views[graph] = std::move(whole);
   }
   return views;

@@ -23,6 +23,6 @@ struct View {
 };
 
 // The first views are those of the outline's graphs.
-std::vector<View> MakeViews(const Outline& outline);
+std::vector<View> MakeViews(const Outline& outline, double layout_seconds);
 
 }  // namespace sard::report

@@ -142,6 +142,10 @@ void ReduceWindow(Reduction reduction, const Window& window, double scale, float
 
 // The sums of the distances from an origin, and of their squares, in each lane.
 struct Distances {
+  // On Arm, an implicit one would lack the target's attributes.
+  HWY_INLINE explicit Distances(Wide origin = SplatWide(0))
+      : origin(origin), sum(SplatWide(0)), squares(sum) {}
+
   HWY_INLINE void Take(const float* x, int64_t count, float rest = 0) {
     const Wide distance = Summer<false>::Read(x, count, rest) - origin;
     sum += distance;
@@ -156,7 +160,7 @@ HWY_INLINE void SumDistancesOf(const float* x, int64_t pixels, int64_t stride, i
                                const float* origins, double* sums, double* squares) {
   Distances lanes[kVectors];
   SARD_UNROLL for (int j = 0; j < kVectors; ++j) {
-    lanes[j] = {Summer<false>::Read(origins + j * kWideLanes, count), SplatWide(0), SplatWide(0)};
+    lanes[j].origin = Summer<false>::Read(origins + j * kWideLanes, count);
   }
   for (int64_t i = 0; i < pixels; ++i, x += stride) {
     SARD_UNROLL for (int j = 0; j < kVectors; ++j) lanes[j].Take(x + j * kWideLanes, count);
