@@ -215,7 +215,7 @@ double ExpRow(const float* x, float peak, float* y, int64_t size) {
 Moments RowMoments(const float* x, int64_t size, bool centred, float epsilon) {
   if (!centred) return MomentsOf(0, 0, TotalOfRow<Summer<true>>(x, size), size, epsilon);
   const float origin = size > 0 ? x[0] : 0;
-  const Distances none = {SplatWide(origin), SplatWide(0), SplatWide(0)};
+  const Distances none(SplatWide(origin));
   Distances lanes[4] = {none, none, none, none};
   int64_t i = 0;
   for (; i + 4 * kWideLanes <= size; i += 4 * kWideLanes) {

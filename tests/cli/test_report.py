@@ -420,6 +420,13 @@ def test_a_graph_of_10000_nodes_is_shown_in_parts(page, tmp_path):
     assert page.locator(".box.node").count() <= 200
 
 
+def test_less_time_for_the_layout_gives_smaller_pictures(page, tmp_path):
+    show(page, tangle(300, 5), tmp_path)
+    expect(page.locator(".box.node")).to_have_count(300)
+    show(page, tangle(300, 5), tmp_path, "--layout-seconds", "0.25")
+    expect(page.locator(".box.part").first).to_be_visible()
+
+
 def test_edges_too_many_to_route_are_still_drawn(page, tmp_path):
     model = tangle(150, 150)
     show(page, model, tmp_path)
