@@ -19,7 +19,8 @@ list(APPEND sources ${os_${CMAKE_SYSTEM_NAME}})
 if(CMAKE_BUILD_TYPE STREQUAL Release)
   # These are built for speed. That needs another precompiled header, and so another target.
   file(GLOB_RECURSE hot CONFIGURE_DEPENDS base/thread_pool.cc base/partition.cc tensor/*.cc
-       cpu/kernels/*.cc cpu/matrix/*.cc runtime/frame.cc runtime/wave.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc
+       cpu/kernels/*.cc cpu/matrix/*.cc runtime/frame.cc runtime/wave.cc runtime/arena.cc
+       runtime/session.cc runtime/fits.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc
        ops/shape_context.cc analysis/inference.cc analysis/infer.cc analysis/constants.cc
        analysis/node_context.cc passes/quantize/numerics.cc)
   sard_add_objects(sard_hot_objects ${hot})

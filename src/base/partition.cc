@@ -9,9 +9,8 @@
 namespace sard {
 namespace {
 
-// In the units of Work::cost. Opening and closing a loop takes about half a microsecond, and its
-// results then have to cross between caches. Each thread that joins adds a little.
-constexpr double kCostOfALoop = 16384, kCostOfAThread = 512, kCostOfATask = 1024;
+// Each thread that joins a loop adds a little to its cost, and so does each task.
+constexpr double kCostOfAThread = 512, kCostOfATask = 1024;
 // Cores differ in speed and start at different times, so the last task is waited for. This part of
 // it is counted, which makes tasks smaller for as long as that is cheap.
 constexpr double kWaitForTheLast = 0.1;
@@ -110,6 +109,7 @@ Task Tasks::operator[](int64_t index) const {
 }
 
 void Tasks::Run(ThreadPool& pool, FunctionRef<void(const Task&)> run) const {
+  if (count() == 1) return run({0, {0, rows_.size}, {0, columns_.size}});
   if (threads_ > 1) {
     return pool.For(count(), [&](int64_t index, int thread) {
       Task task = (*this)[index];

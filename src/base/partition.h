@@ -77,6 +77,10 @@ class Tasks {
   int threads_ = 1;
 };
 
+// What a loop on several threads costs, in the units of Work::cost. Opening and closing it takes
+// about half a microsecond, and its results then have to cross between caches.
+inline constexpr double kCostOfALoop = 16384;
+
 // The cut that should finish soonest.
 Tasks Partition(const Work& work, const CacheSizes& caches, int threads);
 // For this machine.

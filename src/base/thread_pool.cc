@@ -270,9 +270,11 @@ struct ThreadPool::Crew {
   std::array<Loop, kMostLoops> loops;
 };
 
-ThreadPool::Caller::Caller(ThreadPool& pool)
-    : callers_(pool.crew_ ? &pool.crew_->Current().callers : nullptr) {
-  if (callers_) callers_->fetch_add(1, std::memory_order_relaxed);
+// Until the workers have started, none has to stand aside, and a tiny model is spared the count.
+ThreadPool::Caller::Caller(ThreadPool& pool) : callers_(nullptr) {
+  if (!pool.crew_ || !pool.crew_->started.load(std::memory_order_relaxed)) return;
+  callers_ = &pool.crew_->Current().callers;
+  callers_->fetch_add(1, std::memory_order_relaxed);
 }
 
 ThreadPool::Caller::~Caller() {
@@ -298,6 +300,8 @@ void ThreadPool::For(int64_t count, FunctionRef<void(int64_t, int)> task) {
 }
 
 void ThreadPool::ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> task) {
+  if (count > 0 && static_cast<double>(count) * static_cast<double>(cost) < kCostOfALoop)
+    return task(0, count);
   // Work is cancelled between tasks, so none should take more than some hundredths of a second.
   constexpr int64_t kLongestTask = 1 << 25, kMostTasks = 1 << 20;
   const int64_t most = std::max(kLongestTask / std::max<int64_t>(cost, 1), count / kMostTasks);

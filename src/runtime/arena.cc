@@ -147,7 +147,12 @@ std::byte* Arena::AcquireOwn(int buffer, int64_t bytes) {
     // A spare saves only time, so it must not be why a run passes the limit.
     if (std::max(bytes, room.spare.size()) > workspace_.bytes_left() / 16) room.spare = {};
     const bool roomy = regrown && bytes < workspace_.bytes_left() / 2;
-    room.own = Workspace::Block(workspace_, roomy ? WithHeadroom(bytes) : bytes);
+    int64_t size = roomy ? WithHeadroom(bytes) : bytes;
+    // A small cache would soon move again, and the pages that it has not reached cost nothing.
+    constexpr int64_t kCacheRoom = 256 << 10;
+    if (plan_.buffers[buffer].cache_axis != kNone && kCacheRoom < workspace_.bytes_left() / 1024)
+      size = std::max(size, bytes + kCacheRoom);
+    room.own = Workspace::Block(workspace_, size);
     if (plan_.buffers[buffer].output == kNone) Want(room, std::max<int64_t>(room.own.size(), 1));
   }
   return room.own.data();

@@ -13,24 +13,21 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
-// For `size` floats of each vector, from `first` on.
+// Spreads the fetching of what comes next evenly over the vectors.
 class Fetcher {
  public:
-  HWY_INLINE Fetcher(const Vectors& vectors, int64_t first, int64_t size)
-      : next_(vectors.data + vectors.ahead * vectors.stride + first),
-        stride_(vectors.stride),
-        size_(size),
-        pace_(vectors.pace) {}
+  HWY_INLINE Fetcher(Upcoming upcoming, int64_t vectors)
+      : next_(upcoming.data),
+        goal_(next_),
+        step_(upcoming.size / std::max<int64_t>(vectors, 1) + (upcoming.size > 0)) {}
 
-  HWY_INLINE void Pass(int64_t count) {
-    for (owed_ += count; owed_ >= pace_; owed_ -= pace_, next_ += stride_) {
-      for (int64_t at = 0; at < size_; at += 16) __builtin_prefetch(next_ + at, 0, 2);
-    }
+  HWY_INLINE void Pass(int64_t vectors) {
+    for (goal_ += vectors * step_; next_ < goal_; next_ += 16) __builtin_prefetch(next_, 0, 2);
   }
 
  private:
-  const float* next_;
-  int64_t stride_, size_, pace_, owed_ = 0;
+  const float *next_, *goal_;
+  int64_t step_;
 };
 
 template <int kKeys>
@@ -52,8 +49,8 @@ HWY_INLINE void ScoreSome(const float* query, const float* key, int64_t stride, 
 }
 
 void ScoreKeys(const float* query, const Vectors& keys, float* scores) {
-  const auto [data, stride, count, size, ahead, pace] = keys;
-  Fetcher fetcher(keys, 0, size);
+  const auto [data, stride, count, size, upcoming] = keys;
+  Fetcher fetcher(upcoming, count);
   int64_t j = 0;
   for (; j + 4 <= count; j += 4) {
     fetcher.Pass(4);
@@ -68,7 +65,7 @@ HWY_INLINE void MixSome(const float* weights, const Vectors& values, int64_t fir
   Vec sums[kVectors];
   SARD_UNROLL for (int i = 0; i < kVectors; ++i) sums[i] = LoadFirst(y + first + i * kLanes, width);
   const float* value = values.data + first;
-  Fetcher fetcher(values, first, kVectors * kLanes);
+  Fetcher fetcher(first == 0 ? values.upcoming : Upcoming(), values.count);
   for (int64_t j = 0; j < values.count; ++j, value += values.stride) {
     fetcher.Pass(1);
     const Vec weight = Splat(weights[j]);

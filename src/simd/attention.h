@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "simd/elementwise.h"
+#include "simd/gemm.h"
 
 namespace sard::simd {
 
@@ -13,11 +13,15 @@ struct Vectors {
   int64_t stride;
   int64_t count;
   int64_t size;
-  // Vectors that lie far apart are fetched meanwhile: one, from number `ahead` on, for each `pace`
-  // that are read.
-  int64_t ahead = 12;
-  int64_t pace = 1;
+  Upcoming upcoming = {};
 };
+
+inline void Fetch(const Vectors& vectors) {
+  for (int64_t j = 0; j < vectors.count; ++j) {
+    for (int64_t at = 0; at < vectors.size; at += 16)
+      __builtin_prefetch(vectors.data + j * vectors.stride + at, 0, 2);
+  }
+}
 
 // scores[j] = dot(query, key j)
 void ScoreKeys(const float* query, const Vectors& keys, float* scores);

@@ -219,6 +219,7 @@ void MultiplyBf16Panel(const Rows& a, const float* b, int64_t b_stride, const Ep
 template <int kVectors>
 HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b,
                               const Epilogue& epilogue, float* c, int64_t first_column) {
+  const Activation activation = epilogue.activation;
   const int64_t panel_stride = depth * kPanel;
   b += first_column / kPanel * panel_stride + first_column % kPanel;
   // The hardware's own prefetch stops at each page. Some 4 kB are on their way, over all panels.
@@ -245,6 +246,8 @@ HWY_INLINE void MultiplyRowBy(const float* a, int64_t depth, const float* b,
     Vec sum = Load(totals + j * kLanes);
     if (epilogue.bias) sum += Load(epilogue.bias + column);
     if (epilogue.addend) sum += Load(epilogue.addend + column);
+    if (activation.kind == Activation::kClamp)
+      sum = Clamp(sum, Splat(activation.low()), Splat(activation.high()));
     Store(sum, c + column);
   }
 }
@@ -267,7 +270,7 @@ void MultiplyRow(const float* a, int64_t depth, const float* b, const Epilogue& 
       column += kLanes;
     }
   }
-  if (epilogue.activation.kind != Activation::kIdentity)
+  if (!epilogue.activation.IsClamp())
     simd::Activate(epilogue.activation, {c + first}, {c + first, 0, 1, last - first});
 }
 

@@ -126,6 +126,7 @@ TEST(ThreadPoolTest, SharesItsWorkersBetweenLoopsThatOverlap) {
 
 TEST(ThreadPoolTest, AWorkerStandsAsideForEachFurtherCaller) {
   ThreadPool pool(4, /*cores=*/4);
+  ASSERT_TRUE(VisitsEachIndexOnce(pool, 8));
   const ThreadPool::Caller first(pool), second(pool), third(pool);
   pool.For(200, [](int64_t, int thread) {
     std::this_thread::yield();

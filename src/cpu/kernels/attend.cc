@@ -15,7 +15,7 @@ using enum Heads::Axis;
 constexpr int64_t kMostQueries = 96, kMostKeys = 512;
 // A decoding step is cut along the keys, at fixed places. The heads that share a chunk's keys take
 // their turns while it is in the cache, so it is read from memory once.
-constexpr int64_t kChunk = 128;
+constexpr int64_t kChunk = 64;
 
 }  // namespace
 
@@ -175,11 +175,20 @@ void Attender::AttendToChunks(Interval chunks, Visible visible) const {
     scratch_.Get(chunk_peaks_, number)[chunk] = peaks[0];
   };
   const Work work = {.items = y.sizes[kBatch],
-                     .rows = {chunks.size()},
+                     .rows = {chunks.size(), 1, 0.5},
                      // In a cache that grows, the heads of one position are neighbours.
                      .columns = {y.sizes[kHead], std::max<int64_t>(task_.k.repeats, 1), 0.5},
                      .cost = Real(2 * kChunk * queries * (packed_k_.depth + width))};
   Partition(work, pool_).Run(pool_, [&](const Task& task) {
+    // No chunk before it has fetched the task's first.
+    const int64_t first_key = (chunks.begin + task.rows.begin) * kChunk;
+    for (const Heads* heads : {&task_.k, &task_.v}) {
+      for (int64_t head = task.columns.begin; head < task.columns.end; head += heads->repeats) {
+        simd::Fetch({heads->At(heads->Number(task.item, head), first_key),
+                     heads->strides[kPosition], std::min(kChunk, packed_v_.depth - first_key),
+                     heads->sizes[kFeature]});
+      }
+    }
     for (int64_t chunk = task.rows.begin; chunk < task.rows.end; ++chunk) {
       for (int64_t head = task.columns.begin; head < task.columns.end; ++head) {
         for (int64_t query = 0; query < queries; ++query)
@@ -276,7 +285,7 @@ void Attender::Accumulate(const Queries& queries, Visible visible, float* peaks,
   std::fill_n(sums.data, count * sums.stride, 0.0F);
   float factors[kMostQueries] = {};
   const KeyRange top = visible(batch, first), bottom = visible(batch, first + count - 1);
-  const int64_t start = top.first / simd::kWidestPanel * simd::kWidestPanel;
+  const int64_t start = packs_ ? top.first / simd::kWidestPanel * simd::kWidestPanel : top.first;
   for (int64_t key = start; key < bottom.end; key += key_block_) {
     const simd::Block scores = {score_memory, score_stride_, count,
                                 std::min(key_block_, bottom.end - key)};
@@ -361,10 +370,15 @@ simd::Vectors Attender::VectorsOf(const Heads& heads, const Queries& queries, in
                                   int64_t count) {
   simd::Vectors vectors = {heads.At(heads.Number(queries.batch, queries.head), first_key),
                            heads.strides[kPosition], count, heads.sizes[kFeature]};
-  // Each of the heads that share a chunk fetches a part of the next.
+  // Heads whose vectors are interleaved, or the same, each fetch a part of the next chunk.
   if (queries.in_chunks) {
-    vectors.pace = heads.repeats;
-    vectors.ahead = kChunk + queries.head % heads.repeats * kChunk / heads.repeats;
+    const bool interleaved = heads.strides[kHead] < heads.strides[kPosition];
+    const int64_t sharers = heads.repeats * (interleaved ? heads.sizes[kHead] : 1);
+    const int64_t place = queries.head % sharers;
+    const int64_t size =
+        std::min(kChunk * heads.strides[kPosition], kChunk * vectors.size * sharers) / sharers;
+    const int64_t first = heads.Number(queries.batch, queries.head - place);
+    vectors.upcoming = {heads.At(first, first_key + kChunk) + place * size, size};
   }
   return vectors;
 }

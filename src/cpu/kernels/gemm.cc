@@ -101,36 +101,40 @@ class GemmKernel final : public Kernel {
   void Run(const Plan& plan, StepContext& ctx) const {
     ScratchLayout scratch = plan.scratch;
     scratch.Allocate(ctx);
-    ForEachPart<MatrixProduct> products = {};
+    const float *x = ctx.Input(FusedGemm::kX).data<float>(),
+                *addend = FloatsOrNull(ctx, FusedGemm::kAddend);
+    ForEachPart<const float*> rows = {};
+    ForEachPart<float*> outputs = {};
     for (int i = 0; i < std::ssize(parts_); ++i) {
-      const Part& part = parts_[i];
-      const Matrix& b = part.weights.matrix();
-      const bool is_gate = is_gated_ && i == 1;
-      products[i] = {
-          .a = {ctx.Input(FusedGemm::kX).data<float>(), b.depth, b.depth},
-          .rows = plan.rows,
-          .b = b,
-          .epilogue = {part.bias.empty() ? nullptr : part.bias.data(),
-                       FloatsOrNull(ctx, FusedGemm::kAddend), b.columns, part.activation},
-          .c = is_gate ? scratch.Get(plan.gate) : ctx.Output(i).data<float>(),
-          .c_stride = b.columns};
-      if (!plan.tiles[i].prepare) continue;
-      products[i].a = plan.prepares[i] ? PrepareRows(plan.tiles[i], products[i],
-                                                     scratch.Get(plan.prepared[i]), ctx.pool())
-                                       : products[i - 1].a;
+      const Matrix& b = parts_[i].weights.matrix();
+      outputs[i] = is_gated_ && i == 1 ? scratch.Get(plan.gate) : ctx.Output(i).data<float>();
+      rows[i] = !plan.tiles[i].prepare ? x
+                : plan.prepares[i]     ? scratch.Get(plan.prepared[i])
+                                       : rows[i - 1];
+      if (plan.prepares[i])
+        PrepareRows(plan.tiles[i], b, x, plan.rows, scratch.Get(plan.prepared[i]), ctx.pool());
     }
     plan.tasks.Run(ctx.pool(), [&](const Task& task) {
       for (size_t i = 0; i < parts_.size(); ++i) {
-        const int64_t first = parts_[i].first_column;
+        const auto& [activation, weights, bias, first] = parts_[i];
+        const Matrix& b = weights.matrix();
         const Interval columns = {std::max<int64_t>(task.columns.begin - first, 0),
-                                  std::min(task.columns.end - first, products[i].b.columns)};
-        if (columns.size() > 0) MultiplyPart(plan.tiles[i], products[i], task.rows, columns);
+                                  std::min(task.columns.end - first, b.columns)};
+        if (columns.size() <= 0) continue;
+        const MatrixProduct product = {
+            .a = {rows[i], RowStride(plan.tiles[i], b), b.depth},
+            .rows = plan.rows,
+            .b = b,
+            .epilogue = {bias.empty() ? nullptr : bias.data(), addend, b.columns, activation},
+            .c = outputs[i],
+            .c_stride = b.columns};
+        MultiplyPart(plan.tiles[i], product, task.rows, columns);
       }
       if (!is_gated_) return;
       const int64_t at = task.rows.begin * columns_ + task.columns.begin;
-      simd::Combine(simd::Arithmetic::kMul, {products[0].c + at, columns_},
-                    {products[1].c + at, columns_},
-                    {products[0].c + at, columns_, task.rows.size(), task.columns.size()});
+      simd::Combine(simd::Arithmetic::kMul, {outputs[0] + at, columns_},
+                    {outputs[1] + at, columns_},
+                    {outputs[0] + at, columns_, task.rows.size(), task.columns.size()});
     });
   }
 

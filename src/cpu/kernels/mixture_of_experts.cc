@@ -148,15 +148,10 @@ class ExpertsKernel final : public SimpleKernel {
                     float* y, float* prepared) {
     const simd::Epilogue epilogue = {layer.bias.empty() ? nullptr : layer.bias.data()};
     const Matrix& b = layer.weights.matrix();
-    MatrixProduct product = {.a = {x, b.depth, b.depth},
-                             .rows = rows,
-                             .b = b,
-                             .epilogue = epilogue,
-                             .c = y,
-                             .c_stride = b.columns};
     const simd::FloatTile tile = simd::BestTile(b.narrow, rows);
-    if (tile.prepare) product.a = PrepareRows(tile, product, prepared, pool);
-    Multiplier(tile, b, rows, 1, pool).Run(pool, product);
+    if (tile.prepare) PrepareRows(tile, b, x, rows, prepared, pool);
+    const simd::Rows a = {tile.prepare ? prepared : x, RowStride(tile, b), b.depth};
+    Multiplier(tile, b, rows, 1, pool).Run(pool, {a, rows, b, epilogue, y, b.columns});
   }
 
   const Op& op_;

@@ -57,7 +57,7 @@ class ScratchLayout {
     size_ = CheckedAdd(size_, CheckedMul(part.stride, copies));
     return part;
   }
-  void Allocate(StepContext& ctx) { base_ = ctx.Scratch(size_); }
+  void Allocate(StepContext& ctx) { base_ = size_ > 0 ? ctx.Scratch(size_) : nullptr; }
   template <class T>
   T* Get(const Part<T>& part, int64_t copy = 0) const {
     return reinterpret_cast<T*>(base_ + part.offset + copy * part.stride);

@@ -85,16 +85,12 @@ void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Int
   });
 }
 
-simd::Rows PrepareRows(const simd::FloatTile& tile, const MatrixProduct& product, float* scratch,
-                       ThreadPool& pool) {
-  const Matrix& b = product.b;
-  const int64_t size = PreparedRowSize(b.narrow);
-  pool.ForRanges(product.rows, 8 * b.depth, [&](int64_t begin, int64_t end) {
+void PrepareRows(const simd::FloatTile& tile, const Matrix& b, const float* a, int64_t rows,
+                 float* prepared, ThreadPool& pool) {
+  pool.ForRanges(rows, 8 * b.depth, [&](int64_t begin, int64_t end) {
     for (int64_t row = begin; row < end; ++row)
-      tile.prepare(b.narrow, product.a.data + row * product.a.stride, b.depth,
-                   scratch + row * size);
+      tile.prepare(b.narrow, a + row * b.depth, b.depth, prepared + row * RowStride(tile, b));
   });
-  return {scratch, size, b.depth};
 }
 
 Multiplier::Multiplier(const simd::FloatTile& tile, const Matrix& b, int64_t rows, int64_t count,

@@ -28,10 +28,13 @@ Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t 
 void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Interval rows,
                   Interval columns);
 
-// For a tile with `prepare`: A as it must be given, in PreparedRowSize floats of scratch for each
-// row.
-simd::Rows PrepareRows(const simd::FloatTile& tile, const MatrixProduct& product, float* scratch,
-                       ThreadPool& pool);
+// The floats from one plain row of A to the next, as this tile reads them.
+inline int64_t RowStride(const simd::FloatTile& tile, const Matrix& b) {
+  return tile.prepare ? PreparedRowSize(b.narrow) : b.depth;
+}
+// For a tile with `prepare`.
+void PrepareRows(const simd::FloatTile& tile, const Matrix& b, const float* a, int64_t rows,
+                 float* prepared, ThreadPool& pool);
 
 // The tile and the tasks for products of one shape.
 class Multiplier {

@@ -16,19 +16,24 @@ int64_t RowsInBlock(const simd::Tile& tile, const Matrix& b, int64_t rows) {
 // For a piece whose rows and steps are set.
 void PassPanels(const Matrix& b, Interval columns, Piece& piece,
                 FunctionRef<void(const Piece&)> multiply) {
-  const int64_t first = columns.begin / b.panel_width;
+  const int64_t first = columns.begin / b.panel_width, panel_size = b.Panel(1) - b.Panel(0);
   const int64_t offset = b.Offset(piece.steps.begin), size = b.Offset(piece.steps.end) - offset;
+  // Only the last panel can be narrower than the others.
+  const auto start_of = [&](int64_t p) {
+    const bool is_whole = (p + 1) * b.panel_width <= b.padded_columns;
+    return is_whole ? b.data + p * panel_size + offset : b.At(p, piece.steps.begin);
+  };
   for (int64_t p = first, left = p * b.panel_width; left < columns.end; ++p) {
     const int64_t right = left + b.panel_width;
     piece.columns = {std::max(left, columns.begin), std::min(right, columns.end)};
     piece.panel = p;
-    piece.b = b.At(p, piece.steps.begin);
+    piece.b = start_of(p);
     if (right < columns.end) {
-      piece.upcoming = {b.At(p + 1, piece.steps.begin), size};
+      piece.upcoming = {start_of(p + 1), size};
     } else if (piece.steps.end < b.depth) {
       piece.upcoming = {b.At(first, piece.steps.end), size};
     } else {  // The next task usually starts there.
-      piece.upcoming = right < b.columns ? simd::Upcoming{b.Panel(p + 1), size} : simd::Upcoming{};
+      piece.upcoming = {b.data + (p + 1) * panel_size, right < b.columns ? size : 0};
     }
     multiply(piece);
     left = right;
