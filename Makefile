@@ -11,7 +11,7 @@ JOBS = $(shell nproc)
 # With relative paths, the builds in different folders share their compiled objects.
 export CCACHE_BASEDIR = $(CURDIR)
 
-.PHONY: demo test test-build random-graphs surface clean
+.PHONY: demo test test-build random-graphs site surface clean
 
 demo:
 	@scripts/install-packages $(BUILD_PACKAGES)
@@ -29,6 +29,9 @@ test: test-build
 COUNT = 20000
 random-graphs: test-build
 	PYTHONPATH=$(CURDIR)/build/test/python:tests $(VENV)/bin/python -m random_graphs $(COUNT)
+
+site: $(VENV)/ready
+	$(VENV)/bin/python -m mkdocs build
 
 # Rewrites the lists of what is public, after a deliberate change.
 surface: test-build

@@ -84,6 +84,15 @@ void StructureChecker::CheckHeader() {
 void StructureChecker::CheckOpsets(const std::vector<Opset>& opsets) {
   std::unordered_map<std::string_view, int64_t> versions;
   for (const Opset& opset : opsets) {
+    // ONNX adds a few opsets a year, so one that is decades ahead is a mistake and not a release.
+    constexpr int64_t kFarAhead = 100;
+    for (const auto& [domain, newest] : ir::kNewestOpsets) {
+      if (CanonicalDomain(opset.domain) != domain || opset.version <= newest + kFarAhead) continue;
+      findings_->AddError(
+          Format("domain {} is imported with opset {}, which is far past the newest, {}. Correct "
+                 "the number.",
+                 Quoted(domain.empty() ? "ai.onnx" : domain), opset.version, newest));
+    }
     const int64_t first =
         versions.emplace(CanonicalDomain(opset.domain), opset.version).first->second;
     if (first == opset.version) continue;

@@ -9,7 +9,7 @@ import pytest
 from language_models import TURN, write_reciter
 from sard_command import DIGITS, ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLE = re.compile(r"^```(sh|python)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 
@@ -38,3 +38,11 @@ def test_the_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "code", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_site_builds_with_no_broken_link_or_anchor(tmp_path):
+    words = [sys.executable, "-m", "mkdocs", "build", "--site-dir", tmp_path]
+    done = subprocess.run(words, cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "truncate_state" in (tmp_path / "reference/python.html").read_text()
+    assert "sard_session_run" in (tmp_path / "source/include/sard/sard.h.html").read_text()

@@ -75,6 +75,11 @@ def test_a_newer_model_is_described_but_not_run():
             use(model)
 
 
+@pytest.mark.parametrize(("opset", "is_sound"), [(129, True), (130, False)])
+def test_an_opset_that_is_decades_ahead_is_a_fault(opset, is_sound):
+    assert sard.load(NEWER.replace(b"30", b"%d" % opset)).check().ok == is_sound
+
+
 def test_a_newer_model_runs_on_request():
     model = sard.load(NEWER, assume_newest_opset=True)
     assert sard.Session(model).run(None, {"x": np.float32([-1, 2])})[0].tolist() == [0, -2]
