@@ -77,7 +77,9 @@ def test_a_newer_model_is_described_but_not_run():
 
 @pytest.mark.parametrize(("opset", "is_sound"), [(129, True), (130, False)])
 def test_an_opset_that_is_decades_ahead_is_a_fault(opset, is_sound):
-    assert sard.load(NEWER.replace(b"30", b"%d" % opset)).check().ok == is_sound
+    with pytest.warns(UserWarning):
+        model = sard.load(NEWER.replace(b"30", b"%d" % opset))
+    assert any("far past" in finding.message for finding in model.findings()) != is_sound
 
 
 def test_a_newer_model_runs_on_request():

@@ -17,13 +17,13 @@ using Inputs = const std::map<std::string, Value>&;
 // there is only one, since each run goes on from the last.
 class SessionPool {
  public:
-  SessionPool(Program program, bool has_state)
-      : program_(std::move(program)), has_state_(has_state) {
+  SessionPool(Program program, bool has_state, uint64_t seed)
+      : program_(std::move(program)), has_state_(has_state), seed_(seed) {
     if (has_state) idle_.emplace_back(program_);
   }
 
   std::shared_ptr<SessionPool> Sibling() const {
-    return std::make_shared<SessionPool>(program_, has_state_);
+    return std::make_shared<SessionPool>(program_, has_state_, seed_);
   }
 
   // Returns the outputs that were not attached, in the model's order.
@@ -89,7 +89,9 @@ class SessionPool {
     if (!idle_.empty()) {
       one.splice(one.begin(), idle_, idle_.begin());
     } else if (!has_state_) {
-      one.emplace_back(program_);
+      // With one seed, calls that overlap would draw the same random numbers.
+      constexpr uint64_t kSeedStride = 0xD1342543DE82EF95;
+      one.emplace_back(program_, seed_ + kSeedStride * sessions_made_++);
     } else {
       throw InputError(
           "the session has state, and another call is using it. Wait for that call, or give each "
@@ -100,7 +102,9 @@ class SessionPool {
 
   const Program program_;
   const bool has_state_;
+  const uint64_t seed_;
   std::mutex mutex_;
+  uint64_t sessions_made_ = 0;
   std::list<Session> idle_;
 };
 
@@ -109,7 +113,7 @@ using Pool = const std::shared_ptr<SessionPool>&;
 auto Compile(Model model, const ProgramOptions& options, const Token& token) {
   const CancelScope scope(*token);
   const Program program(std::move(model), options);
-  return std::tuple(std::make_shared<SessionPool>(program, !options.state.empty()),
+  return std::tuple(std::make_shared<SessionPool>(program, !options.state.empty(), options.seed),
                     program.inputs(), program.outputs());
 }
 
