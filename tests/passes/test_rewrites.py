@@ -105,6 +105,7 @@ DIFFERENCE = [[1], [-1]]
         ("p = Gemm(x, w) y = Mul(p, k)", [[1e30, 2e30]], {"w": [[1.3e-30], [1.1e-30]], "k": 1e-20}, np.float32),
         ("n = Neg(x) a = Add(n, zero) y = Reciprocal(a)", [[0, 1]], {"zero": 0}, np.float32),
         ("n = Neg(x) a = Sub(n, zero) y = Reciprocal(a)", [[0, 1]], {"zero": -0.0}, np.float32),
+        ("p = Gemm(x, w) z = Mul(p, k) y = Reciprocal(z)", [[1, -2], [2, -1]], {"w": [[0.37], [0.41]], "k": 0}, np.float32),
         ("e = Exp(x) a = Constant<value_ints=[1]>() s = ReduceSum(e, a) y = Div(e, s)", [[100, 0]], {}, np.float32),
     ],
 )  # fmt: skip

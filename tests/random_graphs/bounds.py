@@ -52,7 +52,10 @@ def moved(run, inputs, y):
         return radius
     for corner in [*itertools.product((0, 1), repeat=len(loose)), (2,) * len(loose)]:
         chosen = {key: ends[end] for (key, ends), end in zip(loose.items(), corner, strict=True)}
-        radius = np.maximum(radius, distance(run(*(chosen.get(id(p), p[0]) for p in inputs)), y))
+        other = run(*(chosen.get(id(p), p[0]) for p in inputs))
+        radius = np.maximum(radius, distance(other, y))
+        if y.dtype.kind == "f":  # Numbers on both sides of 0 may become zeros of either sign.
+            radius = np.where(np.signbit(other) != np.signbit(y), either_zero(y, radius), radius)
     return radius
 
 

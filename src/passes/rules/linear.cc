@@ -185,6 +185,9 @@ std::optional<Patch> FoldAffine(const GraphView& graph, const Node& root, const 
     if (!range.Holds((*bias)[c], affine.shift.empty() ? before : 0)) return std::nullopt;
   }
 
+  // A product with 0 keeps the sign of the sum, and a sum of zeros would not.
+  if (affine.shift.empty() && std::ranges::count(affine.scale, 0.0) > 0) return std::nullopt;
+
   Patch patch("fold " + root.op_type + " into " + fused.op_type);
   std::vector<WeightSurvey> surveys(layer.channels);
   if (!affine.scale.empty()) {
