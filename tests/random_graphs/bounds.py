@@ -59,6 +59,12 @@ def moved(run, inputs, y):
     return radius
 
 
+def equal(run, inputs, y):
+    """The number that is sought may lie between the ends of a radius."""
+    (x, radius), (sought, _) = inputs
+    return np.maximum(moved(run, inputs, y), (radius > 0) & (distance(x, sought) <= radius))
+
+
 def picked(run, inputs, y):
     """The largest of some numbers, for which -0 and 0 are as good as each other."""
     return either_zero(y, moved(run, inputs, y))

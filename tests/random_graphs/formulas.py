@@ -76,7 +76,8 @@ def with_earlier(g, x):
 
 
 def choice(g, x):
-    test = g.add(g.pick("Greater", "Less", "Equal"), [x, g.pick(0, 1, 0.5)], moved)
+    op_type = g.pick("Greater", "Less", "Equal")
+    test = g.add(op_type, [x, g.pick(0, 1, 0.5)], bounds.equal if op_type == "Equal" else moved)
     if g.chance(0.3):
         test = g.add("Not", [test], moved)
     return g.add("Where", [test, x, g.pick(0, -np.inf, 7)], moved)
