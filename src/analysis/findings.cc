@@ -141,7 +141,12 @@ bool Findings::Within(FunctionRef<std::string()> describe, FunctionRef<void()> c
   CheckCancelled();
   const int64_t before = num_errors_;
   path_.push_back(describe);
-  check();
+  try {
+    check();
+  } catch (...) {
+    path_.pop_back();  // It refers to the caller's frame, and findings may yet be added.
+    throw;
+  }
   path_.pop_back();
   return num_errors_ == before;
 }

@@ -17,9 +17,9 @@ Bytes Bytes::OpenFile(const std::string& path) {
   // Reading a small file costs less than keeping it open.
   constexpr size_t kMostReadAtOnce = 64 << 10;
   const auto file = std::make_shared<InputFile>(path);
-  const Bytes bytes = LateBytes::Make(
-      file->size(),
-      [file](size_t offset, size_t size, char* target) { file->Read(offset, size, target); });
+  Bytes bytes = LateBytes::Make(file->size(), [file](size_t offset, size_t size, char* target) {
+    file->Read(offset, size, target);
+  });
   if (bytes.size() <= kMostReadAtOnce) return bytes.Loaded();
   file->PrepareForLateReads();
   return bytes;

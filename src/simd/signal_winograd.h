@@ -18,7 +18,7 @@ struct SignalPeaks {
 };
 // `samples` points at each of the 7. Each component is written in whole vectors.
 SignalPeaks SignalInput(const float* const* samples, int64_t channels, float* components,
-                 int64_t component_stride);
+                        int64_t component_stride);
 
 // There are `count` taps, and the rest of the 4 are zero. Each has `size` floats, in whole vectors,
 // and so has each component. The last component is the last tap itself, and is not written.

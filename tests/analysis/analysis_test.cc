@@ -1,6 +1,7 @@
 // The calls for single parts of a model, private registries, explanations and costs.
 #include <gmock/gmock.h>
 
+#include "analysis/findings.h"
 #include "sard/check.h"
 #include "sard/cost.h"
 #include "sard/infer.h"
@@ -171,6 +172,15 @@ TEST(CheckTest, LimitsCanBeRaised) {
   EXPECT_THAT(MessageOf<LimitError>([&] { Check(model).ThrowIfFaulty(); }), HasSubstr("rank 33"));
   EXPECT_THAT(MessageOf<LimitError>([&] { InferShapes(model); }), HasSubstr("rank 33"));
   EXPECT_TRUE(Check(model, {.limits = {.max_rank = 33}}).ok());
+}
+
+TEST(FindingsTest, APlaceIsLeftWhenItsCheckIsStopped) {
+  analysis::Findings findings({});
+  EXPECT_THROW(findings.Within([] { return std::string("inside"); },
+                               [] { Fail<CancelledError>("it was cancelled."); }),
+               CancelledError);
+  findings.AddError("afterwards");
+  EXPECT_TRUE(findings.TakeReport().findings.at(0).path.empty());
 }
 
 }  // namespace

@@ -123,7 +123,7 @@ TEST(AnswersTest, FunctionsAreExactAtEasyPoints) {
                                                               {"Tanh(x)", {30, -30}},
                                                               {"Erf(x)", {30, -30}},
                                                               {"Exp(x)", {}},
-      {"Relu(x)", {}},
+                                                              {"Relu(x)", {}},
                                                               {"Sigmoid(x)", {30, -200}},
                                                               {"Gelu(x)", {30, -30, 1e30F, -1e30F}},
                                                               {"Log(x)", {1, -1}},
