@@ -1,5 +1,6 @@
 """Runs the `sh` and `python` examples of each page, in order, in a folder with small models."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -29,7 +30,16 @@ def test_the_examples_run(page, tmp_path):
         shutil.copy(DIGITS / name, tmp_path)
     write_reciter(tmp_path / "chat-model", [*b"Fine.", TURN])
     (tmp_path / "page.py").write_text(script_of(page))
-    done = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True)
+    # An example's `python` is the one that has sard's dependencies.
+    folders = [os.path.dirname(program) for program in (shutil.which("sard"), sys.executable)]
+    path = os.pathsep.join([*folders, os.environ["PATH"]])
+    done = subprocess.run(
+        [sys.executable, "page.py"],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        capture_output=True,
+        text=True,
+    )
     assert done.returncode == 0, done.stderr
 
 

@@ -50,7 +50,13 @@ def test_ctrl_c_stops_an_answer_but_not_the_conversation(tmp_path):
         while mark not in seen:
             seen += os.read(ours, 4096)
 
-    with subprocess.Popen(["sard", "chat", tmp_path], stdin=theirs, stdout=theirs) as process:
+    with subprocess.Popen(
+        ["sard", "chat", tmp_path],
+        stdin=theirs,
+        stdout=theirs,
+        # A shell has its background jobs ignore the signal.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         os.close(theirs)
         for _ in range(2):
             read_until(b"> ")

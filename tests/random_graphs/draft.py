@@ -28,7 +28,7 @@ def typed(name, dtype, dims=None):
     return helper.make_tensor_value_info(name, element_type, dims)
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(512)
 def lone_node(op_type, attributes, dtypes):
     inputs = [typed(f"x{i}", dtype) for i, dtype in enumerate(dtypes)]
     node = helper.make_node(op_type, [x.name for x in inputs], ["y"], **dict(attributes))

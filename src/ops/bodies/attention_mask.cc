@@ -77,7 +77,7 @@ Term AttentionMask::Mix(const Term& weights, const Term& values) const {
     return Blank(e_.Op("MatMul", {weights, e_.Where(is_read, values, zero)}));
   }
   // The product takes the finite values. Only if there are others, two more find who sees them.
-  const Term is_odd = e_.Test("IsNaN", {values - values});
+  const Term is_odd = e_.Test("IsNaN", {values - values});  // NOLINT(*-redundant-expression)
   const Term y = Blank(e_.Op("MatMul", {weights, e_.Where(is_odd, zero, values)}));
   const auto branch = [&](std::string name, FunctionRef<Term()> result) {
     return e_.Subgraph(std::move(name), {}, [&](const Terms&) { return Terms{result()}; });
