@@ -110,18 +110,22 @@ TEST(ThreadPoolTest, OthersTakeOverFromASlowThread) {
 
 TEST(ThreadPoolTest, SharesItsWorkersBetweenLoopsThatOverlap) {
   ThreadPool pool(5, /*cores=*/8);
-  std::atomic<int> arrived = 0, done = 0;
-  const auto run = [&] {
-    const ThreadPool::Caller caller(pool);
+  std::atomic<int> in_first = 0, in_second = 0, released = 0;
+  std::thread first([&] {
     pool.For(2, [&](int64_t, int) {
-      Meet(arrived, 4);
-      ++done;
+      Meet(in_first, 3);
+      Meet(released, 3);
     });
-  };
-  std::thread other(run);
-  run();
-  other.join();
-  EXPECT_EQ(done, 4);
+  });
+  Meet(in_first, 3);
+  std::atomic<int> threads = 0;
+  pool.For(2, [&](int64_t, int thread) {
+    threads += thread;
+    Meet(in_second, 2);
+  });
+  Meet(released, 3);
+  first.join();
+  EXPECT_EQ(threads, 2);  // The caller, and the worker that the first loop left free.
 }
 
 TEST(ThreadPoolTest, AWorkerStandsAsideForEachFurtherCaller) {
