@@ -252,6 +252,7 @@ struct Session::State {
   bool has_results = false;
 };
 
+// NOLINTNEXTLINE(*-value-param): the seed is read from it, so it cannot be moved.
 Session::Session(Program program) : Session(program, program.state_->options.seed) {}
 Session::Session(Program program, uint64_t seed)
     : state_(std::make_unique<State>(std::move(program), seed)) {}
