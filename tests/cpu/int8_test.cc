@@ -1,5 +1,7 @@
 // Quantised graphs. Scales are powers of two, so the cpu back end must match the reference exactly,
 // ties included.
+#include <gmock/gmock.h>
+
 #include <cmath>
 #include <cstdlib>
 

@@ -2,6 +2,8 @@
 // rows that are decoded in registers and the 256 steps that are decoded into the cache.
 #include "simd/narrow.h"
 
+#include <gmock/gmock.h>
+
 #include <bit>
 #include <cmath>
 
@@ -292,8 +294,7 @@ TEST(HalfGraphTest, TheModelsOwnCastsAlwaysRound) {
         "h = Cast<to = 10>(x) r = Reciprocal(h) i = Equal(r, zero) y = Cast<to = 1>(i)",
         "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) i = IsInf(h) y = Cast<to = 1>(i)",
         "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) y = Cast<to = 1>(h)",
-        "f = Cast<to = 1>(one) m = Mul(f, x) h = Cast<to = 10>(m) r = Relu(h) y = Cast<to = "
-        "1>(r)"}) {
+        "f = Cast<to=1>(one) m = Mul(f, x) h = Cast<to=10>(m) r = Relu(h) y = Cast<to=1>(r)"}) {
     GraphCase c(nodes, {});
     SetInput(c, "x", Tensor::Of<float>({3}, {1.0001F, 1e5F, 2049}));
     SetInput(c, "one", Tensor::Of<float>({1}, {1}, kFloat16));

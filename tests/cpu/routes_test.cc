@@ -1,4 +1,6 @@
 // Each route of each kernel, at sizes that are worth cutting up for many threads.
+#include <gmock/gmock.h>
+
 #include "base/format.h"
 #include "base/thread_pool.h"
 #include "cpu/matrix/multiply.h"

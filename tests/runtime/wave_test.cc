@@ -1,6 +1,8 @@
 // Steps that run side by side.
 #include "runtime/wave.h"
 
+#include <gmock/gmock.h>
+
 #include <atomic>
 #include <thread>
 #include <utility>
