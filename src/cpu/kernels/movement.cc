@@ -221,7 +221,7 @@ void RunConcat(const ops::Concat& op, StepContext& ctx) {
   const int64_t rows = y.shape().Product(0, NormalizeAxis(op.axis, y.rank()));
   const int64_t row_bytes = static_cast<int64_t>(y.byte_size()) / rows;
   // Threads take equal ranges of the output's bytes, as there may be just one row.
-  ctx.pool().ForRanges(y.size(), 1, [&](int64_t first, int64_t last) {
+  ctx.pool().ForRanges(y.size(), 3, [&](int64_t first, int64_t last) {
     const auto width = static_cast<int64_t>(ElementSize(y.type()));
     const int64_t begin = first * width, end = last * width;
     int64_t start = 0;

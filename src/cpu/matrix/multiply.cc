@@ -50,12 +50,17 @@ Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t 
   // so comes from further away, or has to be decoded.
   const bool is_tall = rows >= b.columns && !b.is_narrow();
   const bool is_streamed = rows < simd::kTileRows;  // Then reading B takes the time.
+  // One row of floats reads memory faster from several panels at once, so narrow pieces cost it
+  // too.
   return {.items = count,
           .rows = {rows, tile.rows,
                    is_streamed ? 4.0
                    : is_tall   ? 2.0
                                : 12.0},
-          .columns = {b.columns, unit, is_tall ? 8.0 : 1.0},
+          .columns = {b.columns, unit,
+                      is_tall                       ? 8.0
+                      : rows == 1 && !b.is_narrow() ? 24.0
+                                                    : 1.0},
           .cost = static_cast<double>(b.depth + 8) / 2};
 }
 
