@@ -17,8 +17,6 @@ constexpr double kWaitForTheLast = 0.1;
 // How many tasks each thread is given, beyond those that the limits call for.
 constexpr int64_t kExtraRounds[] = {0, 1, 2, 3, 5, 7, 11, 15};
 
-double Real(int64_t count) { return static_cast<double>(count); }
-
 // The numbers of pieces that an axis allows.
 struct Choices {
   Choices(const WorkAxis& axis, const CacheSizes& caches)

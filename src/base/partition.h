@@ -11,6 +11,9 @@ namespace sard {
 
 class ThreadPool;
 
+// A count, for working out a cost that could overflow an integer.
+inline double Real(int64_t count) { return static_cast<double>(count); }
+
 struct Interval {
   int64_t size() const { return end - begin; }
 

@@ -26,7 +26,8 @@ class Lane final : public StepContext {
 
   std::byte* Scratch(size_t bytes) override {
     const auto size = static_cast<int64_t>(bytes);
-    if (scratch_) return size <= habits_.scratch ? scratch_ : (Refuse(), nullptr);
+    if (scratch_ && size > habits_.scratch) Refuse();
+    if (scratch_) return scratch_;
     std::byte* const memory = workspace_.Scratch(size);
     habits_.scratch = std::max(habits_.scratch, RoundUp(size, kAlignment));
     return memory;

@@ -91,8 +91,6 @@ std::shared_ptr<const Route> RouteOfPlan(std::string name, Plan plan) {
   return MakeRoute(std::move(name), [plan](StepContext& ctx) { Plan(plan).Run(ctx); });
 }
 
-inline double Real(int64_t count) { return static_cast<double>(count); }
-
 // A kernel with no state of its own beyond its operator's fields.
 template <class Op, void (*Function)(const Op&, StepContext&)>
 class PlainKernel final : public SimpleKernel {

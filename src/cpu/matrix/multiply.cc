@@ -38,30 +38,26 @@ Interval MultiplyOneRow(const MatrixProduct& product, Interval columns) {
 
 Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t count,
                  int threads) {
-  // One row is quickest on groups of panels. Narrower pieces are for when those are too few, down
-  // to a cache line of floats.
-  const auto is_enough = [&](int64_t unit) {
-    return count * DivideUp(rows, 4 * tile.rows) * DivideUp(b.columns, unit) >= 4 * threads;
-  };
-  int64_t unit = b.panel_width;
-  if (!b.is_narrow() && rows == 1 && is_enough(4 * unit)) unit *= 4;
-  if (!b.is_narrow() && rows == 1 && !is_enough(unit)) unit = std::min<int64_t>(unit, 16);
   // A piece of one operand reads all of the other. That costs more if the other is the larger, and
   // so comes from further away, or has to be decoded.
   const bool is_tall = rows >= b.columns && !b.is_narrow();
-  const bool is_streamed = rows < simd::kTileRows;  // Then reading B takes the time.
-  // One row of floats reads memory faster from several panels at once, so narrow pieces cost it
-  // too.
-  return {.items = count,
-          .rows = {rows, tile.rows,
-                   is_streamed ? 4.0
-                   : is_tall   ? 2.0
-                               : 12.0},
-          .columns = {b.columns, unit,
-                      is_tall                       ? 8.0
-                      : rows == 1 && !b.is_narrow() ? 24.0
-                                                    : 1.0},
-          .cost = static_cast<double>(b.depth + 8) / 2};
+  Work work = {.items = count,
+               .rows = {rows, tile.rows, is_tall ? 2.0 : 12.0},
+               .columns = {b.columns, b.panel_width, is_tall ? 8.0 : 1.0},
+               .cost = Real(b.depth + 8) / 2};
+  if (rows < simd::kTileRows) work.rows.overhead = 4;  // Then reading B takes the time.
+  if (rows != 1 || b.is_narrow()) return work;
+
+  // One row of floats reads memory faster from several panels at once. Narrower pieces are for when
+  // those groups are too few, down to a cache line.
+  int64_t& unit = work.columns.unit;
+  const auto is_enough = [&](int64_t width) {
+    return count * DivideUp(b.columns, width) >= 4 * threads;
+  };
+  if (is_enough(4 * unit)) unit *= 4;
+  if (!is_enough(unit)) unit = std::min<int64_t>(unit, 16);
+  if (!is_tall) work.columns.overhead = 24;
+  return work;
 }
 
 void MultiplyPart(const simd::FloatTile& tile, const MatrixProduct& product, Interval rows,
