@@ -10,10 +10,13 @@ set(SARD_INSTRUMENT "" CACHE STRING "Instrument the code, with clang: asan, tsan
 include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Dependencies.cmake)
+include(cmake/Systems.cmake)
 
 add_subdirectory(src)
 add_subdirectory(cli)
-add_subdirectory(compat/onnxruntime)
+if(NOT WIN32) # There, ONNX Runtime's paths are UTF-16.
+  add_subdirectory(compat/onnxruntime)
+endif()
 if(NOT SKBUILD)
   add_subdirectory(compat/menoh)
 endif()

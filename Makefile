@@ -1,20 +1,17 @@
-# The two commands of the README. Each installs what is missing, and builds.
+# The commands of the README. Each installs what is missing, and builds.
 
 BUILD_PACKAGES = g++ cmake ninja-build ccache pkg-config libhwy-dev libprotozero-dev libfmt-dev \
   libcli11-dev nlohmann-json3-dev libre2-dev libutf8proc-dev zlib1g-dev \
   libpng-dev libjpeg62-turbo-dev libwebp-dev libtiff-dev libdeflate-dev node-dagre-layout
 TEST_PACKAGES = chromium graphviz \
-  dpkg-dev file libgtest-dev libgmock-dev librapidcheck-dev python3-dev python3-venv
+  dpkg-dev file libgtest-dev libgmock-dev python3-dev python3-venv
 
 VENV = build/venv
 JOBS = $(shell nproc)
-# With relative paths, the builds in different folders share their compiled objects.
-export CCACHE_BASEDIR = $(CURDIR)
 
-.PHONY: demo test test-build random-graphs site surface clean
+.PHONY: demo test wheel check-all packages test-build random-graphs site surface clean
 
-demo:
-	@scripts/install-packages $(BUILD_PACKAGES)
+demo: packages
 	cmake --preset release
 	cmake --build --preset release -j $(JOBS) --target sard_cli
 	build/release/bin/sard run examples/digits/digits.onnx -i examples/digits/digit.png \
@@ -24,6 +21,18 @@ test: test-build
 	ctest --preset test -j $(JOBS)
 	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
 	  $(VENV)/bin/python -m pytest -q
+
+# The sdist and the manylinux wheels, in dist/.
+wheel:
+	scripts/build-wheels
+
+# All that CI checks, and then the slow checks.
+check-all:
+	.ci/run
+	.ci/slow
+
+packages:
+	@scripts/install-packages $(BUILD_PACKAGES)
 
 # Judges new random graphs: make random-graphs COUNT=100000
 COUNT = 20000

@@ -1,8 +1,7 @@
 #include "cli/command.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <charconv>
 #include <cmath>
 
@@ -37,6 +36,11 @@ std::string_view Trimmed(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
   return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::string Lowered(std::string text) {
+  for (char& c : text) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return text;
 }
 
 std::vector<std::string> Split(std::string_view text, char separator) {
@@ -77,7 +81,7 @@ std::string Arguments::Text(std::string_view name, std::string_view otherwise) c
 std::string Arguments::OutputPath(std::string_view name, std::string_view suffix) const {
   std::string path = Text(name);
   const std::string ending = path.substr(path.size() - std::min(path.size(), suffix.size()));
-  if (!Has(name) || strcasecmp(ending.c_str(), std::string(suffix).c_str()) == 0) return path;
+  if (!Has(name) || Lowered(ending) == suffix) return path;
   throw UsageError(Format("{} takes a file that ends in {}, not {}.", name, suffix, Quoted(path)));
 }
 
@@ -101,7 +105,7 @@ double Arguments::Number(std::string_view name, double otherwise) const {
 int Arguments::Choice(std::string_view name, const std::vector<std::string>& choices) const {
   const std::string given(Trimmed(Text(name, choices[0])));
   for (int i = 0; i < choices.size(); ++i) {
-    if (strcasecmp(given.c_str(), choices[i].c_str()) == 0) return i;
+    if (Lowered(given) == Lowered(choices[i])) return i;
   }
   throw UsageError(Format("{} takes {}, not {}.", name, Join(choices, " or "), Quoted(given)));
 }

@@ -61,6 +61,7 @@ int64_t ParseInt(std::string_view option, std::string_view text, int64_t least =
                  int64_t most = INT64_MAX);
 double ParseNumber(std::string_view option, std::string_view text);
 std::string_view Trimmed(std::string_view text);
+std::string Lowered(std::string text);
 std::vector<std::string> Split(std::string_view text, char separator);  // Trims each part.
 
 struct Command {

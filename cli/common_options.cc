@@ -1,7 +1,5 @@
 #include "cli/common_options.h"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <climits>
 #include <cmath>
@@ -19,7 +17,7 @@ int64_t ParseByteCount(std::string_view option, std::string_view text) {
   const size_t digits = text.find_last_of("0123456789") + 1;
   const std::string unit(Trimmed(text.substr(digits)));
   const auto unit_is = [&](const std::string& name) {
-    return strcasecmp(unit.c_str(), name.c_str()) == 0;
+    return Lowered(unit) == Lowered(name);
   };
   double factor = unit.empty() || unit_is("B") ? 1 : 0;
   for (int i = 0; i < kPrefixes.size(); ++i) {

@@ -1,11 +1,10 @@
 #include "cli/image_folder.h"
 
-#include <unistd.h>
-
 #include <filesystem>
 
 #include "cli/pictures/decode.h"
 #include "cli/progress.h"
+#include "cli/system.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
 
@@ -77,7 +76,7 @@ void ImageFolder::ForEach(const Arguments& arguments, const Model& model,
       ++bad;
     }
     // On a terminal, the results themselves show the progress.
-    if (isatty(STDOUT_FILENO) == 0) {
+    if (!IsTerminal(stdout)) {
       bar->Show("running", static_cast<double>(i + 1), static_cast<double>(files.size()));
     }
   }
@@ -92,9 +91,9 @@ std::string ImageFolder::MakePlace(const std::string& file, const std::string& t
   fs::create_directories(place.parent_path(), error);
   if (error) {
     throw FileError(Format("cannot make the folder {}: {}. Give another with -o.",
-                           Quoted(place.parent_path().native()), error.message()));
+                           Quoted(place.parent_path().string()), error.message()));
   }
-  return place;
+  return place.string();
 }
 
 }  // namespace sard::cli

@@ -1,16 +1,13 @@
 #include "cli/inputs.h"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cctype>
-#include <cstdlib>
 #include <filesystem>
 #include <unordered_set>
 
 #include "cli/common_options.h"
 #include "cli/image.h"
 #include "cli/pictures/decode.h"
+#include "cli/system.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
 #include "sard/random_inputs.h"
@@ -55,7 +52,7 @@ class InputReader {
         return ReadFile(item.substr(at + 1), input);
     }
     const size_t equals = item.find('=');
-    if (equals != std::string::npos && access(item.c_str(), F_OK) != 0)
+    if (std::error_code no_file; equals != std::string::npos && !std::filesystem::exists(item, no_file))
       FailName(item.substr(0, equals), "-i");
     ReadFile(item, nullptr);
   }
@@ -145,7 +142,7 @@ Options InputFlags() {
 }
 
 std::string HomeExpanded(std::string path) {
-  if (const char* home = std::getenv("HOME"); home && path.starts_with("~/"))
+  if (const char* home = HomeFolder(); home && path.starts_with("~/"))
     path.replace(0, 1, home);
   return path;
 }
@@ -154,13 +151,12 @@ std::vector<std::string> FilesUnder(const std::string& folder,
                                     const std::vector<std::string>& endings) {
   std::vector<std::string> files;
   for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    std::string ending = entry->path().extension();
-    for (char& c : ending) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::string ending = Lowered(entry->path().extension().string());
     // Hidden files and folders hold what other programs note about the images.
     if (entry->path().filename().native().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (std::count(endings.begin(), endings.end(), ending) > 0 && !entry->is_directory()) {
-      files.push_back(entry->path());
+      files.push_back(entry->path().string());
     }
   }
   if (files.empty()) {

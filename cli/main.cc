@@ -3,11 +3,11 @@
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 #include <cmath>
-#include <csignal>
 #include <cstdio>
 
 #include "cli/command.h"
 #include "cli/python_commands.h"
+#include "cli/system.h"
 #include "cli/terminal.h"
 #include "sard/cancel.h"
 #include "sard/error.h"
@@ -84,8 +84,7 @@ int Dispatch(int argc, char** argv) {
 }
 
 int Main(int argc, char** argv) {
-  // A write past `ulimit -f` then fails like any other, and its temporary file is removed.
-  std::signal(SIGXFSZ, SIG_IGN);
+  PrepareProcess();
   try {
     const int status = Dispatch(argc, argv);
     FlushOutput();

@@ -1,10 +1,9 @@
 #include "cli/progress.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdio>
 
+#include "cli/system.h"
 #include "cli/terminal.h"
 
 namespace sard::cli {
@@ -18,7 +17,7 @@ void ProgressBar::Show(std::string_view stage, double done, double total) {
   const auto now = std::chrono::steady_clock::now();
   if (now - last_ < std::chrono::milliseconds(100)) return;
   last_ = now;
-  if (isatty(STDERR_FILENO) == 0) return;
+  if (!IsTerminal(stderr)) return;
   is_shown_ = true;
   const double share = total > 0 ? std::clamp(done / total, 0.0, 1.0) : 0;
   const std::string filled(static_cast<size_t>(share * kWidth), '#');

@@ -1,12 +1,6 @@
 #include "cli/python_commands.h"
 
-#include <unistd.h>
-
-#include <cerrno>
-#include <filesystem>
-#include <system_error>
-#include <vector>
-
+#include "cli/system.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
 
@@ -21,15 +15,9 @@ const std::map<std::string, std::string, std::less<>>& PythonCommands() {
 void HandOverToPython(char** argv) {
   const std::string name = Format("sard-{}", argv[1]);
   // pip puts the scripts side by side, in a folder that need not be on the PATH.
-  const std::string beside = std::filesystem::path(argv[0]).replace_filename(name);
-  std::string program = access(beside.c_str(), X_OK) == 0 ? beside : name;
-  std::vector<char*> arguments = {program.data()};
-  for (char** rest = argv + 2; *rest; ++rest) arguments.push_back(*rest);
-  arguments.push_back(nullptr);
-  execvp(program.c_str(), arguments.data());
-  const std::string cause = std::generic_category().message(errno);
+  const std::string cause = BecomeProgram(name, argv[0], argv + 2);
   throw FileError(Format("cannot start {}: {}. Install sard's Python package, which has it.",
-                         Quoted(program), cause));
+                         Quoted(name), cause));
 }
 
 }  // namespace sard::cli

@@ -3,7 +3,6 @@
 #include "cli/terminal.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,12 +11,11 @@
 #include <cstdlib>
 #include <cstring>
 
+#include "cli/system.h"
 #include "sard/error.h"
 
 namespace sard::cli {
 namespace {
-
-bool IsTerminal(FILE* stream) { return isatty(fileno(stream)) != 0; }
 
 // fmt knows which code points are printable, and escapes the others and broken UTF-8.
 std::string Escaped(std::string_view text, bool keeps_lines = false) {
@@ -25,10 +23,10 @@ std::string Escaped(std::string_view text, bool keeps_lines = false) {
     return (c >= ' ' && c <= '~') || (keeps_lines && c == '\n');
   };
   std::string escaped;
-  for (const auto* at = text.begin(); at != text.end();) {
-    const auto* odd = std::find_if_not(at, text.end(), is_plain);
+  for (const char *at = text.data(), *end = at + text.size(); at != end;) {
+    const char* odd = std::find_if_not(at, end, is_plain);
     escaped.append(at, odd);
-    at = std::find_if(odd, text.end(), is_plain);
+    at = std::find_if(odd, end, is_plain);
     if (at == odd) break;
     const std::string quoted = Quoted({odd, at});
     escaped.append(quoted, 1, quoted.size() - 2);

@@ -18,8 +18,14 @@ set(CMAKE_CXX_FLAGS_RELEASE "-Os -DNDEBUG")
 
 find_program(SARD_CCACHE ccache)
 if(SARD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # ccache's manual asks for this setting wherever headers are precompiled.
-  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${SARD_CCACHE})
+  # ccache's manual asks for the first wherever headers are precompiled. With the second, builds in
+  # different folders share their objects, and with the third they do so whatever GCC was called.
+  set(settings CCACHE_SLOPPINESS=pch_defines,time_macros CCACHE_BASEDIR=${PROJECT_SOURCE_DIR})
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    file(REAL_PATH ${CMAKE_CXX_COMPILER} compiler)
+    list(APPEND settings CCACHE_COMPILER=${compiler})
+  endif()
+  set(CMAKE_CXX_COMPILER_LAUNCHER env ${settings} ${SARD_CCACHE})
 endif()
 
 # Parsing these is about half of a file's compile time. .ci/lint goes without them, so that a
@@ -30,11 +36,6 @@ set(SARD_PRECOMPILED <algorithm> <array> <atomic> <chrono> <cmath> <cstring> <fu
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)
-add_link_options(LINKER:--gc-sections)
 if(SARD_INSTRUMENT)
   include(cmake/Instrument.cmake)
-else()
-  # What is linked statically stays private, so it cannot clash with a copy in the same process.
-  # A sanitizer's runtime is linked statically too, and must replace malloc for all.
-  add_link_options(LINKER:--exclude-libs,ALL)
 endif()

@@ -5,13 +5,16 @@ function(sard_add_objects name)
   target_link_libraries(${name} PUBLIC Threads::Threads sard::fmt sard::highway sard::protozero
                                        sard::zlib sard::re2 sard::utf8proc)
   target_precompile_headers(${name} PRIVATE ${SARD_PRECOMPILED})
+  if(WIN32)
+    target_compile_definitions(${name} PUBLIC SARD_BUILDING_DLL)
+  endif()
+  sard_wrap_new(${name})
 endfunction()
 
 # The files that implement the headers of base/os, for each system.
 set(os_Linux base/os/posix.cc base/os/linux.cc base/os/cgroups.cc)
-if(NOT DEFINED os_${CMAKE_SYSTEM_NAME})
-  message(FATAL_ERROR "sard has no port to ${CMAKE_SYSTEM_NAME}. Build on Linux, or add one to src/base/os.")
-endif()
+set(os_Darwin base/os/posix.cc base/os/macos.cc)
+set(os_Windows base/os/windows.cc base/os/windows_files.cc)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
 list(FILTER sources EXCLUDE REGEX "/src/base/os/[^/]*$")
@@ -35,9 +38,6 @@ else()
   sard_add_objects(sard_objects ${sources})
 endif()
 
-# For base/working_memory.cc, which counts what containers take.
-target_link_options(sard_objects INTERFACE LINKER:--wrap=_Znwm,--wrap=_ZdlPvm)
-
 # Vector code is unusably slow without inlining, even for a test.
 file(GLOB vector_code CONFIGURE_DEPENDS simd/*.cc)
 set_source_files_properties(${vector_code} PROPERTIES SKIP_PRECOMPILE_HEADERS ON
@@ -60,9 +60,6 @@ target_include_directories(sard PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/i
                                        $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(sard PUBLIC cxx_std_20)
 set_target_properties(sard PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
-# Hidden visibility alone would still export the standard library's templates.
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(sard PRIVATE LINKER:--version-script=${exports})
-set_target_properties(sard PROPERTIES LINK_DEPENDS ${exports})
+sard_export_only(sard ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_source_files_properties(c_api/boundary.cc PROPERTIES
                             COMPILE_DEFINITIONS SARD_VERSION="${PROJECT_VERSION}")

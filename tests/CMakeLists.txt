@@ -8,6 +8,14 @@ target_compile_options(sard_test_support PUBLIC -O0)  # They compile in half the
 
 # One program for each folder: tests/io/*_test.cc make io_test.
 file(GLOB tests CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*_test.cc)
+if(NOT LINUX)
+  list(FILTER tests EXCLUDE REGEX _linux_test)
+endif()
+if(WIN32)
+  list(FILTER tests EXCLUDE REGEX _posix_test)
+  # A DLL would not call the allocation tests' operator new.
+  target_link_options(sard_test_support INTERFACE -static)
+endif()
 foreach(source IN LISTS tests)
   cmake_path(GET source PARENT_PATH folder)
   if(NOT TARGET ${folder}_test)

@@ -5,11 +5,13 @@ cmake_path(SET JAVA_HOME NORMALIZE ${javac}/../..)
 find_package(JNI REQUIRED COMPONENTS JVM)
 
 file(GLOB sources CONFIGURE_DEPENDS jni/*.cc)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
 add_library(sard_jni MODULE ${sources})
 target_link_libraries(sard_jni PRIVATE sard_objects JNI::JNI)
-target_link_options(sard_jni PRIVATE LINKER:--version-script=${exports})
-set_target_properties(sard_jni PROPERTIES LINK_DEPENDS ${exports})
+sard_export_only(sard_jni ${CMAKE_CURRENT_SOURCE_DIR}/jni/exports.map)
+
+# Maven reads this beside pom.xml, so that the version is stated once.
+file(CONFIGURE OUTPUT ${CMAKE_CURRENT_SOURCE_DIR}/.mvn/maven.config
+     CONTENT "-Drevision=${PROJECT_VERSION}\n")
 
 # RE2 cannot be linked into a shared library, so the jar carries it too.
 configure_file(${SARD_re2_LIBRARY} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/libsard_re2.so COPYONLY)

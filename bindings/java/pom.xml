@@ -3,7 +3,7 @@
   <modelVersion>4.0.0</modelVersion>
   <groupId>sard</groupId>
   <artifactId>sard</artifactId>
-  <version>0.1.0</version>
+  <version>${revision}</version>
   <description>Reads, checks, reshapes and runs ONNX models</description>
 
   <properties>
@@ -39,6 +39,23 @@
       </resource>
     </resources>
     <plugins>
+      <plugin> <!-- The installed POM has the version's number in place of ${revision}. -->
+        <groupId>org.codehaus.mojo</groupId>
+        <artifactId>flatten-maven-plugin</artifactId>
+        <version>1.6.0</version>
+        <configuration>
+          <flattenMode>resolveCiFriendliesOnly</flattenMode>
+          <outputDirectory>${project.build.directory}</outputDirectory>
+        </configuration>
+        <executions>
+          <execution>
+            <phase>process-resources</phase>
+            <goals>
+              <goal>flatten</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
       <plugin>
         <artifactId>maven-resources-plugin</artifactId>
         <version>3.3.1</version>

@@ -1,10 +1,11 @@
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy
+             ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 3 CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
-nanobind_add_module(sard_python NB_DOMAIN sard NB_SUPPRESS_WARNINGS ${sources})
+nanobind_add_module(sard_python STABLE_ABI NB_DOMAIN sard NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(sard_python PRIVATE sard Python::NumPy)
 target_compile_definitions(sard_python PRIVATE SARD_VERSION="${PROJECT_VERSION}")
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)

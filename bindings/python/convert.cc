@@ -1,5 +1,7 @@
 #include "convert.h"
 
+#include <pthread.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -83,8 +85,16 @@ WithoutGil::~WithoutGil() {
   Py_AddPendingCall(raise, interrupt.release());
 }
 
+static bool IsMainThread() {
+#if defined(__APPLE__)
+  return pthread_main_np() != 0;
+#else
+  return syscall(SYS_gettid) == getpid();  // glibc has gettid only since 2.30.
+#endif
+}
+
 bool WithoutGil::SignalHandlerRaised() {
-  if (gettid() != getpid()) return false;  // Only the main thread runs them.
+  if (!IsMainThread()) return false;  // Only that one runs them.
   const WithGil locked;
   if (PyErr_CheckSignals() == 0) return false;
   interrupt = std::make_unique<nb::python_error>();
@@ -103,7 +113,7 @@ std::string Converter<std::string>::From(nb::handle object) {
     bytes = Checked(PyUnicode_AsEncodedString(object.ptr(), "utf-8", "surrogateescape"));
   }
   if (!PyBytes_Check(bytes.ptr())) FailToConvert(object, "a string");
-  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+  return {PyBytes_AsString(bytes.ptr()), static_cast<size_t>(PyBytes_Size(bytes.ptr()))};
 }
 
 nb::object Converter<std::string>::To(const std::string& value) {
@@ -190,7 +200,7 @@ nb::object Converter<Metadata>::To(const Metadata& value) {
 
 nb::tuple Items(nb::handle object) {
   PyObject* const raw = object.ptr();
-  const bool iterable = Py_TYPE(raw)->tp_iter != nullptr || PySequence_Check(raw);
+  const bool iterable = PyType_GetSlot(Py_TYPE(raw), Py_tp_iter) != nullptr || PySequence_Check(raw);
   if (!iterable || PyUnicode_Check(raw) || PyBytes_Check(raw) || PyDict_Check(raw)) {
     FailToConvert(object, "a list");
   }

@@ -118,7 +118,7 @@ nb::object ShareTensor(const Tensor& tensor, Access access) {
   nb::object array = NewArray(kString, tensor.shape(), nullptr, nullptr, access, nullptr);
   auto* const items = static_cast<PyObject**>(PyArray_DATA(AsArray(array)));
   for (int64_t i = 0; i < tensor.size(); ++i) {
-    Py_XSETREF(items[i], ToPython(tensor.data<std::string>()[i]).release().ptr());
+    Py_XDECREF(std::exchange(items[i], ToPython(tensor.data<std::string>()[i]).release().ptr()));
   }
   return array;
 }

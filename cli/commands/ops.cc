@@ -1,5 +1,3 @@
-#include <strings.h>
-
 #include "cli/common_options.h"
 #include "cli/terminal.h"
 #include "sard/error.h"
@@ -117,12 +115,11 @@ void PrintMarkdown(const Schemas& schemas) {
 Schemas Select(const Schemas& all, const std::string& name) {
   Schemas same;
   Schemas similar;
+  const std::string wanted = Lowered(name);
   for (const auto& schema : all) {
-    const std::string full_name = DomainName(*schema) + '.' + schema->name();
-    if (strcasecmp(name.c_str(), schema->name().c_str()) == 0 ||
-        strcasecmp(name.c_str(), full_name.c_str()) == 0)
-      same.push_back(schema);
-    if (strcasestr(full_name.c_str(), name.c_str())) similar.push_back(schema);
+    const std::string full_name = Lowered(DomainName(*schema) + '.' + schema->name());
+    if (wanted == Lowered(schema->name()) || wanted == full_name) same.push_back(schema);
+    if (full_name.find(wanted) != std::string::npos) similar.push_back(schema);
   }
   // The default domain comes first, and a bare name means its operator.
   return same.empty() ? similar : Schemas{same[0]};

@@ -1,5 +1,7 @@
 #include "sard/report.h"
 
+#include <filesystem>
+
 #include "cli/terminal.h"
 #include "cli/trial.h"
 
@@ -30,7 +32,7 @@ bool AddProfile(const Arguments& arguments, ReportOptions& options) {
 int Report(const Arguments& arguments) {
   const std::string path = arguments.OutputPath("--output", ".html");
   const std::string source = arguments.Text("MODEL");
-  ReportOptions options = {.title = source.substr(source.rfind('/') + 1),
+  ReportOptions options = {.title = std::filesystem::path(source).filename().string(),
                            .dims = ReadDims(arguments),
                            .layout_seconds = arguments.Number("--layout-seconds", 1),
                            .limits = ReadLimits(arguments)};

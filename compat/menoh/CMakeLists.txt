@@ -2,12 +2,10 @@
 add_library(menoh SHARED boundary.cc config.cc dataflow.cc model.cc model_data.cc profile.cc
                          profile_table.cc translate.cc)
 target_include_directories(menoh PUBLIC include)
-sard_find(menoh_json nlohmann/json.hpp nlohmann-json3-dev)
-target_link_libraries(menoh PRIVATE sard sard::fmt sard::menoh_json)
+target_link_libraries(menoh PRIVATE sard sard::fmt sard::json)
 target_compile_definitions(menoh PRIVATE FMT_HEADER_ONLY)
-set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
-target_link_options(menoh PRIVATE LINKER:--version-script=${exports})
-set_target_properties(menoh PROPERTIES LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+sard_export_only(menoh ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+set_target_properties(menoh PROPERTIES INSTALL_RPATH "${SARD_ORIGIN}")
 
 file(STRINGS include/menoh/version.h line REGEX MENOH_VERSION_STRING)
 string(REGEX MATCH "[0-9.]+" menoh_version "${line}")

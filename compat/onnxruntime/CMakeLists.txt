@@ -18,13 +18,14 @@ foreach(minor RANGE 1 ${api_version})
 endforeach()
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
 file(CONFIGURE OUTPUT ${exports} CONTENT "${versions}")
+sard_export_only(sard_onnxruntime ${exports})
 # It is never unloaded, as the thread of a background run ends a moment after its callback.
-target_link_options(sard_onnxruntime PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+target_link_options(sard_onnxruntime PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:-z$<COMMA>nodelete>)
 
 # The loader does not search its folder, so it displaces ONNX Runtime only where that is asked for.
 set_target_properties(sard_onnxruntime PROPERTIES OUTPUT_NAME onnxruntime SOVERSION 1
                       LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sard
-                      LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN/..)
+                      INSTALL_RPATH ${SARD_ORIGIN}/..)
 if(NOT SKBUILD)
   install(TARGETS sard_onnxruntime DESTINATION ${CMAKE_INSTALL_LIBDIR}/sard)
 endif()

@@ -1,7 +1,13 @@
 #pragma once
 
 // The shared library exports only what carries this mark.
+#if !defined(_WIN32)
 #define SARD_API __attribute__((visibility("default")))
+#elif defined(SARD_BUILDING_DLL)
+#define SARD_API __declspec(dllexport)
+#else
+#define SARD_API  // It exports no data, so its users need no dllimport.
+#endif
 
 // Declares copy and move operations that the library defines. The model's types hold one another
 // recursively, so inline ones would be compiled again by every file that copies a node.

@@ -41,10 +41,20 @@ void WorkingMemory::Remove(size_t bytes) noexcept {
 
 // The linker's --wrap sends sard's own calls of `operator new(size_t)` and `operator delete(void*,
 // size_t)` here. Replacing those operators would change them for the whole process.
-void* RealNew(size_t bytes) asm("__real__Znwm");
-void RealDelete(void* block, size_t bytes) noexcept asm("__real__ZdlPvm");
-void* CountedNew(size_t bytes) asm("__wrap__Znwm");
-void CountedDelete(void* block, size_t bytes) noexcept asm("__wrap__ZdlPvm");
+#if defined(_WIN32)
+#define SARD_SIZE_T "y"  // As it is in a mangled name.
+#else
+#define SARD_SIZE_T "m"
+#endif
+#if defined(__APPLE__)
+#define SARD_REAL "_"  // See os/macos_wrap.h.
+#else
+#define SARD_REAL "__real_"
+#endif
+void* RealNew(size_t bytes) asm(SARD_REAL "_Znw" SARD_SIZE_T);
+void RealDelete(void* block, size_t bytes) noexcept asm(SARD_REAL "_ZdlPv" SARD_SIZE_T);
+void* CountedNew(size_t bytes) asm("__wrap__Znw" SARD_SIZE_T);
+void CountedDelete(void* block, size_t bytes) noexcept asm("__wrap__ZdlPv" SARD_SIZE_T);
 
 void* CountedNew(size_t bytes) {
   if (bytes >= kLeastCounted) WorkingMemory::Add(bytes);

@@ -6,15 +6,17 @@
 #include <new>
 #include <stdexcept>
 
+#include "base/per_thread.h"
+
 namespace sard::c {
 namespace {
 
-thread_local std::string message_storage;
+struct MessageStorage : std::string {};
 thread_local const char* last_message = "";
 
 sard_status Record(sard_status status, const char* function, const char* cause) noexcept {
   try {
-    last_message = message_storage.assign(function).append(": ").append(cause).c_str();
+    last_message = PerThread<MessageStorage>().assign(function).append(": ").append(cause).c_str();
   } catch (const std::bad_alloc&) {
     last_message = "memory ran out while a failure was being reported.";
   }

@@ -11,7 +11,10 @@
 namespace sard::io {
 
 std::string PlaceOf(const std::string& path) {
-  return os::RealPath(os::FolderOf(path) + ".") + '/' + os::FileNameOf(path);
+  // A file system may ignore case, so only the file itself can tell its name.
+  if (std::string real = os::RealPath(path); !real.empty() && !os::IsLink(path)) return real;
+  const std::string folder = os::RealPath(os::FolderOf(path) + ".");
+  return folder + (folder.ends_with('/') ? "" : "/") + os::FileNameOf(path);
 }
 
 std::optional<StringSet> DataFilesOf(const std::string& path) {

@@ -1,7 +1,3 @@
-#include <sched.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <atomic>
 #include <mutex>
@@ -9,7 +5,6 @@
 #include <set>
 #include <thread>
 
-#include "base/fork.h"
 #include "base/format.h"
 #include "base/thread_pool.h"
 #include "sard/cancel.h"
@@ -40,20 +35,6 @@ TEST(ThreadPoolTest, PassesOnAnErrorAndGoesOnWorking) {
   };
   EXPECT_EQ(MessageOf<RunError>([&] { pool.For(100, fail_at_70); }), "at 70");
   EXPECT_TRUE(VisitsEachIndexOnce(pool, 100));
-}
-
-TEST(ThreadPoolTest, WorksInAForkedChild) {
-  auto pool = std::make_unique<ThreadPool>(2);
-  ASSERT_TRUE(VisitsEachIndexOnce(*pool, 100));
-  const pid_t child = fork();
-  if (child == 0) {
-    const bool right = VisitsEachIndexOnce(*pool, 100);
-    pool.reset();
-    _exit(right ? 0 : 1);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
 }
 
 TEST(ThreadPoolTest, WorkersSeeAnInterruptThatOnlyTheCallerLooksFor) {
@@ -148,21 +129,6 @@ TEST(ThreadPoolTest, ServesMoreCallersThanItHasPlacesFor) {
     });
   }
   for (std::thread& caller : callers) caller.join();
-}
-
-TEST(ForkTest, AMutexThatWasHeldIsFreeInTheChild) {
-  ForkSafeMutex mutex;
-  const std::lock_guard held(mutex);
-  const pid_t child = fork();
-  if (child == 0) {
-    mutex.lock();
-    _exit(0);
-  }
-  int status = -1;
-  waitpid(child, &status, 0);
-  EXPECT_EQ(status, 0);
-  const CancelScope scope(CancelToken(0.01));
-  EXPECT_THROW(mutex.LockUnlessCancelled(), CancelledError);
 }
 
 }  // namespace

@@ -1,12 +1,13 @@
 #include <gmock/gmock.h>
-#include <unistd.h>
 
 #include <cstdio>
+#include <filesystem>
 #include <string>
 #include <thread>
 #include <utility>
 #include <vector>
 
+#include "base/os/process.h"
 #include "sard/sard.h"
 
 namespace {
@@ -442,13 +443,13 @@ TEST(CApiTest, ATokenStopsCompilingAndRunning) {
 }
 
 TEST(CApiTest, ACopyOutlivesItsFile) {
-  const std::string path = testing::TempDir() + "copied" + std::to_string(getpid()) + ".onnx";
+  const std::string path = testing::TempDir() + "copied" + std::to_string(sard::os::ProcessId()) + ".onnx";
   OK(sard_model_save(Parse("g (float[n, 2] x) => (y) <float[2] w = {3, 4}> { y = Mul(x, w) }"),
                      path.c_str(), nullptr));
   const sard_load_options options = {.size = sizeof options, .flags = SARD_LOAD_COPY};
   Model model;
   OK(sard_model_load(path.c_str(), &options, model.out()));
-  ASSERT_EQ(truncate(path.c_str(), 0), 0);
+  std::filesystem::resize_file(path, 0);
   std::vector<float> x = {1, 2};
   EXPECT_THAT(Elements(Evaluate(Start(model), View(x))), ElementsAre(3, 8));
   std::remove(path.c_str());

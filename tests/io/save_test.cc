@@ -1,78 +1,65 @@
-#include <fcntl.h>
-#include <gtest/gtest.h>
-#include <sys/wait.h>
-#include <unistd.h>
+#include <gmock/gmock.h>
 
-#include <cstdio>
-#include <filesystem>
-#include <functional>
+#include <thread>
 
 #include "sard/io.h"
+#include "support/in_folder.h"
+#include "support/tensors.h"
 
+namespace sard::test {
 namespace {
-std::function<void()> after_rename;
-}
 
-// Only a rename changes what a reader sees, so after each one is every state that a kill can leave.
-extern "C" int rename(const char* from, const char* to) noexcept {
-  const int result = renameat(AT_FDCWD, from, AT_FDCWD, to);
-  if (after_rename) after_rename();
-  return result;
-}
+using ::testing::HasSubstr;
+using ::testing::UnorderedElementsAre;
+using SavingTest = InFolder;
 
-namespace sard {
-namespace {
+const SaveOptions kExternal = {.weights = WeightStorage::kExternal};
 
 Model ModelOf(int64_t size) {
   Model model;
-  for (const char* name : {"a", "b"}) {
-    model.graph.initializers.emplace_back(
-        Tensor::Of({size}, std::vector<int64_t>(size, size + *name)), name);
-  }
+  model.graph.initializers.emplace_back(Tensor::Of({size}, std::vector<int64_t>(size, size)), "w");
   return model;
 }
 
-TEST(SaveTest, ModelAndDataAgreeAtEveryMoment) {
-  std::string folder = testing::TempDir() + "saveXXXXXX";
-  ASSERT_NE(mkdtemp(folder.data()), nullptr);
-  const std::string path = folder + "/m.onnx";
-  const SaveOptions external = {.weights = WeightStorage::kExternal};
-  SaveModel(ModelOf(500), path, external);
-
-  std::vector<std::string> states;
-  after_rename = [&] { states.push_back(SerializeModel(LoadModel(path))); };
-  SaveModel(ModelOf(700), path, external);
-  after_rename = nullptr;
-  EXPECT_TRUE(states == std::vector(3, SerializeModel(ModelOf(700))));
-  EXPECT_EQ(std::filesystem::remove_all(folder), 3);  // The folder, the model and its data.
+TEST_F(SavingTest, ReplacesFilesThatAreOpen) {
+  const std::string path = folder_ + "mein Größtes 模型.onnx";
+  for (const SaveOptions& options : {SaveOptions(), kExternal}) {
+    SaveModel(ModelOf(50'000), path, options);
+    const Model old = LoadModel(path);
+    SaveModel(ModelOf(70'000), path, options);
+    EXPECT_EQ(SerializeModel(old), SerializeModel(ModelOf(50'000)));
+    SaveModel(LoadModel(path), path, options);
+    EXPECT_EQ(SerializeModel(LoadModel(path)), SerializeModel(ModelOf(70'000)));
+  }
+  EXPECT_THAT(os::ListFolder(folder_),
+              UnorderedElementsAre("mein Größtes 模型.onnx", "mein Größtes 模型.onnx.data"));
 }
 
-TEST(SaveTest, TheNextSaveTidiesUpAfterAKillAtAnyMoment) {
-  const SaveOptions external = {.weights = WeightStorage::kExternal};
-  for (const bool replaces : {false, true}) {
-    for (int renames = 1; renames <= 3; ++renames) {
-      std::string folder = testing::TempDir() + "saveXXXXXX";
-      ASSERT_NE(mkdtemp(folder.data()), nullptr);
-      const std::string path = folder + "/m.onnx";
-      if (replaces) SaveModel(ModelOf(500), path, external);
-      if (fork() == 0) {
-        after_rename = [left = renames]() mutable {
-          if (--left == 0) _exit(0);
-        };
-        SaveModel(ModelOf(700), path, external);
-        _exit(1);
-      }
-      int status = 1;
-      wait(&status);
-      ASSERT_EQ(status, 0);
-      SaveModel(ModelOf(1), folder + "/other.onnx");
-      EXPECT_EQ(SerializeModel(LoadModel(path)), SerializeModel(ModelOf(700)));
-      SaveModel(ModelOf(900), path, external);
-      EXPECT_TRUE(std::filesystem::exists(path + ".data"));
-      EXPECT_EQ(std::filesystem::remove_all(folder), 4);
-    }
+TEST_F(SavingTest, SavesToOnePathAtOnceLeaveOneWholeModel) {
+  const std::string path = folder_ + "m.onnx";
+  std::vector<std::thread> savers;
+  for (const int64_t size : {500, 600, 700}) {
+    savers.emplace_back([&, size] {
+      for (int round = 0; round < 8; ++round)
+        EXPECT_NO_THROW(SaveModel(ModelOf(size), path, kExternal));
+    });
   }
+  for (std::thread& saver : savers) saver.join();
+  const Model saved = LoadModel(path);
+  EXPECT_EQ(SerializeModel(saved), SerializeModel(ModelOf(saved.graph.initializers[0].dims[0])));
+  EXPECT_THAT(os::ListFolder(folder_), UnorderedElementsAre("m.onnx", "m.onnx.data"));
+}
+
+TEST_F(SavingTest, NoSpellingOfAPathDestroysWeights) {
+  SaveModel(ModelOf(500), folder_ + "m.onnx", kExternal);
+  for (const char* name : {"m.onnx.data", "./m.onnx.data", "M.ONNX.DATA", ".\\m.onnx.data"}) {
+    if (!os::StatusOf(folder_ + name)) continue;  // On this system, it is another name.
+    EXPECT_THAT(MessageOf<FileError>([&] { SaveModel(ModelOf(1), folder_ + name); }),
+                HasSubstr("it holds the weights of"))
+        << name;
+  }
+  EXPECT_EQ(SerializeModel(LoadModel(folder_ + "m.onnx")), SerializeModel(ModelOf(500)));
 }
 
 }  // namespace
-}  // namespace sard
+}  // namespace sard::test

@@ -1,11 +1,10 @@
-#include <unistd.h>
-
 #include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <new>
 
 #include "base/format.h"
+#include "base/os/process.h"
 #include "base/thread_pool.h"
 #include "sard/io.h"
 #include "support/graph_case.h"
@@ -18,10 +17,20 @@ std::atomic<int64_t> allocations{0};
 std::atomic<int64_t> alive{0};
 std::atomic<int64_t> failing{-1};  // The value of `allocations` at which one fails.
 
-void* Counted(size_t bytes, size_t alignment = alignof(std::max_align_t)) noexcept {
+#if defined(_WIN32)
+void* Take(size_t bytes, size_t alignment) { return _aligned_malloc(bytes, alignment); }
+void Release(void* memory) { _aligned_free(memory); }
+#else
+void* Take(size_t bytes, size_t alignment) {
   void* memory = nullptr;
-  if (allocations++ == failing || posix_memalign(&memory, alignment, bytes) != 0) return nullptr;
-  ++alive;
+  return posix_memalign(&memory, alignment, bytes) == 0 ? memory : nullptr;
+}
+void Release(void* memory) { std::free(memory); }
+#endif
+
+void* Counted(size_t bytes, size_t alignment = alignof(std::max_align_t)) noexcept {
+  void* memory = allocations++ == failing ? nullptr : Take(bytes, alignment);
+  alive += memory != nullptr;
   return memory;
 }
 
@@ -29,7 +38,7 @@ void* OrThrow(void* memory) { return memory ? memory : throw std::bad_alloc(); }
 
 void Free(void* memory) {
   alive -= memory != nullptr;
-  std::free(memory);
+  Release(memory);
 }
 }  // namespace
 
@@ -118,7 +127,7 @@ TEST(FaultTest, LoadingAndSerializingLeakNothing) {
   Model model = Varied().model;
   model.graph.initializers.emplace_back(RandomFloats({300}), "outside");
   for (const char* suffix : {"onnx", "onnxtxt"}) {
-    const std::string path = Format("{}fault{}.{}", ::testing::TempDir(), getpid(), suffix);
+    const std::string path = Format("{}fault{}.{}", ::testing::TempDir(), os::ProcessId(), suffix);
     const bool text = path.ends_with("txt");
     SaveModel(model, path, {text ? WeightStorage::kSingleFile : WeightStorage::kExternal});
     ExpectNoFaultLeaks([&] { LoadModel(path, {.copy = !text}); });

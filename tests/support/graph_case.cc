@@ -1,11 +1,10 @@
 #include "support/graph_case.h"
 
-#include <unistd.h>
-
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/format.h"
+#include "base/os/files.h"
+#include "base/os/process.h"
 #include "sard/text.h"
 #include "simd/target.h"
 
@@ -44,10 +43,10 @@ std::vector<Value> GraphCase::Run(const ProgramOptions& options) const {
 }
 
 Model GraphCase::FromFile() const {
-  const std::string path = Format("{}case{}.onnx", ::testing::TempDir(), getpid());
+  const std::string path = Format("{}case{}.onnx", ::testing::TempDir(), os::ProcessId());
   SaveModel(model, path);
   Model loaded = LoadModel(path);
-  std::remove(path.c_str());
+  os::RemoveFile(path);
   return loaded;
 }
 

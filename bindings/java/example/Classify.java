@@ -5,7 +5,7 @@ import sard.ElementType;
 import sard.Session;
 import sard.Tensor;
 
-/** Reads two digits: java -cp sard-0.1.0.jar Classify.java examples/digits/digits.onnx */
+/** Reads two digits: java -cp sard-VERSION.jar Classify.java examples/digits/digits.onnx */
 public final class Classify {
   // Eight rows of eight. A '#' is ink, and a '+' is half as much.
   private static final String[] DRAWINGS = {

@@ -39,16 +39,18 @@ struct FileStatus {
 };
 
 std::optional<FileStatus> StatusOf(const std::string& path);
-// Absolute, and through no symbolic link.
+// Absolute, through no symbolic link, with '/' between its parts, and in the case that is stored.
 std::string RealPath(const std::string& path);
+bool IsLink(const std::string& path);
 // A symbolic link exists even if its target does not.
-bool PathExists(const std::string& path);
+inline bool PathExists(const std::string& path) { return StatusOf(path) || IsLink(path); }
 bool MayWrite(const std::string& path);
 // The names in a folder, as FolderOf gives it. None if it cannot be read.
 std::vector<std::string> ListFolder(const std::string& folder);
 // Fails where the file system has no hard links.
 bool LinkFile(const std::string& path, const std::string& new_path);
-// Replaces what has the new name in one step, even if that is open.
+// Replaces what has the new name, even if that is open. It is one step, except on those file
+// systems of Windows that have no such step.
 bool RenameFile(const std::string& path, const std::string& new_path);
 void RemoveFile(const std::string& path);
 

@@ -26,12 +26,17 @@ int64_t Nanoseconds(const timespec& time) {
 }
 
 FileStatus Translate(const struct stat& status) {
-  return {.device = status.st_dev,
+#if defined(__APPLE__)
+  const timespec written = status.st_mtimespec, changed = status.st_ctimespec;
+#else
+  const timespec written = status.st_mtim, changed = status.st_ctim;
+#endif
+  return {.device = static_cast<uint64_t>(status.st_dev),
           .number = status.st_ino,
           .size = static_cast<uint64_t>(status.st_size),
           .links = status.st_nlink,
-          .written = Nanoseconds(status.st_mtim),
-          .changed = Nanoseconds(status.st_ctim),
+          .written = Nanoseconds(written),
+          .changed = Nanoseconds(changed),
           .is_folder = S_ISDIR(status.st_mode),
           .is_plain = S_ISREG(status.st_mode)};
 }
@@ -53,9 +58,9 @@ std::string RealPath(const std::string& path) {
   return realpath(path.c_str(), resolved) ? resolved : "";
 }
 
-bool PathExists(const std::string& path) {
+bool IsLink(const std::string& path) {
   struct stat status = {};
-  return lstat(path.c_str(), &status) == 0;
+  return lstat(path.c_str(), &status) == 0 && S_ISLNK(status.st_mode);
 }
 
 bool MayWrite(const std::string& path) { return access(path.c_str(), W_OK) == 0; }
@@ -146,7 +151,12 @@ bool File::Write(std::string_view bytes) const {
   return true;
 }
 
-bool File::Sync() const { return fsync(handle_) == 0; }
+bool File::Sync() const {
+#if defined(F_FULLFSYNC)
+  if (fcntl(handle_, F_FULLFSYNC) == 0) return true;  // On macOS, fsync stops at the disk's cache.
+#endif
+  return fsync(handle_) == 0;
+}
 
 File::Lock File::TryLock() const {
   if (flock(handle_, LOCK_EX | LOCK_NB) == 0) return Lock::kTaken;

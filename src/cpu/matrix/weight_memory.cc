@@ -8,6 +8,7 @@
 #include "base/late_bytes.h"
 #include "base/memory.h"
 #include "base/memory_account.h"
+#include "base/per_thread.h"
 #include "cpu/matrix/matrix.h"
 
 namespace sard::cpu {
@@ -54,13 +55,11 @@ class Slab {
   int64_t pages_so_far_ = 0;
 };
 
-thread_local Slab slab;
-
 }  // namespace
 
 std::shared_ptr<std::byte> AllocateWeights(int64_t bytes, ThreadPool& pool) {
   const MemoryAccount::Scope uncounted(nullptr);
-  if (bytes >= kLeastInSlab && bytes <= kMostInSlab) return slab.Take(bytes, pool);
+  if (bytes >= kLeastInSlab && bytes <= kMostInSlab) return PerThread<Slab>().Take(bytes, pool);
   std::shared_ptr<std::byte> memory = Allocate(bytes);
   TouchPages(memory.get(), bytes / kPage, pool);
   return memory;

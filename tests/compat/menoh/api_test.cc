@@ -1,5 +1,6 @@
 #include <filesystem>
 #include <fstream>
+#include <random>
 
 #include "client.h"
 #include "menoh/version.h"
@@ -102,7 +103,7 @@ TEST(MenohTest, LoadingCopies) {
   };
   const Floats expected = classify(make_model_data_from_onnx(kDigits));
   std::string bytes = read(kDigits);
-  const std::string path = testing::TempDir() + "menoh_" + std::to_string(getpid()) + ".onnx";
+  const std::string path = testing::TempDir() + "menoh_" + std::to_string(std::random_device()()) + ".onnx";
   std::ofstream(path, std::ios::binary) << bytes;
   const model_data from_memory = FromBytes(bytes), from_file = make_model_data_from_onnx(path);
   std::fill(bytes.begin(), bytes.end(), 0);

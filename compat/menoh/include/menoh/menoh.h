@@ -8,8 +8,19 @@
 
 #include <stdint.h>
 
+#if !defined(_WIN32)
 #define MENOH_API __attribute__((visibility("default")))
+#elif defined(menoh_EXPORTS)
+#define MENOH_API __declspec(dllexport)
+#else
+#define MENOH_API
+#endif
+
+#if defined(_MSC_VER)
+#define MENOH_DEPRECATED_ATTRIBUTE(message) __declspec(deprecated(message))
+#else
 #define MENOH_DEPRECATED_ATTRIBUTE(message) __attribute__((deprecated(message)))
+#endif
 
 /* The newest opset that a file may use. */
 #define MENOH_SUPPORTED_ONNX_OPSET_VERSION 29

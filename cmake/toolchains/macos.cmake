@@ -1,0 +1,10 @@
+# macOS on Apple silicon, with zig's clang. scripts/build-macos makes its commands and the libraries.
+include(${CMAKE_CURRENT_LIST_DIR}/find_in.cmake)
+set(CMAKE_SYSTEM_NAME Darwin)
+set(CMAKE_SYSTEM_PROCESSOR arm64)
+set(CMAKE_C_COMPILER ${SARD_BUILDS}/macos/tools/cc)
+set(CMAKE_CXX_COMPILER ${SARD_BUILDS}/macos/tools/c++)
+set(CMAKE_AR ${SARD_BUILDS}/macos/tools/ar CACHE FILEPATH "")
+set(CMAKE_RANLIB ${SARD_BUILDS}/macos/tools/ranlib CACHE FILEPATH "")
+set(CMAKE_INSTALL_NAME_TOOL llvm-install-name-tool-22 CACHE FILEPATH "")
+sard_find_in(macos/libraries)
