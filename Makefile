@@ -20,7 +20,7 @@ demo: packages
 test: test-build
 	ctest --preset test -j $(JOBS)
 	PATH=$(CURDIR)/build/test/bin:$$PATH PYTHONPATH=$(CURDIR)/build/test/python \
-	  $(VENV)/bin/python -m pytest -q
+	  $(VENV)/bin/python -m pytest -q -n $(JOBS)
 
 # The sdist and the manylinux wheels, in dist/.
 wheel:

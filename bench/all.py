@@ -22,7 +22,7 @@ COMMANDS = [
     "quantize_accuracy",
     "hub --time",
     "c_library",
-    "trees",
+    "pipelines",
     "toolkit",
     "optimize",
     "zoo_conversion",

@@ -12,7 +12,7 @@ set_target_properties(sard_cli PROPERTIES OUTPUT_NAME sard)
 target_include_directories(sard_cli PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(sard_cli PRIVATE SARD_VERSION="${PROJECT_VERSION}")
 target_link_libraries(sard_cli PRIVATE sard::cli11 sard::fmt sard::json sard::utf8proc)
-target_link_libraries(sard_cli PRIVATE sard::tiff sard::jpeg sard::png sard::webp)
+target_link_libraries(sard_cli PRIVATE sard::tiff sard::jpeg sard::png sard::webpdemux)
 # These run once, and optimising their libraries' templates takes longer than the rest together.
 set_source_files_properties(main.cc json.cc PROPERTIES COMPILE_OPTIONS -O0
                                                        SKIP_PRECOMPILE_HEADERS ON)

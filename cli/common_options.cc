@@ -16,9 +16,7 @@ int64_t ParseByteCount(std::string_view option, std::string_view text) {
   constexpr std::string_view kPrefixes = "KMGT";
   const size_t digits = text.find_last_of("0123456789") + 1;
   const std::string unit(Trimmed(text.substr(digits)));
-  const auto unit_is = [&](const std::string& name) {
-    return Lowered(unit) == Lowered(name);
-  };
+  const auto unit_is = [&](const std::string& name) { return Lowered(unit) == Lowered(name); };
   double factor = unit.empty() || unit_is("B") ? 1 : 0;
   for (int i = 0; i < kPrefixes.size(); ++i) {
     const std::string prefix(1, kPrefixes[i]);

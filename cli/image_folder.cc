@@ -1,7 +1,6 @@
 #include "cli/image_folder.h"
 
-#include <filesystem>
-
+#include "cli/paths.h"
 #include "cli/pictures/decode.h"
 #include "cli/progress.h"
 #include "cli/system.h"
@@ -11,14 +10,11 @@
 namespace sard::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 // Where the folder's path starts in "[NAME=]PATH", or npos if the item names no folder.
 size_t FolderStart(const std::string& item) {
-  std::error_code no_folder;
-  if (fs::is_directory(item, no_folder)) return 0;
+  if (IsFolder(item)) return 0;
   for (size_t at = item.find('='); at != std::string::npos; at = item.find('=', at + 1)) {
-    if (fs::is_directory(HomeExpanded(item.substr(at + 1)), no_folder)) return at + 1;
+    if (IsFolder(HomeExpanded(item.substr(at + 1)))) return at + 1;
   }
   return std::string::npos;
 }
@@ -86,14 +82,15 @@ void ImageFolder::ForEach(const Arguments& arguments, const Model& model,
 }
 
 std::string ImageFolder::MakePlace(const std::string& file, const std::string& target) const {
-  const fs::path place = target / fs::path(file.substr(path_.size())).relative_path();
+  const std::filesystem::path place =
+      PathOf(target) / PathOf(file.substr(path_.size())).relative_path();
   std::error_code error;
-  fs::create_directories(place.parent_path(), error);
+  std::filesystem::create_directories(place.parent_path(), error);
   if (error) {
     throw FileError(Format("cannot make the folder {}: {}. Give another with -o.",
-                           Quoted(place.parent_path().string()), error.message()));
+                           Quoted(TextOf(place.parent_path())), error.message()));
   }
-  return place.string();
+  return TextOf(place);
 }
 
 }  // namespace sard::cli

@@ -1,11 +1,11 @@
 #include "cli/inputs.h"
 
 #include <algorithm>
-#include <filesystem>
 #include <unordered_set>
 
 #include "cli/common_options.h"
 #include "cli/image.h"
+#include "cli/paths.h"
 #include "cli/pictures/decode.h"
 #include "cli/system.h"
 #include "cli/terminal.h"
@@ -52,8 +52,7 @@ class InputReader {
         return ReadFile(item.substr(at + 1), input);
     }
     const size_t equals = item.find('=');
-    if (std::error_code no_file; equals != std::string::npos && !std::filesystem::exists(item, no_file))
-      FailName(item.substr(0, equals), "-i");
+    if (equals != std::string::npos && !Exists(item)) FailName(item.substr(0, equals), "-i");
     ReadFile(item, nullptr);
   }
 
@@ -142,21 +141,21 @@ Options InputFlags() {
 }
 
 std::string HomeExpanded(std::string path) {
-  if (const char* home = HomeFolder(); home && path.starts_with("~/"))
-    path.replace(0, 1, home);
+  if (const char* home = HomeFolder(); home && path.starts_with("~/")) path.replace(0, 1, home);
   return path;
 }
 
 std::vector<std::string> FilesUnder(const std::string& folder,
                                     const std::vector<std::string>& endings) {
   std::vector<std::string> files;
-  for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    const std::string ending = Lowered(entry->path().extension().string());
+  for (std::filesystem::recursive_directory_iterator entry(PathOf(folder)), end; entry != end;
+       ++entry) {
+    const std::string ending = Lowered(TextOf(entry->path().extension()));
     // Hidden files and folders hold what other programs note about the images.
     if (entry->path().filename().native().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (std::count(endings.begin(), endings.end(), ending) > 0 && !entry->is_directory()) {
-      files.push_back(entry->path().string());
+      files.push_back(TextOf(entry->path()));
     }
   }
   if (files.empty()) {

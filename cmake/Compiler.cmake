@@ -28,8 +28,7 @@ if(SARD_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER env ${settings} ${SARD_CCACHE})
 endif()
 
-# Parsing these is about half of a file's compile time. .ci/lint goes without them, so that a
-# missing include shows.
+# Parsing these is about half of a file's compile time.
 set(SARD_PRECOMPILED <algorithm> <array> <atomic> <chrono> <cmath> <cstring> <functional> <map>
     <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <unordered_set> <vector>
     <fmt/core.h>)

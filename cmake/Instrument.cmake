@@ -1,12 +1,9 @@
 # The builds of docs/testing.md.
 
-# Counts go nowhere unless LLVM_PROFILE_FILE names a file.
-set(count_lines -fprofile-instr-generate=/dev/null -fcoverage-mapping)
-
 if(SARD_INSTRUMENT STREQUAL "asan")
   # One build serves the tests and the fuzzers. The library's assertions see an index that is past
   # a vector's size but within its capacity, which ASan does not.
-  set(flags -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link ${count_lines})
+  set(flags -O1 -gline-tables-only -fsanitize=address,undefined,fuzzer-no-link)
   # A call into libFuzzer at each comparison would take most of the time. src/CMakeLists.txt asks
   # for it in the parsers, where it helps to guess bytes.
   list(APPEND flags -fno-sanitize-coverage=trace-cmp,indirect-calls,stack-depth)
@@ -16,7 +13,8 @@ elseif(SARD_INSTRUMENT STREQUAL "tsan")
   # Its operator new would clash with the allocation tests'. TSan still sees the malloc under it.
   add_link_options(-fno-sanitize-link-c++-runtime)
 elseif(SARD_INSTRUMENT STREQUAL "coverage")
-  set(flags -O1 ${count_lines})
+  # Counts go nowhere unless LLVM_PROFILE_FILE names a file.
+  set(flags -O1 -fprofile-instr-generate=/dev/null -fcoverage-mapping)
 else()
   message(FATAL_ERROR "SARD_INSTRUMENT is \"${SARD_INSTRUMENT}\". Use asan, tsan or coverage.")
 endif()

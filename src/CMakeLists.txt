@@ -25,7 +25,7 @@ if(CMAKE_BUILD_TYPE STREQUAL Release)
        cpu/kernels/*.cc cpu/matrix/*.cc runtime/frame.cc runtime/wave.cc runtime/arena.cc
        runtime/session.cc runtime/fits.cc sym/*.cc ir/model.cc ir/stored_tensor.cc ops/operator.cc
        ops/shape_context.cc analysis/inference.cc analysis/infer.cc analysis/constants.cc
-       analysis/node_context.cc passes/quantize/numerics.cc)
+       analysis/node_context.cc passes/quantize/numerics.cc ops/text.cc ref/ml_scoring.cc ref/ml_linear.cc)
   sard_add_objects(sard_hot_objects ${hot})
   target_compile_options(sard_hot_objects PRIVATE -O2)
   list(REMOVE_ITEM sources ${hot})

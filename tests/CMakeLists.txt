@@ -35,5 +35,5 @@ endforeach()
 add_subdirectory(compat)
 if(SARD_INSTRUMENT STREQUAL "asan")
   add_subdirectory(fuzz)
-  set_target_properties(sard_cli PROPERTIES EXCLUDE_FROM_ALL ON)  # No C++ test runs it.
+  set_target_properties(sard_cli sard_onnxruntime PROPERTIES EXCLUDE_FROM_ALL ON) # No test runs them.
 endif()

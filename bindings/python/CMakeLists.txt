@@ -9,6 +9,9 @@ nanobind_add_module(sard_python STABLE_ABI NB_DOMAIN sard NB_SUPPRESS_WARNINGS $
 target_link_libraries(sard_python PRIVATE sard Python::NumPy)
 target_compile_definitions(sard_python PRIVATE SARD_VERSION="${PROJECT_VERSION}")
 set_target_properties(sard_python PROPERTIES OUTPUT_NAME _core)
+if(SARD_INSTRUMENT STREQUAL "asan") # It only brings the operator tests to the library.
+  target_compile_options(sard_python PRIVATE -O0 -fno-sanitize=undefined,fuzzer-no-link)
+endif()
 
 if(NOT SKBUILD)
   # With <build>/python on PYTHONPATH, `import sard` works, and edits to the sources show at once.
@@ -28,7 +31,6 @@ if(NOT SKBUILD)
     file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/sard/libonnxruntime.so
          ${folder}/libonnxruntime.so SYMBOLIC)
   endforeach()
-  add_dependencies(sard_python sard_onnxruntime)
   # In a wheel, pip writes these commands.
   foreach(name chat score)
     file(GENERATE OUTPUT $<TARGET_FILE_DIR:sard_cli>/sard-${name}

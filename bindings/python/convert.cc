@@ -200,7 +200,8 @@ nb::object Converter<Metadata>::To(const Metadata& value) {
 
 nb::tuple Items(nb::handle object) {
   PyObject* const raw = object.ptr();
-  const bool iterable = PyType_GetSlot(Py_TYPE(raw), Py_tp_iter) != nullptr || PySequence_Check(raw);
+  const bool iterable =
+      PyType_GetSlot(Py_TYPE(raw), Py_tp_iter) != nullptr || PySequence_Check(raw);
   if (!iterable || PyUnicode_Check(raw) || PyBytes_Check(raw) || PyDict_Check(raw)) {
     FailToConvert(object, "a list");
   }

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <filesystem>
 
 #include "cli/common_options.h"
 #include "cli/image.h"
 #include "cli/inputs.h"
+#include "cli/paths.h"
 #include "cli/pictures/decode.h"
 #include "cli/progress.h"
 #include "cli/terminal.h"
@@ -15,7 +15,6 @@
 namespace sard::cli {
 namespace {
 
-namespace fs = std::filesystem;
 using Texts = std::vector<std::string>;
 
 // Each file is an item of its own, but those given as NAME=FILE make up one together.
@@ -23,11 +22,11 @@ std::vector<Texts> DataItems(const Arguments& arguments) {
   std::vector<Texts> items;
   Texts named;
   for (const std::string& text : arguments.Texts("--data")) {
-    if (fs::is_directory(text)) {
+    if (IsFolder(text)) {
       Texts endings = PictureEndings();
       endings.insert(endings.begin(), {".npy", ".npz", ".pb"});
       for (const std::string& file : FilesUnder(text, endings)) items.push_back({file});
-    } else if (text.find('=') != std::string::npos && !fs::exists(text)) {
+    } else if (text.find('=') != std::string::npos && !Exists(text)) {
       named.push_back(text);
     } else {
       items.push_back({text});

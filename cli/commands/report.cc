@@ -1,7 +1,6 @@
 #include "sard/report.h"
 
-#include <filesystem>
-
+#include "cli/paths.h"
 #include "cli/terminal.h"
 #include "cli/trial.h"
 
@@ -32,7 +31,7 @@ bool AddProfile(const Arguments& arguments, ReportOptions& options) {
 int Report(const Arguments& arguments) {
   const std::string path = arguments.OutputPath("--output", ".html");
   const std::string source = arguments.Text("MODEL");
-  ReportOptions options = {.title = std::filesystem::path(source).filename().string(),
+  ReportOptions options = {.title = TextOf(PathOf(source).filename()),
                            .dims = ReadDims(arguments),
                            .layout_seconds = arguments.Number("--layout-seconds", 1),
                            .limits = ReadLimits(arguments)};

@@ -71,7 +71,8 @@ void InputFile::Read(size_t offset, size_t size, char* target) const {
 bool InputFile::IsUnchanged(const os::File& file) const {
   const std::optional<os::FileStatus> now = file.Status();
   if (!now) FailToRead();
-  if (!now->IsSameFile(opened_) || now->size != opened_.size || now->written != opened_.written) {
+  const bool is_same = file_ || now->IsSameFile(opened_);
+  if (!is_same || now->size != opened_.size || now->written != opened_.written) {
     return false;
   }
   if (now->changed == opened_.changed) return true;

@@ -68,6 +68,43 @@ class alignas(kAlignment) Share {
   std::atomic<Left> left_;
 };
 
+// What idle workers fetch. A mix of two of them would only fetch the wrong memory.
+struct alignas(kAlignment) SharedAhead {
+  std::atomic<uintptr_t> blocks[2] = {};
+  std::atomic<int64_t> size{0};
+};
+
+// One worker's way through that.
+class Fetcher {
+ public:
+  Fetcher(const SharedAhead& ahead, int thread, int threads)
+      : ahead_(ahead), thread_(thread), threads_(threads) {}
+
+  // A few lines at a time, so that a new loop does not wait. False if there was nothing to fetch.
+  bool Step() {
+    if (const uintptr_t first = ahead_.blocks[0].load(std::memory_order_acquire);
+        first != blocks_[0]) {
+      blocks_ = {first, ahead_.blocks[1].load(std::memory_order_relaxed)};
+      const int64_t share = ahead_.size.load(std::memory_order_relaxed) / threads_;
+      next_ = share * thread_;
+      end_ = next_ + std::min(share, ThisProcessor().caches.l2 / (blocks_[1] ? 4 : 2));
+    }
+    if (next_ >= end_) return false;
+    for (const int64_t stop = next_ + 256; next_ < stop; next_ += 64) {
+      for (const uintptr_t block : blocks_) {
+        if (block) __builtin_prefetch(std::bit_cast<const void*>(block + next_), 0, 2);
+      }
+    }
+    return true;
+  }
+
+ private:
+  const SharedAhead& ahead_;
+  int thread_, threads_;
+  std::array<uintptr_t, 2> blocks_ = {};
+  int64_t next_ = 0, end_ = 0;
+};
+
 // The place of one loop. Only a thread that counts as `inside` reads what is not atomic.
 struct alignas(kAlignment) Loop {
   // Runs tasks while `may_go_on`: its own share first, and then what is left of the others'.
@@ -192,8 +229,10 @@ struct ThreadPool::Crew {
   // A worker that loops leave out does not spin for longer on their account.
   void Serve(int thread) {
     uint64_t seen = 0;
+    Fetcher fetcher(ahead, thread, threads);
     for (Clock::time_point bedtime = Clock::now() + kSpinTime;;) {
       for (unsigned turn = 0; board == seen; ++turn) {
+        if (fetcher.Step()) continue;
         Relax(turn);
         if (turn % 256 == 255 && Clock::now() > bedtime) Sleep(thread, seen);
       }
@@ -260,6 +299,7 @@ struct ThreadPool::Crew {
   alignas(kAlignment) std::atomic<uint64_t> board{0};
   std::atomic<bool> stopping{false};
   alignas(kAlignment) std::atomic<int> callers{0};
+  SharedAhead ahead;
 
   alignas(kAlignment) const int asked_threads;
   const int asked_cores, cores, threads;
@@ -297,6 +337,14 @@ void ThreadPool::For(int64_t count, FunctionRef<void(int64_t, int)> task) {
     if (index > 0) CheckCancelled();
     task(index, 0);
   }
+}
+
+void ThreadPool::FetchAhead(const Ahead& ahead) {
+  if (!crew_) return;
+  SharedAhead& shared = crew_->Current().ahead;
+  shared.size.store(ahead.size, std::memory_order_relaxed);
+  shared.blocks[1].store(reinterpret_cast<uintptr_t>(ahead.blocks[1]), std::memory_order_relaxed);
+  shared.blocks[0].store(reinterpret_cast<uintptr_t>(ahead.blocks[0]), std::memory_order_release);
 }
 
 void ThreadPool::ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t, int64_t)> task) {

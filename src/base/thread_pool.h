@@ -25,6 +25,12 @@ class ThreadPool {
     std::atomic<int>* callers_;
   };
 
+  // Memory that a coming loop will read: one or two blocks, of which each thread takes its share.
+  struct Ahead {
+    const void* blocks[2] = {};
+    int64_t size = 0;  // Of each, in bytes.
+  };
+
   // Work is cut up for `threads`, but at most `cores` run it. 0 means those that the process may
   // use.
   explicit ThreadPool(int threads, int cores = 0);
@@ -42,6 +48,9 @@ class ThreadPool {
   // Calls task(begin, end) on ranges that cover `count` items. `cost` is roughly the number of
   // arithmetic operations for each item; a cheap loop stays on the caller.
   void ForRanges(int64_t count, int64_t cost, FunctionRef<void(int64_t begin, int64_t end)> task);
+
+  // Has idle workers fetch their shares into their caches. The memory may be freed meanwhile.
+  void FetchAhead(const Ahead& ahead);
 
  private:
   struct Crew;

@@ -41,7 +41,8 @@ void Visit(const Graph& graph, TensorVisitor visit) {
 bool ClimbsOut(std::string_view location) {
   int64_t depth = 0;
   for (size_t start = 0; start < location.size() && depth >= 0;) {
-    const std::string_view part = location.substr(start, location.find_first_of("/\\", start) - start);
+    const std::string_view part =
+        location.substr(start, location.find_first_of("/\\", start) - start);
     if (!part.empty() && part != ".") depth += part == ".." ? -1 : 1;
     start += part.size() + 1;
   }

@@ -64,6 +64,7 @@ struct Attention {
   Stage scores_stage;     // What the fourth output holds.
   ElementType precision;  // Of the softmax. kUndefined if it follows the inputs.
 
+  bool operator==(const Attention&) const = default;
   static Schema Describe();
   static Attention Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;

@@ -65,6 +65,7 @@ struct GroupQueryAttention {
   float query_epsilon;
   float key_epsilon;
 
+  bool operator==(const GroupQueryAttention&) const = default;
   static Schema Describe();
   static GroupQueryAttention Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;

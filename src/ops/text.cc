@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "base/working_memory.h"
+#include "sard/cancel.h"
 
 namespace sard::ops {
 namespace {
@@ -150,6 +151,11 @@ std::string StringNormalizer::InCase(Case wanted, std::string_view text) const {
   std::string result;
   const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
   for (int64_t at = 0; at < std::ssize(text);) {
+    if (bytes[at] < 0x80 && !turkic) {
+      const char c = text[at++], first = wanted == Case::kUpper ? 'a' : 'A';
+      result += c >= first && c < first + 26 ? static_cast<char>(c ^ 0x20) : c;
+      continue;
+    }
     int32_t character = 0;
     const int64_t length = utf8proc_iterate(bytes + at, std::ssize(text) - at, &character);
     if (length < 0) {
@@ -219,6 +225,38 @@ TfIdfVectorizer TfIdfVectorizer::Parse(const OpNode& node) {
   if (op.max_skip < 0) Fail<ModelError>("max_skip_count is {}. Make it 0 or more.", op.max_skip);
   AddNGrams(node, op);
   return op;
+}
+
+void TfIdfVectorizer::ReadTokens(const Tensor& input, int64_t first,
+                                 std::span<int64_t> tokens) const {
+  for (int64_t& token : tokens) {
+    if (input.type() == kString) {
+      const auto word = words.find(input.data<std::string>()[first++]);
+      token = word == words.end() ? -1 : word->second;
+    } else {
+      token = input.At<int64_t>(first++);
+    }
+  }
+}
+
+void TfIdfVectorizer::ForEachNGram(std::span<const int64_t> row,
+                                   FunctionRef<void(int64_t)> visit) const {
+  const int64_t last_skip = max_length > 1 ? std::min<int64_t>(max_skip, std::ssize(row)) : 0;
+  for (int64_t skip = 0; skip <= last_skip; ++skip) {
+    CheckCancelled();
+    // A single token has no gaps, so it counts only once.
+    const int64_t least = skip == 0 ? min_length : std::max<int64_t>(min_length, 2);
+    for (int64_t start = 0; start < std::ssize(row); ++start) {
+      int64_t prefix = 0;
+      for (int64_t length = 1, at = start; length <= max_length && at < std::ssize(row);
+           ++length, at += skip + 1) {
+        const auto next = longer.find({prefix, row[at]});
+        if (next == longer.end()) break;
+        prefix = next->second;
+        if (length >= least && prefixes[prefix].column >= 0) visit(prefix);
+      }
+    }
+  }
 }
 
 void TfIdfVectorizer::Infer(ShapeContext& ctx) const {

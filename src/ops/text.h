@@ -1,10 +1,13 @@
 // Operators on strings, which hold UTF-8.
 #pragma once
 
-#include <map>
 #include <memory>
+#include <span>
 #include <string>
+#include <unordered_map>
+#include <utility>
 
+#include "base/function_ref.h"
 #include "base/string_map.h"
 #include "ops/operator.h"
 
@@ -64,6 +67,14 @@ struct TfIdfVectorizer {
     float weight = 1;
   };
 
+  using Branch = std::pair<int64_t, int64_t>;  // A prefix, and the token after it.
+  struct BranchHash {
+    size_t operator()(const Branch& branch) const noexcept {
+      return static_cast<uint64_t>(branch.first) * 0x9E3779B97F4A7C15 +
+             static_cast<uint64_t>(branch.second);
+    }
+  };
+
   Mode mode;
   int64_t min_length;
   int64_t max_length;
@@ -71,11 +82,16 @@ struct TfIdfVectorizer {
   int64_t num_columns;
   StringMap<int64_t> words;      // The token for each of the pool's strings, if it has strings.
   std::vector<Prefix> prefixes;  // The first is the root.
-  std::map<std::pair<int64_t, int64_t>, int64_t> longer;  // From a prefix and a token to a prefix.
+  std::unordered_map<Branch, int64_t, BranchHash> longer;  // The prefix that each leads to.
 
   static Schema Describe();
   static TfIdfVectorizer Parse(const OpNode& node);
   void Infer(ShapeContext& ctx) const;
+
+  // Fills `tokens` from the input's element `first` on.
+  void ReadTokens(const Tensor& input, int64_t first, std::span<int64_t> tokens) const;
+  // Visits the prefix in which each occurrence of an n-gram ends.
+  void ForEachNGram(std::span<const int64_t> row, FunctionRef<void(int64_t)> visit) const;
 };
 
 using TextOps =

@@ -11,6 +11,8 @@
 namespace sard::ops {
 namespace {
 
+constexpr std::string_view kAnyCharacter = "(?s).";
+
 bool StartsCharacter(char byte) { return (byte & 0xC0) != 0x80; }
 
 // Adds the matches of `pattern`, or the pieces between them, if they have enough characters. As in
@@ -23,6 +25,11 @@ void Cut(std::string_view text, const RE2& pattern, bool between, int64_t least,
     if (is_long) pieces.push_back(piece);
     return is_long;
   };
+  if (pattern.pattern() == kAnyCharacter && !between &&
+      std::ranges::all_of(text, [](char c) { return (c & 0x80) == 0; })) {
+    for (size_t at = 0; at < text.size(); ++at) add(text.substr(at, 1));
+    return;
+  }
   const re2::StringPiece whole(text.data(), text.size());
   re2::StringPiece match;
   const auto find = [&](size_t from) {
@@ -71,7 +78,7 @@ Tokenizer Tokenizer::Parse(const OpNode& node) {
   // With either of these, each character is a token, even a line break.
   if (texts.size() == 1 && texts[0] == (op.splits ? "" : ".")) {
     op.splits = false;
-    texts = {"(?s)."};
+    texts = {std::string(kAnyCharacter)};
   }
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(true);

@@ -57,7 +57,11 @@ void ScoreWriter::Write(int64_t row, double* scores, std::optional<int64_t> labe
   }
   if (labels_) {
     if (!label) label = std::max_element(scores, scores + columns) - scores;
-    CopyElements(*scoring_->labels, *label, *labels_, row);
+    if (labels_->type() == kInt64 && scoring_->labels->type() == kInt64) {
+      labels_->data<int64_t>()[row] = scoring_->labels->data<int64_t>()[*label];
+    } else {
+      CopyElements(*scoring_->labels, *label, *labels_, row);
+    }
   }
   if (!scores_) return;
   Transform(scoring_->transform, std::span(scores, columns));

@@ -91,47 +91,15 @@ void Run(const ops::RegexFullMatch& op, StepContext& ctx) {
 }
 SARD_REFERENCE_KERNEL(RegexFullMatch);
 
-std::vector<int64_t> Tokens(const ops::TfIdfVectorizer& op, const Tensor& input) {
-  if (input.type() != kString) return input.ToVector<int64_t>();
-  std::vector<int64_t> tokens(input.size());
-  for (int64_t i = 0; i < input.size(); ++i) {
-    const auto word = op.words.find(input.data<std::string>()[i]);
-    tokens[i] = word == op.words.end() ? -1 : word->second;
-  }
-  return tokens;
-}
-
-// The prefixes in which the row's n-grams end, and how often each occurs.
-std::map<int64_t, int64_t> FindNGrams(const ops::TfIdfVectorizer& op,
-                                      std::span<const int64_t> row) {
-  std::map<int64_t, int64_t> found;
-  const int64_t max_skip = op.max_length > 1 ? std::min(op.max_skip, std::ssize(row)) : 0;
-  for (int64_t skip = 0; skip <= max_skip; ++skip) {
-    CheckCancelled();
-    // A single token has no gaps, so it counts only once.
-    const int64_t min_length = skip == 0 ? op.min_length : std::max<int64_t>(op.min_length, 2);
-    for (int64_t start = 0; start < std::ssize(row); ++start) {
-      int64_t prefix = 0;
-      for (int64_t length = 1, at = start; length <= op.max_length && at < std::ssize(row);
-           ++length, at += skip + 1) {
-        const auto longer = op.longer.find({prefix, row[at]});
-        if (longer == op.longer.end()) break;
-        prefix = longer->second;
-        if (length >= min_length && op.prefixes[prefix].column >= 0) ++found[prefix];
-      }
-    }
-  }
-  return found;
-}
-
 void Run(const ops::TfIdfVectorizer& op, StepContext& ctx) {
-  const std::vector<int64_t> tokens = Tokens(op, ctx.Input(0));
-  const int64_t width = ctx.Input(0).shape().back();
+  std::vector<int64_t> tokens(ctx.Input(0).shape().back());
   float* output = ctx.Output(0).data<float>();
   std::fill_n(output, ctx.Output(0).size(), 0.0F);
-  for (int64_t row = 0; row * width < std::ssize(tokens); ++row) {
-    for (const auto& [prefix, times] :
-         FindNGrams(op, std::span(tokens).subspan(row * width, width))) {
+  for (int64_t row = 0; row * std::ssize(tokens) < ctx.Input(0).size(); ++row) {
+    op.ReadTokens(ctx.Input(0), row * std::ssize(tokens), tokens);
+    std::map<int64_t, int64_t> found;
+    op.ForEachNGram(tokens, [&](int64_t prefix) { ++found[prefix]; });
+    for (const auto& [prefix, times] : found) {
       const int64_t count = op.mode == ops::TfIdfVectorizer::Mode::kIdf ? 1 : times;
       const ops::TfIdfVectorizer::Prefix& gram = op.prefixes[prefix];
       output[row * op.num_columns + gram.column] += static_cast<float>(count) * gram.weight;

@@ -118,6 +118,7 @@ std::shared_ptr<const analysis::InputTypes> TrustedTypes(const Model& model, Tru
   const analysis::Scope reader(describing);
   StringSet defaulted;
   for (const StoredTensor& tensor : model.graph.initializers) defaulted.insert(tensor.name);
+  const StringSet untrusted = OneBranchInputs(model.graph);
   auto types = std::make_shared<analysis::InputTypes>();
   for (int i = 0; i < std::ssize(model.graph.inputs); ++i) {
     const ValueInfo& input = model.graph.inputs[i];
@@ -128,6 +129,7 @@ std::shared_ptr<const analysis::InputTypes> TrustedTypes(const Model& model, Tru
       ++axis;
       if (declared.is_number()) return declared;
       const bool keeps_name = is_tensor && trust == Trust::kAsDeclared &&
+                              !untrusted.contains(input.name) &&
                               !reader.Interpret({kUndefined, {declared}}).dim(0).has_unknown();
       Dim size = keeps_name ? declared : Dim::Unknown();
       if (is_tensor) assumptions.AddAxis(size, i, axis);
@@ -222,6 +224,31 @@ Compiled Compile(const Model& prepared, const std::optional<Model>& written,
     throw;
   }
   return compiled;
+}
+
+StringSet OneBranchInputs(const Graph& graph) {
+  StringMap<const Graph*> readers;  // A branch, or the graph if there are others.
+  for (const ValueInfo& input : graph.inputs) readers[input.name] = nullptr;
+  const auto note = [&](const Node& node, const Graph* reader) {
+    for (const std::string& name : node.inputs) {
+      const auto known = readers.find(name);
+      if (known != readers.end())
+        known->second = !known->second || known->second == reader ? reader : &graph;
+    }
+  };
+  for (const Node& node : graph.nodes) {
+    note(node, &graph);
+    ir::ForEachSubgraph(node, [&](const Graph& branch) {
+      ir::ForEachNode(branch.nodes, [&](const Node& inner) {
+        note(inner, node.op_type == "If" ? &branch : &graph);
+      });
+    });
+  }
+  StringSet names;
+  for (const auto& [name, reader] : readers) {
+    if (reader && reader != &graph) names.insert(name);
+  }
+  return names;
 }
 
 bool TrustCanFail(const Graph& graph, const Compiled& first) {

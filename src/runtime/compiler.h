@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "base/string_map.h"
 #include "kernel/packed_forms.h"
 #include "runtime/assumptions.h"
 #include "runtime/plan.h"
@@ -41,6 +42,10 @@ Model Prepare(Model model, const ProgramOptions& options, std::optional<Model>& 
 Compiled Compile(const Model& prepared, const std::optional<Model>& written,
                  const ProgramOptions& options, Trust trust, ThreadPool& pool,
                  const kernel::PackedForms& earlier = {});
+
+// The inputs that only one branch of an If reads. Callers of the other fill them with anything, as
+// they do the caches of a merged decoder, so the names of their sizes are never trusted.
+StringSet OneBranchInputs(const Graph& graph);
 
 // Whether any run can need another plan than `first`. If not, the program drops the weights that it
 // would be made from, so this must cover all that kAsDeclared takes for granted.

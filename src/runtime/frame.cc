@@ -93,6 +93,7 @@ void Frame::Run(Profiler* profiler) {
     if (profiler) call.emplace(*profiler, *step_, subgraph);
     try {
       RunStep();
+      if (state_->streaming) FetchWeightsAfter(index);
       if (index == step_->wave_end) wave_.Run(workspace_, [&](int failed) { Select(failed); });
     } catch (Error& error) {
       Blame(error);
@@ -182,6 +183,15 @@ void Frame::RunStep() {
   }
 }
 
+// The routes are those of the run before.
+void Frame::FetchWeightsAfter(int index) {
+  constexpr int kMostBetween = 32;
+  for (int next = index + 1; next < std::min<int>(index + kMostBetween, std::ssize(steps_));
+       ++next) {
+    if (steps_[next].streaming) return pool().FetchAhead(steps_[next].streaming->weights);
+  }
+}
+
 bool Frame::ElementsChanged() const {
   for (const auto& [index, elements] : state_->elements_read) {
     if (!Identical(elements, Input(index))) return true;
@@ -201,14 +211,47 @@ void Frame::InferShapes() {
     state_->stale = false;
     return;
   }
+  SuitsTwinsShapes() ? CopyTwinsShapes() : ApplyShapeRule();
+  const bool has_work = std::ranges::any_of(step_->outputs, [&](int slot) {
+    return slot != kNone && (!slots_[slot].sized_by_rule || values_[slot].tensor().size() > 0);
+  });
+  state_->route = has_work && !step_->is_view ? step_->kernel->Reshape(*this) : nullptr;
+  state_->streaming = dynamic_cast<const kernel::StreamingRoute*>(state_->route.get());
+  state_->stale = false;
+}
+
+bool Frame::SuitsTwinsShapes() const {
+  if (step_->twin == kNone || steps_[step_->twin].stale) return false;
+  const Step& twin = plan_.steps[step_->twin];
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] && !SameTypeAndShape(*inputs_[i], ValueAt(twin.inputs[i]))) return false;
+  }
+  return std::ranges::all_of(steps_[step_->twin].inputs_read,
+                             [&](int i) { return step_->inputs[i] == twin.inputs[i]; }) &&
+         std::ranges::all_of(twin.outputs,
+                             [&](int slot) { return slot == kNone || slots_[slot].sized_by_rule; });
+}
+
+void Frame::CopyTwinsShapes() {
+  state_->elements_read = steps_[step_->twin].elements_read;
+  for (int i = 0; i < num_outputs(); ++i) {
+    const int slot = step_->outputs[i], twins = plan_.steps[step_->twin].outputs[i];
+    if (slot == kNone) continue;
+    slots_[slot].type = slots_[twins].type;
+    slots_[slot].sized_by_rule = true;
+    SetShape(slot, values_[twins].tensor().shape());
+  }
+}
+
+void Frame::ApplyShapeRule() {
   kernel::RunShapes shapes(step_->node, inputs_);
   step_->op->Infer(shapes);
+  state_->inputs_read = shapes.inputs_read();
   for (const int index : shapes.inputs_read()) {
     if (!plan_.slots[step_->inputs[index]].is_constant()) {
       state_->elements_read.emplace_back(index, Input(index).Clone());
     }
   }
-  bool has_work = false;
   for (int i = 0; i < num_outputs(); ++i) {
     const int slot = step_->outputs[i];
     if (slot == kNone) continue;
@@ -221,10 +264,7 @@ void Frame::InferShapes() {
     } else {
       values_[slot] = Value();
     }
-    has_work |= !shape || values_[slot].tensor().size() > 0;
   }
-  state_->route = has_work && !step_->is_view ? step_->kernel->Reshape(*this) : nullptr;
-  state_->stale = false;
 }
 
 void Frame::SetShape(int slot, const Shape& shape) {

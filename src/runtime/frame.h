@@ -4,6 +4,7 @@
 #include <span>
 #include <vector>
 
+#include "kernel/streaming_route.h"
 #include "kernel/subgraph_types.h"
 #include "runtime/arena.h"
 #include "runtime/plan.h"
@@ -38,11 +39,13 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
  private:
   struct StepState {
     bool stale = true;
-    std::shared_ptr<const kernel::Route> route;  // Null if there is nothing to compute.
-    size_t first_input = 0;                      // In `input_values_`.
-    size_t first_output = 0;                     // In `output_values_`.
+    std::shared_ptr<const kernel::Route> route;         // Null if there is nothing to compute.
+    const kernel::StreamingRoute* streaming = nullptr;  // The route, if it is one.
+    size_t first_input = 0;                             // In `input_values_`.
+    size_t first_output = 0;                            // In `output_values_`.
     Wave::Habits habits;
-    std::vector<std::pair<int, Tensor>> elements_read;
+    std::vector<int> inputs_read;                       // By the shape rule, for their elements.
+    std::vector<std::pair<int, Tensor>> elements_read;  // Of those that are not constant.
     std::vector<std::unique_ptr<Frame>> subframes;
   };
   struct SlotState {
@@ -60,9 +63,13 @@ class Frame final : public StepContext, public kernel::SubgraphTypes {
   void Select(int index);
   bool ElementsChanged() const;
   void InferShapes();
+  bool SuitsTwinsShapes() const;
+  void CopyTwinsShapes();
+  void ApplyShapeRule();
   void SetShape(int slot, const Shape& shape);
   void GiveMemory(int slot);
   void RunStep();
+  void FetchWeightsAfter(int index);
   // From the main graph to this one. The facts are gathered only if `with_facts`.
   std::vector<Position> Positions(bool with_facts) const;
   StringMap<analysis::Fact> FactsSoFar() const;

@@ -1,6 +1,9 @@
 #include "runtime/plan.h"
 
+#include <algorithm>
+
 #include "base/late_bytes.h"
+#include "cpu/operators/attention.h"
 #include "runtime/lifetimes.h"
 #include "runtime/source.h"
 #include "runtime/wave.h"
@@ -117,7 +120,25 @@ class PlanBuilder {
       throw;
     }
     step.node = std::move(node);
+    FindTwin(step);
     plan_->steps.push_back(std::move(step));
+  }
+
+  void FindTwin(Step& step) {
+    if (!cpu::AreTwins(*step.op, *step.op)) return;
+    const auto alike = [](int a, int b) { return (a == kNone) == (b == kNone); };
+    for (const int index : first_twins_) {
+      const Step& other = plan_->steps[index];
+      if (cpu::AreTwins(*step.op, *other.op) &&
+          std::ranges::equal(step.inputs, other.inputs, alike) &&
+          std::ranges::equal(step.outputs, other.outputs, alike)) {
+        step.twin = index;
+        return;
+      }
+    }
+    constexpr size_t kMostKinds = 8;
+    if (first_twins_.size() < kMostKinds)
+      first_twins_.push_back(static_cast<int>(plan_->steps.size()));
   }
 
   Subplan BuildSubplan(Attribute& attribute) {
@@ -157,6 +178,7 @@ class PlanBuilder {
   analysis::Scope scope_;
   const Source& source_;
   StringMap<int> slots_;
+  std::vector<int> first_twins_;
   bool nested_;
   bool tuned_;
   ThreadPool& pool_;

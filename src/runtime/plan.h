@@ -56,6 +56,8 @@ struct Step {
   std::vector<int> outputs;
   std::vector<Subplan> subplans;
   int wave_end = kNone;  // The last step of its wave, if it is in one.
+  // An earlier step with the same shape rule, whose result may serve this one too.
+  int twin = kNone;
   // What is no longer needed after this step.
   std::vector<int> ended_slots;
   std::vector<int> ended_buffers;

@@ -46,6 +46,7 @@ Program::State::State(Model source, ProgramOptions given)
   runtime::SettleWeights(model, runtime::TrustCanFail(model.graph, usual), pool);
 
   const Graph& graph = model.graph;
+  one_branch_inputs = runtime::OneBranchInputs(graph);
   defaults.resize(graph.inputs.size());
   for (int i = 0; i < std::ssize(graph.inputs); ++i) input_index[graph.inputs[i].name] = i;
   for (const StoredTensor& tensor : graph.initializers) {

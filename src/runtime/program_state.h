@@ -26,6 +26,7 @@ struct [[gnu::visibility("hidden")]] Program::State {
   runtime::Compiled usual;                                  // For that trust.
   std::vector<ValueInfo> inputs;                            // Those with no default.
   std::vector<ValueInfo> outputs;
+  StringSet one_branch_inputs;
   StringMap<int> input_index;  // In the model's inputs, those with a default included.
   std::vector<const StoredTensor*> defaults;  // For each of those, or null.
 

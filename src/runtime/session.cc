@@ -75,7 +75,9 @@ struct Session::State {
     for (size_t i = 0; i < results.size(); ++i) output_index.emplace(shared.outputs[i].name, i);
     StringMap<std::pair<int, int>> first_uses;
     for (int i = 0; i < std::ssize(declared); ++i) {
-      if (shared.defaults[i] || !declared[i].type.is_tensor()) continue;
+      if (shared.defaults[i] || !declared[i].type.is_tensor() ||
+          shared.one_branch_inputs.contains(declared[i].name))
+        continue;
       for (int axis = 0; axis < declared[i].type.rank(); ++axis) {
         const Dim& dim = declared[i].type.dim(axis);
         if (!dim.is_symbol()) continue;

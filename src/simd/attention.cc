@@ -95,8 +95,11 @@ HWY_INLINE float Peak(const float* x, int64_t size, float start) {
   return hn::GetLane(hn::MaxOfLanes(Tag(), peak));
 }
 
-HWY_INLINE Vec ExpBelow(Vec x, Vec peak) {
-  return Exp2(AtLeast((x - peak) * Splat(kLog2E), Splat(-127)));
+template <class V, class P>
+HWY_INLINE V ExpBelow(V x, P peak) {
+  const auto exponent = [](Vec x, Vec peak)
+                            HWY_ATTR { return AtLeast((x - peak) * Splat(kLog2E), Splat(-127)); };
+  return Exp2(Each(exponent, x, peak));
 }
 
 void Exponentiate(const Block& scores, float* peaks, float* totals, float* decays) {
@@ -118,7 +121,15 @@ void Exponentiate(const Block& scores, float* peaks, float* totals, float* decay
     float* row = data + i * stride;
     const Vec peak = Splat(peaks[i]);
     Vec total = Splat(0);
-    for (int64_t j = 0; j < size; j += kLanes) {
+    int64_t j = 0;
+    for (; j + 4 * kLanes <= size; j += 4 * kLanes) {
+      float* const at = row + j;
+      const Four values = ExpBelow(
+          Four{{Load(at), Load(at + kLanes), Load(at + 2 * kLanes), Load(at + 3 * kLanes)}}, peak);
+      SARD_UNROLL for (int k = 0; k < 4; ++k) Store(values.at[k], at + k * kLanes);
+      total += (values.at[0] + values.at[1]) + (values.at[2] + values.at[3]);
+    }
+    for (; j < size; j += kLanes) {
       const Vec value = ExpBelow(Load(row + j), peak);
       Store(value, row + j);
       total += value;

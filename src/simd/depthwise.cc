@@ -59,8 +59,7 @@ HWY_INLINE void Convolve(const Depthwise& task, const float* in, int64_t channel
   }
   float ragged[kPixels][kLanes];
   SARD_UNROLL for (int i = 0; i < kPixels; ++i) Store(Clamp(sums[i], low, high), ragged[i]);
-  for (int i = 0; i < kPixels; ++i)
-    std::memcpy(out + channel + i * stride, ragged[i], count * sizeof(float));
+  for (int i = 0; i < kPixels; ++i) StoreFirst(Load(ragged[i]), out + channel + i * stride, count);
 }
 
 template <int kPixels, int kWidth, int kStride, int kDilation = 1>

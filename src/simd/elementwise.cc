@@ -47,6 +47,36 @@ HWY_INLINE void Map(const Operand& x, Block y, const Function& function) {
   }
 }
 
+template <class Function>
+HWY_INLINE void MapFour(const float* x, int64_t x_step, float* y, int64_t y_step,
+                        const Function& function) {
+  const Four result =
+      function(Four{{Load(x), Load(x + x_step), Load(x + 2 * x_step), Load(x + 3 * x_step)}});
+  SARD_UNROLL for (int i = 0; i < 4; ++i) Store(result.at[i], y + i * y_step);
+}
+
+// For a function that also takes a Four: from four short rows, or else from one long one.
+template <class Function>
+HWY_NOINLINE void MapInFours(Operand x, Block y, const Function& function) {
+  if (IsDense(x, y)) y = {y.data, 0, 1, y.rows * y.columns};
+  const bool is_short = y.columns < 16 * kLanes && y.rows >= 4;
+  const int64_t height = is_short ? 4 : 1, width = 4 / height * kLanes;
+  const int64_t rows = x.repeats ? 0 : y.rows / height * height,
+                columns = y.columns / width * width;
+  const int64_t x_step = is_short ? x.stride : kLanes, y_step = is_short ? y.stride : kLanes;
+  for (int64_t i = 0; i < rows; i += height) {
+    for (int64_t j = 0; j < columns; j += width)
+      MapFour(x.data + i * x.stride + j, x_step, y.data + i * y.stride + j, y_step, function);
+  }
+  for (const bool is_below : {false, true}) {
+    const int64_t i = is_below ? rows : 0, j = is_below ? 0 : columns;
+    const Block rest = {y.data + i * y.stride + j, y.stride, is_below ? y.rows - rows : rows,
+                        y.columns - j};
+    if (rest.rows > 0 && rest.columns > 0)
+      Map({x.data + i * x.stride + j, x.stride, x.repeats}, rest, function);
+  }
+}
+
 // `usual` where the mask is set, and otherwise the library's function of x.
 HWY_NOINLINE Vec FixLanes(hn::Mask<Tag> mask, Vec usual, Vec x, float (*function)(float)) {
   float flags[kLanes], lanes[kLanes];
@@ -151,11 +181,14 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
     case Activation::kExp: return Map(x, y, [](Vec v) HWY_ATTR { return Exp(v); });
     case Activation::kFloor:
       return Map(x, y, [](Vec v) HWY_ATTR { return hn::CopySign(hn::Floor(v), v); });
-    case Activation::kGelu: return Map(x, y, [](Vec v) HWY_ATTR { return Gelu(v); });
+    case Activation::kGelu: return MapInFours(x, y, [](auto v) HWY_ATTR { return Gelu(v); });
     case Activation::kGeluTanh:
       // (1 + tanh(u)) / 2 is sigmoid(2u).
-      return Map(x, y, [](Vec v) HWY_ATTR {
-        return TimesSigmoid(v, v * Polynomial(v * v, 1.59576912F * 0.044715F, 1.59576912F));
+      return MapInFours(x, y, [](auto v) HWY_ATTR {
+        const auto twice_u = [](Vec v) HWY_ATTR {
+          return v * Polynomial(v * v, 1.59576912F * 0.044715F, 1.59576912F);
+        };
+        return TimesSigmoid(v, Each(twice_u, v));
       });
     case Activation::kHalfPower:
       return Map(x, y, [&](Vec v) HWY_ATTR {
@@ -178,7 +211,7 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
       });
     case Activation::kNeg: return Map(x, y, [](Vec v) HWY_ATTR { return hn::Neg(v); });
     case Activation::kReciprocal: return Map(x, y, [&](Vec v) HWY_ATTR { return one / v; });
-    case Activation::kSigmoid: return Map(x, y, [](Vec v) HWY_ATTR { return Sigmoid(v); });
+    case Activation::kSigmoid: return MapInFours(x, y, [](auto v) HWY_ATTR { return Sigmoid(v); });
     case Activation::kSin: return Map(x, y, [](Vec v) HWY_ATTR { return Sine<false>(v); });
     case Activation::kSoftplus:
       return Map(x, y, [&](Vec v) HWY_ATTR {
@@ -188,7 +221,9 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
       return Map(x, y, [&](Vec v) HWY_ATTR { return v / (one + hn::Abs(v)); });
     case Activation::kSqrt: return Map(x, y, [](Vec v) HWY_ATTR { return SquareRoot(v); });
     case Activation::kSwish:
-      return Map(x, y, [&](Vec v) HWY_ATTR { return TimesSigmoid(v, v * alpha); });
+      return MapInFours(x, y, [&](auto v) HWY_ATTR {
+        return TimesSigmoid(v, Each([](Vec v, Vec alpha) HWY_ATTR { return v * alpha; }, v, alpha));
+      });
     case Activation::kTanh: return Map(x, y, [](Vec v) HWY_ATTR { return Tanh(v); });
   }
 }
@@ -223,14 +258,17 @@ void Combine(Arithmetic arithmetic, Operand a, Operand b, const Block& y) {
   }
 }
 
-void LstmCell(const float* gates, float* cell, float* hidden, int64_t size) {
+// Each function has a pass of its own, so that its vectors overlap.
+void LstmCell(float* gates, float* cell, float* hidden, int64_t size) {
+  const float *input = gates, *output = gates + size, *forget = gates + 2 * size;
+  float* const fresh = gates + 3 * size;
+  HWY_NAMESPACE::Activate({Activation::kSigmoid}, {gates}, {gates, 0, 1, 3 * size});
+  HWY_NAMESPACE::Activate({Activation::kTanh}, {fresh}, {fresh, 0, 1, size});
   for (int64_t i = 0; i < size; i += kLanes) {
-    const auto gate = [&](int index)
-                          HWY_ATTR { return LoadFirst(gates + index * size + i, size - i); };
-    const Vec state =
-        TimesSigmoid(LoadFirst(cell + i, size - i), gate(2)) + TimesSigmoid(Tanh(gate(3)), gate(0));
+    const auto at = [&](const float* row) HWY_ATTR { return LoadFirst(row + i, size - i); };
+    const Vec state = hn::MulAdd(at(cell), at(forget), at(fresh) * at(input));
     StoreFirst(state, cell + i, size - i);
-    StoreFirst(TimesSigmoid(Tanh(state), gate(1)), hidden + i, size - i);
+    StoreFirst(Tanh(state) * at(output), hidden + i, size - i);
   }
 }
 
@@ -246,7 +284,7 @@ void Activate(const Activation& activation, Operand x, const Block& y) {
 void Combine(Arithmetic arithmetic, Operand a, Operand b, const Block& y) {
   SARD_DISPATCH(Combine)(arithmetic, a, b, y);
 }
-void LstmCell(const float* gates, float* cell, float* hidden, int64_t size) {
+void LstmCell(float* gates, float* cell, float* hidden, int64_t size) {
   SARD_DISPATCH(LstmCell)(gates, cell, hidden, size);
 }
 

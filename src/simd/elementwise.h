@@ -68,7 +68,7 @@ void Activate(const Activation& activation, Operand x, const Block& y);
 void Combine(Arithmetic arithmetic, Operand a, Operand b, const Block& y);
 
 // One step of a recurrent cell with the default activations. `gates` holds the sums before their
-// activations, in ONNX's order, `size` for each gate.
-void LstmCell(const float* gates, float* cell, float* hidden, int64_t size);
+// activations, in ONNX's order, `size` for each gate. It is overwritten.
+void LstmCell(float* gates, float* cell, float* hidden, int64_t size);
 
 }  // namespace sard::simd

@@ -142,10 +142,11 @@ constexpr const TileFunction* kTilesByWidth[] = {kTiles<kInBf16, 1>, kTiles<kInB
 // A tile whose last vector is cut short works in a buffer, so that it touches nothing past a row.
 void MultiplyRaggedTile(TileFunction multiply, Tiles& tiles, int64_t row, int64_t rows,
                         int64_t columns) {
-  float buffer[kTileRows][kPanel] = {};
-  const size_t bytes = columns * sizeof(float);
+  float buffer[kTileRows][kPanel];
   for (int64_t i = 0; tiles.addend && i < rows; ++i) {
-    std::memcpy(buffer[i], tiles.addend + (row + i) * tiles.addend_stride, bytes);
+    const float* addend = tiles.addend + (row + i) * tiles.addend_stride;
+    for (int64_t j = 0; j < columns; j += kLanes)
+      Store(LoadFirst(addend + j, columns - j), buffer[i] + j);
   }
   Tiles tile = tiles;
   if (tile.a.offsets) {
@@ -158,8 +159,11 @@ void MultiplyRaggedTile(TileFunction multiply, Tiles& tiles, int64_t row, int64_
   tile.c_stride = tile.addend_stride = kPanel;
   multiply(tile, 0, rows);
   tiles.prefetch = tile.prefetch;
-  for (int64_t i = 0; i < rows; ++i)
-    std::memcpy(tiles.c + (row + i) * tiles.c_stride, buffer[i], bytes);
+  for (int64_t i = 0; i < rows; ++i) {
+    float* c = tiles.c + (row + i) * tiles.c_stride;
+    for (int64_t j = 0; j < columns; j += kLanes)
+      StoreFirst(Load(buffer[i] + j), c + j, columns - j);
+  }
 }
 
 void MultiplyByTiles(const TileFunction* const* by_width, const Rows& a, const float* b,

@@ -18,8 +18,6 @@ namespace {
 using HalfTag = hn::Rebind<uint16_t, Tag>;
 using Halves = hn::Vec<HalfTag>;
 
-HWY_INLINE Vec LowBf16(Vec pairs) { return FromBits(hn::ShiftLeft<16>(Bits(pairs))); }
-HWY_INLINE Vec HighBf16(Vec pairs) { return FromBits(Bits(pairs) & Word(0xFFFF0000)); }
 HWY_INLINE Words LoadHalves(const uint16_t* from) {
   return hn::PromoteTo(WordTag(), hn::LoadU(HalfTag(), from));
 }
@@ -142,7 +140,7 @@ HWY_NOINLINE void SumStrip(const NarrowLayout& given, const float* a, const floa
     }
     SumBlock<kFormat>(a + k, header + header_size, count, zeros, sums);
     SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
-      if constexpr (NarrowLayout::HasCodes(kFormat)) sums[v] *= Load(header + v * kLanes);
+      if constexpr (NarrowLayout::HasCodes(kFormat)) sums[v] *= LoadScales(layout, header, v);
       Store(sums[v] + Load(totals + v * kLanes), totals + v * kLanes);
     }
   }
@@ -160,7 +158,7 @@ HWY_NOINLINE void Decode(const NarrowLayout& layout, const float* header, int fi
     Vec zeros[kVectors];
     if constexpr (kHasCodes) LoadZeroPoints(layout, header, zeros);
     for (int v = first_vector; v < first_vector + kPanelVectors; ++v) {
-      const Vec scale = kHasCodes ? Load(header + v * kLanes) : Splat(1);
+      const Vec scale = kHasCodes ? LoadScales(layout, header, v) : Splat(1);
       const Vec zero = kHasCodes ? zeros[v] : Splat(0);
       const float* line = header + header_size;
       float* out = panel + (v - first_vector) * kLanes;

@@ -14,8 +14,10 @@ enum class Narrow { kNone, kCodes4, kCodes8, kFloat16, kBFloat16, kBytes };
 // depth, and a block is a header and then lines. A line has a 32-bit word for each column, with the
 // next steps of the depth from the low bits up. Only float16 differs: its steps are whole rows.
 // Codes are unsigned. Their header is a line of scales, then the zero points, unless all are the
-// same: a line of floats, or one vector whose byte v is for vector v.
-// kBytes is for the tiles of int8_products.h, which have widths and an order of their own.
+// same: a line of floats, or one vector whose byte v is for vector v. If every scale is a bfloat16,
+// as those of a bfloat16 checkpoint are, two vectors of them share a word, with the first in its
+// low half. kBytes is for the tiles of int8_products.h, which have widths and an order of their
+// own.
 struct NarrowLayout {
   enum class Zeros { kShared, kBytes, kFloats };
 
@@ -32,9 +34,12 @@ struct NarrowLayout {
                                                                    : 2;
   }
   // These count words.
+  int64_t ScalesSize() const { return has_short_scales ? width / 2 : width; }
   int64_t HeaderSize() const {
     if (!HasCodes(format)) return 0;
-    return width + (zeros == Zeros::kFloats ? width : zeros == Zeros::kBytes ? width / 4 : 0);
+    return ScalesSize() + (zeros == Zeros::kFloats  ? width
+                           : zeros == Zeros::kBytes ? width / 4
+                                                    : 0);
   }
   // Where in a strip the block that starts at this step lies. For the whole depth, the strip's end.
   int64_t Offset(int64_t step) const {
@@ -47,6 +52,7 @@ struct NarrowLayout {
   Narrow format = Narrow::kNone;
   Zeros zeros = Zeros::kShared;
   float shared_zero = 0;
+  bool has_short_scales = false;
   // Whether A may be rounded: to bfloat16 for such weights, and to int8 for 4-bit codes.
   bool may_round = false;
   int block = kLargestBlock;  // A power of 2.

@@ -54,7 +54,7 @@ void AddOutliers(const NarrowLayout& layout, const float* row, const float* stri
     LoadZeroPoints(layout, header, zeros);
     SARD_UNROLL for (int v = 0; v < kVectors; ++v) {
       const Words codes = ShiftDown(Bits(Load(line + v * kLanes)), outlier.step % kUnit * 4);
-      const Vec weights = (Number(codes & Word(0xF)) - zeros[v]) * Load(header + v * kLanes);
+      const Vec weights = (Number(codes & Word(0xF)) - zeros[v]) * LoadScales(layout, header, v);
       Store(hn::MulAdd(weights, Splat(outlier.value), Load(totals + v * kLanes)),
             totals + v * kLanes);
     }
@@ -108,7 +108,7 @@ HWY_NOINLINE void SumTile(const NarrowLayout& given, const float* a, int64_t str
     if ((k & (layout.block - 1)) == 0) {
       header = line;
       line += header_size;
-      if (kFirst == 0) PrefetchAfter(header);
+      if (kFirst == 0) PrefetchAfter<kRows == 1>(header);
     }
     Ints sums[kRows][kWidth];
     SARD_UNROLL for (int i = 0; i < kRows; ++i) {
@@ -116,19 +116,21 @@ HWY_NOINLINE void SumTile(const NarrowLayout& given, const float* a, int64_t str
     }
     const float* const end = std::min(a + run / 4, last);
     do {
-      if (kFirst == 0) PrefetchAfter(line);
+      if (kFirst == 0) PrefetchAfter<kRows == 1>(line);
       AddLine<kDot>(a, stride, line + kFirst * kLanes, sums);
       line += kStrip;
     } while ((a += 2) != end);
     Vec zeros[kVectors];
     LoadZeroPoints(layout, header, zeros);
+    Vec scales[kWidth];
+    SARD_UNROLL for (int v = 0; v < kWidth; ++v) scales[v] = LoadScales(layout, header, kFirst + v);
     SARD_UNROLL for (int i = 0; i < kRows; ++i) {
       const auto& note = *reinterpret_cast<const BlockNotes*>(notes + i * stride);
       const Vec row_sum = Splat(note.sum), unit = Splat(note.unit);
       SARD_UNROLL for (int v = 0; v < kWidth; ++v) {
         const Vec sum = Number(kDot ? sums[i][v] : DotOfPairs(sums[i][v], SplatInt(0x10001)));
         const int at = (kFirst + v) * kLanes;
-        Store(hn::MulAdd(hn::NegMulAdd(zeros[kFirst + v], row_sum, sum), Load(header + at) * unit,
+        Store(hn::MulAdd(hn::NegMulAdd(zeros[kFirst + v], row_sum, sum), scales[v] * unit,
                          Load(totals + i * kStrip + at)),
               totals + i * kStrip + at);
       }

@@ -130,6 +130,29 @@ double ReduceRow(Reduction reduction, const float* x, int64_t size) {
   }
 }
 
+void ReduceRows(Reduction reduction, const float* x, int64_t rows, int64_t size, double scale,
+                float* y) {
+  int64_t i = 0;
+  // Pairs, such as the parts of complex numbers, have only one sum to round.
+  if (size == 2 && scale == 1 &&
+      (reduction == Reduction::kSum || reduction == Reduction::kSumSquare)) {
+    for (; i < rows; i += kLanes) {
+      const int64_t left = 2 * (rows - i);
+      float pairs[2 * kLanes];
+      const float* from = x + 2 * i;
+      if (left < 2 * kLanes) {
+        std::fill(std::copy_n(from, left, pairs), std::end(pairs), 0.0F);
+        from = pairs;
+      }
+      Vec a = Splat(0), b = a;
+      hn::LoadInterleaved2(Tag(), from, a, b);
+      StoreFirst(reduction == Reduction::kSum ? a + b : hn::MulAdd(a, a, b * b), y + i, rows - i);
+    }
+  }
+  for (; i < rows; ++i)
+    y[i] = static_cast<float>(scale * HWY_NAMESPACE::ReduceRow(reduction, x + i * size, size));
+}
+
 void ReduceWindow(Reduction reduction, const Window& window, double scale, float* y,
                   int64_t channels) {
   switch (reduction) {
@@ -189,13 +212,22 @@ void SumDistances(const float* x, int64_t pixels, int64_t channels, const float*
 double ExpRow(const float* x, float peak, float* y, int64_t size) {
   constexpr int kBoost = 32;
   static_assert(kExpScale == static_cast<double>(int64_t{1} << kBoost));
-  const auto exp = [peak](Vec v) HWY_ATTR {
-    return Exp2<kBoost>(AtLeast((v - Splat(peak)) * Splat(kLog2E), Splat(-127 - kBoost)));
+  const auto exponent = [peak](Vec v) HWY_ATTR {
+    return AtLeast((v - Splat(peak)) * Splat(kLog2E), Splat(-127 - kBoost));
   };
+  const auto exp = [&](Vec v) HWY_ATTR { return Exp2<kBoost>(exponent(v)); };
   double total = 0;
   for (int64_t i = 0; i < size;) {
     Vec sum = Splat(0);
     const int64_t end = std::min<int64_t>(i + 32 * kLanes, size);
+    for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
+      const float* const at = x + i;
+      const Four values = Exp2<kBoost>(
+          Each(exponent,
+               Four{{Load(at), Load(at + kLanes), Load(at + 2 * kLanes), Load(at + 3 * kLanes)}}));
+      SARD_UNROLL for (int k = 0; k < 4; ++k) Store(values.at[k], y + i + k * kLanes);
+      sum += (values.at[0] + values.at[1]) + (values.at[2] + values.at[3]);
+    }
     for (; i + kLanes <= end; i += kLanes) {
       const Vec value = exp(Load(x + i));
       Store(value, y + i);
@@ -298,6 +330,10 @@ double ReduceRow(Reduction reduction, const float* x, int64_t size) {
 void ReduceWindow(Reduction reduction, const Window& window, double scale, float* y,
                   int64_t channels) {
   SARD_DISPATCH(ReduceWindow)(reduction, window, scale, y, channels);
+}
+void ReduceRows(Reduction reduction, const float* x, int64_t rows, int64_t size, double scale,
+                float* y) {
+  SARD_DISPATCH(ReduceRows)(reduction, x, rows, size, scale, y);
 }
 double ExpRow(const float* x, float peak, float* y, int64_t size) {
   return SARD_DISPATCH(ExpRow)(x, peak, y, size);

@@ -11,6 +11,9 @@ namespace sard::simd {
 enum class Reduction { kSum, kSumSquare, kMax, kMin };
 
 double ReduceRow(Reduction reduction, const float* x, int64_t size);
+// y[i] = scale * the reduction of row i.
+void ReduceRows(Reduction reduction, const float* x, int64_t rows, int64_t size, double scale,
+                float* y);
 
 // The pixels of a channels-last window. Strides count floats.
 struct Window {

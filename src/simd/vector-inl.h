@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <type_traits>
 
 #define SARD_UNROLL _Pragma("GCC unroll 16")
 
@@ -61,8 +62,23 @@ HWY_INLINE Vec LoadFirst(const float* from, int64_t count, float rest = 0) {
 }
 HWY_INLINE void StoreFirst(Vec value, float* to, int64_t count) {
   if (count >= kLanes) return Store(value, to);
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+#if HWY_TARGET == HWY_AVX3
   hn::BlendedStore(value, hn::FirstN(Tag(), count), Tag(), to);
+#elif HWY_TARGET == HWY_AVX2
+  // AMD's masked store takes some forty steps.
+  const hn::Half<Tag> half;
+  auto part = hn::LowerHalf(half, value);
+  if (count & 4) {
+    hn::StoreU(part, half, to);
+    part = hn::UpperHalf(half, value);
+    to += 4;
+  }
+  if (count & 2) {
+    hn::StoreU(hn::LowerHalf(part), hn::Full64<float>(), to);
+    part = hn::Shuffle1032(part);
+    to += 2;
+  }
+  if (count & 1) *to = hn::GetLane(part);
 #else
   float lanes[kLanes];
   Store(value, lanes);
@@ -81,11 +97,37 @@ HWY_INLINE Vec AtMost(Vec x, Vec high) {
 }
 HWY_INLINE Vec Clamp(Vec x, Vec low, Vec high) { return AtMost(AtLeast(x, low), high); }
 
+// A polynomial is one long chain, and the processor looks too short a way ahead to overlap enough
+// of them. So the functions that take a V also take four vectors, and go through those in step.
+struct Four {
+  Vec at[4];
+};
+HWY_INLINE Vec PartOf(Vec all, int /*part*/) { return all; }
+HWY_INLINE Vec PartOf(const Four& all, int part) { return all.at[part]; }
+
+// function(operands...), part by part if any is a Four.
+template <class Function, class... V>
+HWY_INLINE auto Each(const Function& function, const V&... operands) {
+  if constexpr ((std::is_same_v<V, Vec> && ...)) {
+    return function(operands...);
+  } else {
+    const auto part = [&](int i) HWY_ATTR {
+      Vec result = function(PartOf(operands, i)...);
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSE4
+      asm volatile("" : "+v"(result.raw));  // Or GCC puts each chain together again.
+#endif
+      return result;
+    };
+    return Four{{part(0), part(1), part(2), part(3)}};
+  }
+}
+
 // The coefficients run from the highest power down. Those below are minimax fits.
-template <class... Floats>
-HWY_INLINE Vec Polynomial(Vec x, float first, Floats... rest) {
-  Vec sum = Splat(first);
-  ((sum = hn::MulAdd(sum, x, Splat(rest))), ...);
+template <class V, class... Floats>
+HWY_INLINE V Polynomial(V x, float first, float second, Floats... rest) {
+  const auto step = [](Vec sum, Vec x, Vec next) HWY_ATTR { return hn::MulAdd(sum, x, next); };
+  V sum = Each(step, Splat(first), x, Splat(second));
+  ((sum = Each(step, sum, x, Splat(rest))), ...);
   return sum;
 }
 
@@ -100,12 +142,16 @@ HWY_INLINE Vec PowerOfTwo(Vec rounded) {
 
 // 2^(x + kBoost), for an exponent from -127 to 128. The relative error is 2e-7, and results below
 // 2^-126 become 0.
-template <int kBoost = 0>
-HWY_INLINE Vec Exp2(Vec x) {
-  const Vec rounded = x + Splat(kRounder + kBoost);
-  const Vec fraction = x - (rounded - Splat(kRounder + kBoost));
-  return PowerOfTwo(rounded) * Polynomial(fraction, 0.00132646515F, 0.00967151899F, 0.0555073399F,
-                                          0.24022242F, 0.693146977F, 1.0F);
+template <int kBoost = 0, class V>
+HWY_INLINE V Exp2(V x) {
+  const V rounded = Each([](Vec x) HWY_ATTR { return x + Splat(kRounder + kBoost); }, x);
+  const V fraction =
+      Each([](Vec x, Vec rounded) HWY_ATTR { return x - (rounded - Splat(kRounder + kBoost)); }, x,
+           rounded);
+  const V series = Polynomial(fraction, 0.00132646515F, 0.00967151899F, 0.0555073399F, 0.24022242F,
+                              0.693146977F, 1.0F);
+  return Each([](Vec rounded, Vec series) HWY_ATTR { return PowerOfTwo(rounded) * series; },
+              rounded, series);
 }
 
 // Right to about an ulp over the whole range. ln 2 is split so that n times its head is exact, and
@@ -122,10 +168,17 @@ HWY_INLINE Vec Exp(Vec x) {
 }
 
 // numerator / (1 + e^-x)
-HWY_INLINE Vec TimesSigmoid(Vec numerator, Vec x) {
-  return numerator / (Splat(1) + Exp2(Clamp(x * Splat(-kLog2E), Splat(-127), Splat(128))));
+template <class N, class V>
+HWY_INLINE V TimesSigmoid(N numerator, V x) {
+  const auto exponent = [](Vec x)
+                            HWY_ATTR { return Clamp(x * Splat(-kLog2E), Splat(-127), Splat(128)); };
+  return Each([](Vec numerator, Vec e) HWY_ATTR { return numerator / (Splat(1) + e); }, numerator,
+              Exp2(Each(exponent, x)));
 }
-HWY_INLINE Vec Sigmoid(Vec x) { return TimesSigmoid(Splat(1), x); }
+template <class V>
+HWY_INLINE V Sigmoid(V x) {
+  return TimesSigmoid(Splat(1), x);
+}
 
 HWY_INLINE Vec Tanh(Vec x) {
   // Near 0, subtracting from 1 would lose the leading digits.
@@ -143,15 +196,21 @@ constexpr float kEndOfTail = 11;
 
 // The chance that a standard normal variable is above x, for x from 0 to kEndOfTail, where it is
 // exactly 0. Its logarithm is smooth. The absolute error is 4e-8.
-HWY_INLINE Vec NormalTail(Vec x) {
+template <class V>
+HWY_INLINE V NormalTail(V x) {
   return Exp2(Polynomial(x, -1.30865874e-06F, 2.19984613e-05F, -0.000108568413F, -0.000310366129F,
                          0.00726827094F, -0.0526200272F, -0.459174424F, -1.15110815F, -1.0F));
 }
 
 // Minus infinity meets a tail of 0, and gives NaN as the formula does.
-HWY_INLINE Vec Gelu(Vec x) {
-  const Vec size = hn::Abs(AtMost(x, Splat(kEndOfTail)));
-  return hn::NegMulAdd(size, NormalTail(AtMost(size, Splat(kEndOfTail))), AtLeast(x, Splat(-0.0F)));
+template <class V>
+HWY_INLINE V Gelu(V x) {
+  const V tail =
+      NormalTail(Each([](Vec x) HWY_ATTR { return AtMost(hn::Abs(x), Splat(kEndOfTail)); }, x));
+  const auto finish = [](Vec x, Vec tail) HWY_ATTR {
+    return hn::NegMulAdd(hn::Abs(AtMost(x, Splat(kEndOfTail))), tail, AtLeast(x, Splat(-0.0F)));
+  };
+  return Each(finish, x, tail);
 }
 
 HWY_INLINE Vec Erf(Vec x) {

@@ -27,7 +27,7 @@ TEST_F(LinuxTest, CoresFollowTheAffinityMask) {
 }
 
 TEST_F(LinuxTest, ReadsTheTightestLimitOfEitherCgroupVersion) {
-  const std::filesystem::path mount = folder_;
+  const std::filesystem::path mount = path_;
   const auto write = [&](const std::string& name, const char* text) {
     std::filesystem::create_directories((mount / name).parent_path());
     std::ofstream(mount / name) << text << '\n';

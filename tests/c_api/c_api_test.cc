@@ -443,7 +443,8 @@ TEST(CApiTest, ATokenStopsCompilingAndRunning) {
 }
 
 TEST(CApiTest, ACopyOutlivesItsFile) {
-  const std::string path = testing::TempDir() + "copied" + std::to_string(sard::os::ProcessId()) + ".onnx";
+  const std::string path =
+      testing::TempDir() + "copied" + std::to_string(sard::os::ProcessId()) + ".onnx";
   OK(sard_model_save(Parse("g (float[n, 2] x) => (y) <float[2] w = {3, 4}> { y = Mul(x, w) }"),
                      path.c_str(), nullptr));
   const sard_load_options options = {.size = sizeof options, .flags = SARD_LOAD_COPY};
@@ -518,7 +519,8 @@ TEST(CApiTest, RewritesKeepTheAnswers) {
   OK(sard_model_inline(model, nullptr));
   OK(sard_model_optimize(model, nullptr));
   OK(sard_model_convert(model, "", 13));
-  EXPECT_THAT(Text(model), ::testing::Not(::testing::ContainsRegex("my\\.F|Identity|18")));
+  for (const char* gone : {"my.F", "Identity", "18"})
+    EXPECT_THAT(Text(model), ::testing::Not(HasSubstr(gone)));
   bool agrees;
   Report report;
   OK(sard_model_verify(original, model, nullptr, &agrees, report.out()));

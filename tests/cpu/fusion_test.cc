@@ -91,7 +91,7 @@ TEST(FusionTest, AttentionReadsThroughTransposesAndScales) {
   const Shapes inputs = {
       {"q", {2, 5, 3, 8}}, {"k", {2, 5, 3, 8}}, {"v", {2, 5, 3, 8}}, {"mask", {5, 5}}};
   const GraphCase graph(scores + "p = Softmax(m)" + rest, inputs);
-  EXPECT_THAT(CheckedSteps(graph), ElementsAre("Attention"));
+  EXPECT_THAT(CheckedSteps(graph), ElementsAre("KeyEnds", "Attention"));
   EXPECT_THAT(CheckedSteps(graph, "p"), Not(Contains("Attention")));
   EXPECT_THAT(CheckedSteps({scores + "p = Softmax<axis = 2>(m)" + rest, inputs}),
               Not(Contains("Attention")));

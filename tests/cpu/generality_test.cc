@@ -1,7 +1,9 @@
 // The ways in which exporters spell layers, and the unusual forms of each, on the tuned path.
 #include <gmock/gmock.h>
 
+#include <algorithm>
 #include <cmath>
+#include <tuple>
 
 #include "base/format.h"
 #include "sard/text.h"
@@ -214,13 +216,103 @@ TEST(WindowTest, AGateJoinsOnlyAPointwiseConvolution) {
   EXPECT_THAT(steps(9, 3), Contains("Elementwise"));
 }
 
-TEST(WindowTest, StftIsAConvolution) {
-  const std::string sizes = "step = Constant<value_int = 5>() frame = Constant<value_int = 20>() ";
-  EXPECT_THAT(CheckedSteps({sizes + "y = STFT(x, step, w)", {{"x", {2, 93, 1}}}, {{"w", {20}}}}),
-              ElementsAre("Conv"));
-  EXPECT_THAT(
-      CheckedSteps({sizes + "y = STFT<onesided = 0>(x, step, \"\", frame)", {{"x", {2, 41}}}}),
-      ElementsAre("Conv"));
+TEST(WindowTest, StftOfAnyFrameWithoutALargePrime) {
+  for (const int64_t length : {1, 2, 3, 8, 20, 21, 32, 98, 122, 360, 400}) {
+    const std::string sizes =
+        Format("step = Constant<value_int = 5>() frame = Constant<value_int = {}>() ", length);
+    for (const GraphCase& graph :
+         {GraphCase(sizes + "y = STFT(x, step, w)", {{"x", {2, length + 93, 1}}, {"w", {length}}}),
+          GraphCase(sizes + "y = STFT<onesided = 0>(x, step, \"\", frame)",
+                    {{"x", {2, length + 21}}}),
+          GraphCase(sizes + "y = STFT<onesided = 0>(x, step, w)", {{"x", {1, length + 50, 2}}},
+                    {{"w", {length}}})}) {
+      EXPECT_THAT(CheckedSteps(graph), ElementsAre("STFT")) << length;
+    }
+  }
+  EXPECT_THAT(GraphCase("step = Constant<value_int = 5>() y = STFT(x, step, w)",
+                        {{"x", {1, 99}}, {"w", {67}}})
+                  .Steps(),
+              ElementsAre("STFT*"));
+}
+
+TEST(WindowTest, ANanReachesOnlyItsOwnFrames) {
+  GraphCase graph("step = Constant<value_int = 8>() y = STFT(x, step, w)", {{"x", {1, 160}}},
+                  {{"w", {16}}});
+  graph.inputs["x"].tensor().data<float>()[43] = NAN;
+  ForEachTarget([&] {
+    const std::vector<float> y = graph.Run({})[0].tensor().ToVector<float>();
+    for (size_t i = 0; i < y.size(); ++i)
+      ASSERT_EQ(std::isnan(y[i]), i / 18 == 4 || i / 18 == 5) << i;
+  });
+}
+
+TEST(WindowTest, ConvolutionsWithFewMaps) {
+  for (const int64_t maps : {1, 2, 3}) {
+    CheckedSteps({"y = Conv<strides = [2]>(x, w, b)",
+                  {{"x", {2, 1, 333}}},
+                  {{"w", {maps, 1, 131}}, {"b", {maps}}}});
+    CheckedSteps({"c = Conv<pads = [1, 1, 1, 1]>(x, w) s = Add(c, r) y = Sigmoid(s)",
+                  {{"x", {1, 33, 5, 7}}, {"r", {1, maps, 5, 7}}},
+                  {{"w", {maps, 33, 3, 3}}}});
+    CheckedSteps(
+        {"y = Conv<dilations = [1, 2]>(x, w)", {{"x", {1, 40, 4, 9}}}, {{"w", {maps, 40, 2, 3}}}});
+    CheckedSteps({"y = Conv(x, w)", {{"x", {1, 200, 3, 3}}}, {{"w", {maps, 200, 1, 1}}}});
+  }
+}
+
+TEST(WindowTest, TransposedConvolutionsWhosePatchesDoNotOverlap) {
+  for (const int64_t maps : {1, 2, 5, 24}) {
+    CheckedSteps(
+        {"y = ConvTranspose<strides = [3]>(x, w)", {{"x", {2, 6, 101}}}, {{"w", {6, maps, 3}}}});
+    CheckedSteps({"y = ConvTranspose<strides = [3, 2]>(x, w, b)",
+                  {{"x", {2, 7, 9, 13}}},
+                  {{"w", {7, maps, 3, 2}}, {"b", {maps}}}});
+    CheckedSteps({"y = ConvTranspose<strides = [2, 3, 1]>(x, w)",
+                  {{"x", {2, 4, 3, 2, 5}}},
+                  {{"w", {4, maps, 2, 3, 1}}}});
+  }
+}
+
+TEST(ClassicalTest, ProductsOfDoubles) {
+  const std::string wide = "a = Cast<to = 11>(x) v = Cast<to = 11>(w) c = Cast<to = 11>(b) ";
+  for (const int64_t rows : {1, 5, 51}) {
+    for (const auto& [nodes, w, b] :
+         {std::tuple<std::string, Shape, Shape>{
+              "p = MatMul(a, v) q = Div(p, c) y = Relu(q)", {300, 37}, {37}},
+          {"y = Gemm(a, v, c)", {300, 48}, {48}},
+          {"y = Gemm<transB = 1, beta = 0.5>(a, v, c)", {19, 300}, {rows, 1}}}) {
+      const GraphCase graph(wide + nodes, {{"x", {rows, 300}}, {"w", w}, {"b", b}});
+      graph.ExpectMatchesReference(1e-12);
+      EXPECT_THAT(graph.Steps(),
+                  Not(Contains(::testing::AnyOf("Gemm*", "MatMul*", "Relu*", "Div*"))));
+    }
+  }
+}
+
+TEST(ClassicalTest, ScalersAndNormalizers) {
+  for (const std::string nodes : {"y = ai.onnx.ml.Normalizer<norm = \"L1\">(x)",
+                                  "y = ai.onnx.ml.Normalizer<norm = \"L2\">(x)",
+                                  "y = ai.onnx.ml.Normalizer<norm = \"MAX\">(x)",
+                                  "y = ai.onnx.ml.Scaler<offset = [0.25], scale = [3.0]>(x)"}) {
+    for (const int64_t size : {3, 45}) {
+      GraphCase graph(nodes, {{"x", {7, size}}});
+      graph.model.opsets.push_back({"ai.onnx.ml", 1});
+      std::fill_n(graph.inputs["x"].tensor().data<float>(), size, 0.0F);
+      CheckedSteps(graph);
+    }
+  }
+}
+
+TEST(ClassicalTest, ShortRowsAreReducedInASubgraphToo) {
+  for (const int64_t size : {2, 30}) {
+    CheckedSteps({Ints("axes", "-1") + "y = ReduceSumSquare(x, axes)", {{"x", {3, 37, size}}}});
+    const GraphCase scan(Ints("axes", "-1") + R"(s, y = Scan(x, w) <num_scan_inputs = 1, body =
+        b (float all, float one) => (float same, float far) {
+          same = Identity(all) gap = Sub(all, one) far = ReduceSumSquare<keepdims = 0>(gap, axes) }>)",
+                         {{"x", {9, size}}}, {{"w", {5, size}}});
+    scan.ExpectMatchesReference();
+    EXPECT_THAT(scan.Steps(), Contains("ReduceSumSquare"));
+  }
 }
 
 TEST(MovementTest, CopiesOfEveryShape) {

@@ -2,7 +2,7 @@
 file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cc)
 foreach(source IN LISTS fuzzers)
   cmake_path(GET source STEM name)
-  add_executable(${name} ${source})
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
   target_include_directories(${name} PRIVATE ..)
   target_link_libraries(${name} PRIVATE sard_objects)
   # Only the paths through the library should count as progress.

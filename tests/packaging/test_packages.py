@@ -4,17 +4,20 @@ import re
 import shlex
 import shutil
 import sys
+import tarfile
 import zipfile
 
 import pytest
-from sard_build import BUILD, cmake_cache, run, shared_libraries
+from sard_build import BUILD, run, shared_libraries
 from sard_command import DIGITS, ROOT
 
 pytestmark = pytest.mark.packaging
 
 MODEL = DIGITS / "digits.onnx"
+# `make wheel` leaves these.
+DIST, TOOLS = ROOT / "dist", ROOT / "build" / "manylinux" / "tools"
 BOTH_DIGITS = re.compile(r"float\[1, 10\].*Digit 0,.*Digit 6,", re.S)
-ON_EVERY_MACHINE = {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6"}
+ON_EVERY_MACHINE = {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libpthread.so.0"}
 
 
 def example(page, language, index=0):
@@ -127,22 +130,6 @@ def test_the_debian_package(prefix, tmp_path):
     assert_stands_in_for_onnxruntime(library, usr)
 
 
-def sharing_objects(base):
-    """The environment in which a build under `base` finds the objects of BUILD in ccache.
-
-    ccache makes the paths under its base relative to the build folder, and build/wheel is as deep
-    as build/test. It also hashes the flags and the compiler's name, for which pip has its own.
-    """
-    cache = cmake_cache()
-    return {
-        "CCACHE_BASEDIR": base,
-        "CXX": cache["CMAKE_CXX_COMPILER"],
-        "CXXFLAGS": cache["CMAKE_CXX_FLAGS"],
-        "CMAKE_ARGS": "-DCMAKE_COMPILE_WARNING_AS_ERROR="
-        + cache.get("CMAKE_COMPILE_WARNING_AS_ERROR", "OFF"),
-    }
-
-
 USE_MODULE = """
 import sys, numpy, sard
 image = numpy.zeros((1, 1, 8, 8), numpy.float32)
@@ -151,9 +138,9 @@ print(sard.Session(sys.argv[1]).run(None, {"image": image})[0].argmax())
 """
 
 
-def assert_installs_and_runs(requirement, folder, **variables):
+def assert_installs_and_runs(requirement, folder, python=sys.executable, **variables):
     venv = folder / "venv"
-    run(sys.executable, "-m", "venv", venv)
+    run(python, "-m", "venv", venv)
     run(venv / "bin" / "pip", "install", requirement, cwd=folder, **variables)
     assert run(venv / "bin" / "python", "-c", USE_MODULE, MODEL, cwd=folder) == "1\n"
     assert_command_classifies(venv / "bin" / "sard")
@@ -168,24 +155,60 @@ def assert_installs_and_runs(requirement, folder, **variables):
         libraries = shared_libraries(binary).items()
         outside = {name for name, path in libraries if not path.is_relative_to(module.parent)}
         assert outside <= ON_EVERY_MACHINE
+    return module.parent
 
 
-def test_the_wheel(tmp_path):
-    # Without isolation, nanobind's headers keep their path, so the bindings are cached too.
-    options = ["--no-deps", "--no-build-isolation", "-w", tmp_path]
-    run(sys.executable, "-m", "pip", "wheel", *options, ".", cwd=ROOT, **sharing_objects(ROOT))
-    (wheel,) = tmp_path.glob("sard-*.whl")
-    assert_installs_and_runs(wheel, tmp_path)
+def test_pip_install_in_the_checkout(tmp_path):
+    assert_installs_and_runs(ROOT, tmp_path)
+
+
+def test_pip_install_from_a_git_url(tmp_path):
+    assert_installs_and_runs(f"git+{ROOT.as_uri()}", tmp_path)
+
+
+def test_the_sdist_names_the_libraries_that_are_missing(tmp_path):
+    (sdist,) = DIST.glob("sard-*.tar.gz")
+    nowhere = f"-DCMAKE_FIND_ROOT_PATH={tmp_path} -DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"
+    with pytest.raises(AssertionError) as failure:
+        options = ["--no-deps", "--no-cache-dir", "-w", tmp_path]
+        run(sys.executable, "-m", "pip", "wheel", *options, sdist, CMAKE_ARGS=nowhere)
+    for package in ("libhwy-dev", "libre2-dev", "libtiff-dev"):
+        assert f"), in {package}" in str(failure.value)
+
+
+def test_the_sdist_has_every_source():
+    (sdist,) = DIST.glob("sard-*.tar.gz")
+    with tarfile.open(sdist) as archive:
+        packed = {name.split("/", 1)[1] for name in archive.getnames()}
+    assert packed == {"PKG-INFO", *run("git", "ls-files", cwd=ROOT).splitlines()}
+
+
+@pytest.mark.parametrize(("version", "tags"), [("3.11", "cp311-cp311"), ("3.12", "cp312-abi3")])
+def test_a_published_wheel_runs_the_readme_with_no_compiler(version, tags, tmp_path):
+    (wheel,) = DIST.glob(f"sard-*-{tags}-manylinux_2_28_x86_64.whl")
     with zipfile.ZipFile(wheel) as files:
         binaries = {name for name in files.namelist() if files.read(name).startswith(b"\x7fELF")}
         # Only the engine knows the names of the operators.
         engines = {name for name in binaries if b"GroupQueryAttention" in files.read(name)}
     assert engines == {"sard/libsard.so.0"}
-    assert len(binaries) == 6  # With the module, the command, RE2, and libonnxruntime twice.
+    assert len(binaries) == 5  # With the module, the command, and libonnxruntime twice.
 
+    scripts = tmp_path / "venv" / "bin"
+    python = TOOLS / f"python{version}" / "bin" / "python"
+    package = assert_installs_and_runs(wheel, tmp_path, python, PATH=scripts)
+    shutil.copytree(DIGITS, tmp_path, dirs_exist_ok=True)
+    commands = example("../README.md", "sh")
+    run(shutil.which("sh"), "-ec", commands, cwd=tmp_path, PATH=scripts)
+    assert "dagre" in (tmp_path / "report.html").read_text()
 
-def test_pip_install_from_a_git_url(tmp_path):
-    # pip clones the last commit into TMPDIR.
-    assert_installs_and_runs(
-        f"git+{ROOT.as_uri()}", tmp_path, TMPDIR=tmp_path, **sharing_objects(tmp_path)
+    # The loader and the libraries of glibc 2.28, and the C++ library of GCC 8.
+    glibc = TOOLS / "gcc" / "x86_64-conda-linux-gnu" / "sysroot" / "lib64"
+    old = [glibc / "ld-2.28.so", "--library-path", f"{glibc}:{TOOLS / 'old' / 'lib'}"]
+    assert "seven" in run(
+        *old, package / "bin" / "sard", *commands.split("\n")[0].split()[1:], cwd=tmp_path
     )
+    asks = USE_MODULE + "import os; print(os.confstr('CS_GNU_LIBC_VERSION'))"
+    printed = run(
+        *old, python, "-c", asks, MODEL, PYTHONPATH=package.parent, PYTHONHOME=python.parents[1]
+    )
+    assert printed == "1\nglibc 2.28\n"

@@ -15,8 +15,8 @@ namespace sard::test {
 // A test with a folder of its own, whose name has spaces and is not ASCII.
 class InFolder : public ::testing::Test {
  protected:
-  InFolder() { std::filesystem::create_directory(folder_); }
-  ~InFolder() override { std::filesystem::remove_all(folder_); }
+  InFolder() { std::filesystem::create_directory(path_); }
+  ~InFolder() override { std::filesystem::remove_all(path_); }
 
   std::string Make(const std::string& name, std::string_view content) const {
     const std::string path = folder_ + name;
@@ -26,6 +26,7 @@ class InFolder : public ::testing::Test {
   }
 
   const std::string folder_ = Format("{}模型 für {}/", ::testing::TempDir(), os::ProcessId());
+  const std::filesystem::path path_ = std::u8string(folder_.begin(), folder_.end());
 };
 
 }  // namespace sard::test

@@ -10,10 +10,6 @@ from sard_command import ROOT
 BUILD = (ROOT / os.environ.get("SARD_BUILD", "build/test")).resolve()
 
 
-def cmake_cache():
-    return dict(re.findall(r"^(\w+):\w+=(.*)$", (BUILD / "CMakeCache.txt").read_text(), re.M))
-
-
 def run(*command, cwd=None, **variables):
     """Its stdout. It cannot find the build's module or library by the environment."""
     hidden = ("PYTHONPATH", "LD_LIBRARY_PATH")

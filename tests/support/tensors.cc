@@ -9,8 +9,9 @@ namespace sard::test {
 Tensor RandomFloats(const Shape& shape) {
   static std::minstd_rand generator(1);
   Tensor tensor(kFloat32, shape);
+  // Never -1, by which weights would look hand-made.
   std::generate_n(tensor.data<float>(), tensor.size(),
-                  [] { return static_cast<float>(generator() % 65536) / 32768 - 1; });
+                  [] { return static_cast<float>(1 + generator() % 65535) / 32768 - 1; });
   return tensor;
 }
 

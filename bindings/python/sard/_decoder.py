@@ -136,5 +136,7 @@ class Decoder:
             dims = (1, 1) if declared.shape is None else declared.shape
             # Some models take positions once for each of three rotary sections.
             leading = [size if isinstance(size, int) else 1 for size in dims[:-1]]
-            feeds[name] = np.tile(elements, (*leading, 1)) if dims else elements
+            if any(size != 1 for size in leading):
+                elements = np.tile(elements, (*leading, 1))
+            feeds[name] = elements.reshape(*leading, -1) if dims else elements
         return np.asarray(self._session.run(None, feeds)[0][0], np.float32)

@@ -83,7 +83,8 @@ std::optional<int> CoreQuota() {
       JobLimits<JOBOBJECT_CPU_RATE_CONTROL_INFORMATION>(JobObjectCpuRateControlInformation);
   if ((limits.ControlFlags & JOB_OBJECT_CPU_RATE_CONTROL_HARD_CAP) == 0) return std::nullopt;
   constexpr DWORD kWholeMachine = 10'000;
-  const DWORD cores = limits.CpuRate * GetActiveProcessorCount(ALL_PROCESSOR_GROUPS) / kWholeMachine;
+  const DWORD cores =
+      limits.CpuRate * GetActiveProcessorCount(ALL_PROCESSOR_GROUPS) / kWholeMachine;
   return std::max(static_cast<int>(cores), 1);
 }
 

@@ -80,7 +80,8 @@ class Entry {
 
 // Windows counts tenths of microseconds since 1601.
 int64_t Nanoseconds(LARGE_INTEGER time) {
-  return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000) * 100);
+  return static_cast<int64_t>((static_cast<uint64_t>(time.QuadPart) - 116'444'736'000'000'000) *
+                              100);
 }
 
 std::optional<FileStatus> StatusOfHandle(HANDLE handle) {
@@ -159,7 +160,8 @@ std::string RealPath(const std::string& path) {
     return GetFinalPathNameByHandleW(entry.get(), text, size, FILE_NAME_NORMALIZED);
   });
   if (real.empty()) real = Native(path);  // Some network drives and RAM disks cannot tell.
-  real = real.starts_with(kRemote) ? L"//" + real.substr(kRemote.size()) : real.substr(kLocal.size());
+  real =
+      real.starts_with(kRemote) ? L"//" + real.substr(kRemote.size()) : real.substr(kLocal.size());
   std::replace(real.begin(), real.end(), L'\\', L'/');
   return Utf8(real);
 }

@@ -62,7 +62,7 @@ struct Attender::Queries {
   float* scores;
   float* sums;  // [count, padded features of the values]
   Matrix k, v;  // Packed, if they are at all.
-  bool in_chunks = false;
+  bool fetches_next_chunk = false;
 };
 
 Attender::Attender(const AttentionTask& task, ScratchLayout& scratch, ThreadPool& pool)
@@ -114,9 +114,12 @@ void Attender::Run(Visible visible) {
                      .rows = {queries, query_block_, packs_ ? 8.0 : 1.0, query_block_},
                      .cost = Real(keys) * Real(packed_k_.depth + packed_v_.columns) / 2};
   Partition(work, pool_).Run(pool_, [&](const Task& task) {
-    Attend(
-        QueriesOf(task.item / y.sizes[kHead], task.item % y.sizes[kHead], task.rows, task.thread),
-        chunks, visible);
+    const int64_t batch = task.item / y.sizes[kHead], head = task.item % y.sizes[kHead];
+    const int64_t wanted = task_.query_ends ? KeyEnds::Of(*task_.query_ends, batch) : queries;
+    const Interval rows = {task.rows.begin, std::clamp(wanted, task.rows.begin, task.rows.end)};
+    if (rows.size() > 0) Attend(QueriesOf(batch, head, rows, task.thread), chunks, visible);
+    for (int64_t query = rows.end; query < task.rows.end; ++query)
+      std::fill_n(y.At(y.Number(batch, head), query), y.sizes[kFeature], 0.0F);
   });
 }
 
@@ -158,12 +161,13 @@ Interval Attender::ChunksToShare(Visible visible) const {
 void Attender::AttendToChunks(Interval chunks, Visible visible) const {
   const Heads& y = task_.y;
   const int64_t queries = y.sizes[kPosition], width = packed_v_.padded_columns;
-  const auto attend = [&](int64_t batch, int64_t head, int64_t query, int64_t chunk, int thread) {
+  const auto attend = [&](int64_t batch, int64_t head, int64_t query, int64_t chunk,
+                          const Task& task) {
     const int64_t number = y.Number(batch, head) * queries + query;
     const int64_t first_key = (chunks.begin + chunk) * kChunk;
-    Queries one = QueriesOf(batch, head, {query, query + 1}, thread);
+    Queries one = QueriesOf(batch, head, {query, query + 1}, task.thread);
     one.sums = scratch_.Get(chunk_sums_, number) + chunk * (width + 1);
-    one.in_chunks = true;
+    one.fetches_next_chunk = chunk + 1 < task.rows.end;
     float peaks[simd::kWidestPanel] = {-FLT_MAX};
     one.sums[width] = 0;
     Scale(one);
@@ -192,7 +196,7 @@ void Attender::AttendToChunks(Interval chunks, Visible visible) const {
     for (int64_t chunk = task.rows.begin; chunk < task.rows.end; ++chunk) {
       for (int64_t head = task.columns.begin; head < task.columns.end; ++head) {
         for (int64_t query = 0; query < queries; ++query)
-          attend(task.item, head, query, chunk, task.thread);
+          attend(task.item, head, query, chunk, task);
       }
     }
   });
@@ -235,9 +239,9 @@ void Attender::Pack(int64_t place, Packed wanted) const {
 
 void Attender::Attend(const Queries& queries, Interval chunks, Visible visible) const {
   const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values,
-              in_chunks] = queries;
+              fetches_next_chunk] = queries;
   const Heads& y = task_.y;
-  Scale(queries);
+  if (chunks.size() == 0) Scale(queries);
   float peaks[kMostQueries], totals[kMostQueries];
   if (chunks.size() > 0) {
     JoinChunks(queries, chunks, totals);
@@ -258,6 +262,7 @@ void Attender::Attend(const Queries& queries, Interval chunks, Visible visible) 
     query.scaled += i * packed_k_.depth;
     query.sums += i * stride;
     if (!is_ordinary && !simd::AreFinite({query.sums, stride, 1, features})) {
+      if (chunks.size() > 0) Scale(query);
       totals[i] = AccumulateWithCare(query, visible(batch, first + i));
     }
     if (task_.blank == Blank::kIfNan && std::isnan(totals[i])) {
@@ -280,7 +285,7 @@ std::pair<float, float> Attender::StartOfSoftmax(int64_t head) const {
 void Attender::Accumulate(const Queries& queries, Visible visible, float* peaks,
                           float* totals) const {
   const auto [batch, head, first, count, scaled, score_memory, sum_memory, keys, values,
-              in_chunks] = queries;
+              fetches_next_chunk] = queries;
   const simd::Block sums = {sum_memory, packed_v_.padded_columns, count, packed_v_.padded_columns};
   std::fill_n(sums.data, count * sums.stride, 0.0F);
   float factors[kMostQueries] = {};
@@ -371,7 +376,7 @@ simd::Vectors Attender::VectorsOf(const Heads& heads, const Queries& queries, in
   simd::Vectors vectors = {heads.At(heads.Number(queries.batch, queries.head), first_key),
                            heads.strides[kPosition], count, heads.sizes[kFeature]};
   // Heads whose vectors are interleaved, or the same, each fetch a part of the next chunk.
-  if (queries.in_chunks) {
+  if (queries.fetches_next_chunk) {
     const bool interleaved = heads.strides[kHead] < heads.strides[kPosition];
     const int64_t sharers = heads.repeats * (interleaved ? heads.sizes[kHead] : 1);
     const int64_t place = queries.head % sharers;

@@ -58,6 +58,8 @@ struct AttentionTask {
   Blank blank = Blank::kNever;
   // The score of one more key, whose value is zero: for each head, or with a stride of 0 for all.
   simd::Operand sinks = {nullptr};
+  // If given, the queries from a sample's last key end on get zeros.
+  const Tensor* query_ends = nullptr;
   ScoreStep steps[FusedAttention::kMaxSteps];
   Heads masks[FusedAttention::kMaxSteps];
   int num_steps = 0;

@@ -33,7 +33,12 @@ void RunFused(const FusedAttention& op, StepContext& ctx) {
   ScratchLayout scratch;
   Attender attender(task, scratch, ctx.pool());
   scratch.Allocate(ctx);
-  attender.Run([&](int64_t, int64_t) { return KeyRange{0, task.v.sizes[kPosition]}; });
+  const Tensor* ends = op.has_key_ends ? &ctx.Input(mask) : nullptr;
+  if (op.skips_padding) task.query_ends = ends;
+  attender.Run([&](int64_t batch, int64_t query) {
+    return KeyRange{
+        0, std::min(ends ? KeyEnds::Of(*ends, batch, query) : INT64_MAX, task.v.sizes[kPosition])};
+  });
 }
 
 void RunAppend(const Append& op, StepContext& ctx) {

@@ -8,6 +8,7 @@
 #include "cpu/operators/fused.h"
 #include "kernel/packed_forms.h"
 #include "passes/hand_made.h"
+#include "simd/dots.h"
 #include "simd/packing.h"
 #include "simd/rows.h"
 
@@ -62,6 +63,7 @@ class ConvKernel final : public Kernel {
     const int64_t pixels = y.NumElements() / y.back();
     if (ctx.HasInput(FusedConv::kGate)) return GatedRoute(conv, pixels, ctx.pool());
     if (op_.depthwise) return EachChannelRoute(conv, pixels);
+    if (HasFewMaps(conv)) return DotRoute(conv, pixels);
     std::shared_ptr<const Route> route;
     if (may_transform_ && has_winograd_window_) route = WinogradRoute(conv, ctx.pool());
     if (may_transform_ && !route) route = SignalWinogradRoute(conv, ctx.pool());
@@ -106,6 +108,34 @@ class ConvKernel final : public Kernel {
       });
     };
     return MakeRoute("convolution, " + tile.Label(), run);
+  }
+
+  // Then most lanes of a tile would be idle, and it is quicker to spread each sum over them.
+  bool HasFewMaps(const Convolution& conv) const {
+    const Matrix& weights = conv.weights;
+    if (op_.conv.group != 1 || weights.is_narrow() || weights.columns >= simd::Lanes() ||
+        weights.depth > simd::kDepthBlock * simd::Lanes()) {
+      return false;
+    }
+    const int64_t run = conv.channels * (conv.geometry.dilations.back() == 1 ? kernel_.back() : 1);
+    constexpr int64_t kJoiningLanes = 8;
+    return weights.columns * (weights.depth / run * DivideUp(run, simd::Lanes()) + kJoiningLanes) <
+           weights.depth;
+  }
+
+  static std::shared_ptr<const Route> DotRoute(const Convolution& conv, int64_t pixels) {
+    const int64_t maps = conv.weights.columns, depth = conv.weights.depth;
+    std::vector<float> by_map(maps * depth);
+    simd::Transpose(conv.weights.data, conv.weights.Stride(0), {by_map.data(), depth, maps, depth});
+    return MakeRoute("convolution, dot products", [=, windows = Windows(conv, 1),
+                                                   epilogue = conv.epilogue](StepContext& ctx) {
+      const ConvolutionData data(ctx, epilogue);
+      const simd::Rows rows = windows.Read(ctx);
+      ctx.pool().ForRanges(pixels, maps * (depth + 32), [&](int64_t begin, int64_t end) {
+        simd::MultiplyByDots(rows, begin, by_map.data(), data.epilogue.From(begin, 0),
+                             {data.y + begin * maps, maps, end - begin, maps});
+      });
+    });
   }
 
   // The gates multiply either the image or a copy of the weights, whichever is smaller.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "base/late_bytes.h"
+#include "cpu/kernels/copy_rows.h"
 #include "cpu/kernels/image.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/matrix/multiply.h"
@@ -55,6 +56,18 @@ void ListSources(const ops::WindowGeometry& geometry, const Shape& line, Sources
   });
 }
 
+// Whether each input pixel makes a patch of the output by itself.
+bool MakesPatches(const ops::WindowGeometry& geometry) {
+  for (int axis = 0; axis < geometry.rank(); ++axis) {
+    const WindowAxis along = AxisOf(geometry, axis);
+    if (along.stride != along.kernel || along.span() != along.kernel || along.pad_begin != 0 ||
+        along.output != along.input * along.kernel) {
+      return false;
+    }
+  }
+  return true;
+}
+
 class ConvTransposeKernel final : public Kernel {
  public:
   explicit ConvTransposeKernel(const Request& request)
@@ -99,6 +112,8 @@ class ConvTransposeKernel final : public Kernel {
     Shape channels_first = {x[0], x.back()};
     for (const int64_t size : ImageSizes(x)) channels_first.push_back(size);
     const ops::WindowGeometry geometry = op_.Resolve(channels_first, weight_shape_);
+    if (op_.group == 1 && !IsDepthwise() && MakesPatches(geometry))
+      return PatchRoute(geometry, x[0], ctx.pool());
     const int64_t pixels = geometry.input.NumElements(), outputs = geometry.output.NumElements();
     const int64_t channels = op_.group * depth_, maps = op_.group * maps_;
     std::optional<Multiplier> multiplier;
@@ -138,6 +153,56 @@ class ConvTransposeKernel final : public Kernel {
 
  private:
   bool IsDepthwise() const { return depth_ == 1 && maps_ == 1; }
+
+  // Nothing has to be collected, so a few pixels' patches go from the cache to their places.
+  std::shared_ptr<const Route> PatchRoute(const ops::WindowGeometry& geometry, int64_t batch,
+                                          const ThreadPool& pool) const {
+    Matrix weights = weights_[0].matrix();
+    weights.columns = weights.padded_columns;
+    std::vector<float> bias(weights.columns);
+    for (int64_t i = 0; i < taps_ * maps_; ++i) bias[i] = bias_[i % maps_];
+    const int last = geometry.rank() - 1;
+    const int64_t width = geometry.input[last], run = geometry.kernel[last] * maps_;
+    const Shape lines = geometry.input.Slice(0, last), patch_lines = geometry.kernel.Slice(0, last);
+    const Shape steps = geometry.output.Slice(0, last).Strides();
+    const simd::FloatTile tile = simd::BestTile(weights.narrow);
+    const Tasks tasks =
+        Partition({.rows = {batch * lines.NumElements() * width, tile.rows, 8, 16 * tile.rows},
+                   .cost = Real(weights.columns) * Real(depth_ + 8) / 2},
+                  pool);
+    ScratchLayout layout;
+    const auto part = layout.Reserve(tasks.rows().longest() * weights.columns, tasks.threads());
+    return MakeRoute("transposed convolution, by patches", [=, this](StepContext& ctx) {
+      ScratchLayout scratch = layout;
+      scratch.Allocate(ctx);
+      tasks.Run(ctx.pool(), [&](const Task& task) {
+        float* patches = scratch.Get(part, task.thread);
+        const float* x = ctx.Input(0).data<float>() + task.rows.begin * depth_;
+        MultiplyPart(tile,
+                     {{x, depth_, depth_},
+                      task.rows.size(),
+                      weights,
+                      {bias.data()},
+                      patches,
+                      weights.columns},
+                     {0, task.rows.size()}, {0, weights.columns});
+        for (int64_t at = task.rows.begin, count = 0; at < task.rows.end; at += count) {
+          count = std::min(width - at % width, task.rows.end - at);
+          const int64_t line = at / width, in_image = line % lines.NumElements();
+          Shape corner = IndexAt(in_image, lines), tap = Shape::Filled(last, 0);
+          for (int axis = 0; axis < last; ++axis) corner[axis] *= patch_lines[axis];
+          const int64_t top = (line - in_image) * patch_lines.NumElements() + Offset(corner, steps);
+          const float* from = patches + (at - task.rows.begin) * weights.columns;
+          do {
+            float* to = ctx.Output(0).data<float>() +
+                        ((top + Offset(tap, steps)) * width + at % width) * run;
+            CopyRows(from, 4 * weights.columns, to, 4 * run, count, 4 * run);
+            from += run;
+          } while (NextIndex(tap, patch_lines));
+        }
+      });
+    });
+  }
 
   // The floats between the shares of neighbouring pixels, and of neighbouring taps.
   int64_t PixelStep() const { return IsDepthwise() ? op_.group : taps_ * op_.group * maps_; }

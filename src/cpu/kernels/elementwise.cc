@@ -1,5 +1,5 @@
 // The elementwise nodes that are no part of a chain, as they read or write other types than float:
-// masks, the integers that they come from, and the choices that they make.
+// masks, the integers that they come from, the choices that they make, and doubles.
 #include "ops/elementwise.h"
 
 #include <cmath>
@@ -92,6 +92,17 @@ Loop OnIntegers(ops::Binary::Fn fn) {
   }
 }
 
+Loop OnDoubles(ops::Binary::Fn fn) {
+  using enum ops::Binary::Fn;
+  switch (fn) {
+    case kAdd: return BinaryLoop<std::plus<>, double>;
+    case kSub: return BinaryLoop<std::minus<>, double>;
+    case kMul: return BinaryLoop<std::multiplies<>, double>;
+    case kDiv: return BinaryLoop<std::divides<>, double>;
+    default: return nullptr;
+  }
+}
+
 Loop Logic(ops::Binary::Fn fn) {
   using enum ops::Binary::Fn;
   switch (fn) {
@@ -108,6 +119,7 @@ std::unique_ptr<Kernel> MakeBinary(const Request& request) {
   if (op.legacy_axis) return nullptr;
   switch (request.input_types[0].element_type()) {
     case kFloat32: return KernelOf(Comparison<float>(op.fn));
+    case kFloat64: return KernelOf(OnDoubles(op.fn));
     case kInt32: return KernelOf(OnIntegers<int32_t>(op.fn));
     case kInt64: return KernelOf(OnIntegers<int64_t>(op.fn));
     case kBool: return KernelOf(Logic(op.fn));
@@ -118,10 +130,13 @@ SARD_TUNED_KERNEL(ops::Binary, MakeBinary);
 
 std::unique_ptr<Kernel> MakeUnary(const Request& request) {
   constexpr auto kIsNan = [](float x) { return std::isnan(x); };
+  constexpr auto kRelu = [](double x) { return x <= 0 ? 0 : x; };
   const ops::Unary::Fn fn = request.op.As<ops::Unary>()->fn;
   if (fn == ops::Unary::Fn::kNot) return KernelOf(UnaryLoop<std::logical_not<>, Bool, Bool>);
   if (fn == ops::Unary::Fn::kIsNaN && TakesFloat32(request))
     return KernelOf(UnaryLoop<decltype(kIsNan), float, Bool>);
+  if (fn == ops::Unary::Fn::kRelu && request.input_types[0].element_type() == kFloat64)
+    return KernelOf(UnaryLoop<decltype(kRelu), double, double>);
   return nullptr;
 }
 SARD_TUNED_KERNEL(ops::Unary, MakeUnary);

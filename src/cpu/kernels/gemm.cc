@@ -4,8 +4,10 @@
 #include "cpu/kernels/tuned.h"
 #include "cpu/matrix/multiply.h"
 #include "cpu/matrix/packed_weights.h"
+#include "cpu/operators/attention.h"
 #include "cpu/operators/fused.h"
 #include "kernel/packed_forms.h"
+#include "kernel/streaming_route.h"
 
 namespace sard::cpu {
 namespace {
@@ -33,6 +35,24 @@ PackedWeights Pack(const FusedGemm& op, const Request& request, size_t first) {
       {op.transposed, op.may_round, coding.bits, coding.rows, coding.columns, coding.stride,
        coding.block_rows, coding.block_columns, coding.zero_multiple, coding.default_zero},
       pack);
+}
+
+// Calls visit(run, is_read) for runs that cover the rows.
+void ForEachRun(const StepContext& ctx, Interval rows, FunctionRef<void(Interval, bool)> visit) {
+  const Tensor* ends = ctx.OptionalInput(FusedGemm::kEnds);
+  const int64_t positions = ends ? ctx.Input(FusedGemm::kX).shape()[1] : 0;
+  for (int64_t sample = ends ? rows.begin / positions : 0; ends && sample * positions < rows.end;
+       ++sample) {
+    const int64_t start = sample * positions;
+    const Interval padding = {
+        std::max(start + std::min(KeyEnds::Of(*ends, sample), positions), rows.begin),
+        std::min(start + positions, rows.end)};
+    if (padding.size() <= 0) continue;
+    if (rows.begin < padding.begin) visit({rows.begin, padding.begin}, true);
+    visit(padding, false);
+    rows.begin = padding.end;
+  }
+  if (rows.size() > 0) visit(rows, true);
 }
 
 class GemmKernel final : public Kernel {
@@ -68,11 +88,19 @@ class GemmKernel final : public Kernel {
     if (is_gated_) work.cost *= 2;
     plan.tasks = Partition(work, ctx.pool());
     const char* kind = is_gated_ ? "gated gemm" : parts_.size() > 1 ? "joined gemm" : "gemm";
-    return MakeRoute(Format("{}, {}", kind, plan.tiles[0].Label()),
-                     [this, plan](StepContext& ctx) { Run(plan, ctx); });
+    const char* skipping = ctx.HasInput(FusedGemm::kEnds) ? ", skips padding" : "";
+    std::string name = Format("{}, {}{}", kind, plan.tiles[0].Label(), skipping);
+    const auto run = [this, plan](StepContext& ctx) { Run(plan, ctx); };
+    if (plan.rows >= simd::kTileRows || plan.tasks.threads() == 1)
+      return MakeRoute(std::move(name), run);
+    const auto route = MakeRoute<kernel::StreamingRoute>(std::move(name), run);
+    // Joined weights usually lie one after another.
+    route->weights = {{all.data, is_gated_ ? parts_[1].weights.matrix().data : nullptr},
+                      all.size() * 4};
+    return route;
   }
   bool Consumes(int input) const override {
-    return input != FusedGemm::kX && input != FusedGemm::kAddend;
+    return input != FusedGemm::kX && input != FusedGemm::kAddend && input != FusedGemm::kEnds;
   }
   bool MayOverwrite(int input) const override { return input == FusedGemm::kAddend; }
 
@@ -128,7 +156,11 @@ class GemmKernel final : public Kernel {
             .epilogue = {bias.empty() ? nullptr : bias.data(), addend, b.columns, activation},
             .c = outputs[i],
             .c_stride = b.columns};
-        MultiplyPart(plan.tiles[i], product, task.rows, columns);
+        ForEachRun(ctx, task.rows, [&](Interval run, bool is_read) {
+          if (is_read) return MultiplyPart(plan.tiles[i], product, run, columns);
+          for (int64_t row = run.begin; row < run.end; ++row)
+            std::fill_n(product.c + row * b.columns + columns.begin, columns.size(), 0.0F);
+        });
       }
       if (!is_gated_) return;
       const int64_t at = task.rows.begin * columns_ + task.columns.begin;

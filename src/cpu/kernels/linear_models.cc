@@ -74,8 +74,12 @@ class LinearKernel final : public kernel::SimpleKernel {
                const ref::ScoreWriter& writer) const {
     const int64_t features = op_.num_features;
     double *rows = scratch, *products = rows + kTile * features, *work = products + kTile * width_;
-    ConvertElements(x.type(), x.bytes() + first * features * ElementSize(x.type()), kFloat64, rows,
-                    count * features);
+    if (x.type() == kFloat32) {
+      std::copy_n(x.data<float>() + first * features, count * features, rows);
+    } else {
+      ConvertElements(x.type(), x.bytes() + first * features * ElementSize(x.type()), kFloat64,
+                      rows, count * features);
+    }
     const bool distance = op_.kernel == ops::LinearModel::Kernel::kRbf;
     const auto multiply = count == 1
                               ? (distance ? MultiplyTile<1, true> : MultiplyTile<1, false>)

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "cpu/kernels/copy_rows.h"
 #include "cpu/kernels/tuned.h"
 #include "cpu/operators/layout.h"
 #include "ops/indexing.h"
@@ -220,6 +221,22 @@ void RunConcat(const ops::Concat& op, StepContext& ctx) {
   Tensor& y = ctx.Output(0);
   const int64_t rows = y.shape().Product(0, NormalizeAxis(op.axis, y.rank()));
   const int64_t row_bytes = static_cast<int64_t>(y.byte_size()) / rows;
+  // Short rows are filled some at a time, so that each input finds them in the cache.
+  constexpr int64_t kShortRow = 1024, kBytesAtOnce = 16384;
+  if (row_bytes <= kShortRow) {
+    const int64_t cost = row_bytes + 16 * ctx.num_inputs();
+    return ctx.pool().ForRanges(rows, cost, [&](int64_t begin, int64_t end) {
+      for (int64_t row = begin, count = 0; row < end; row += count) {
+        count = std::min(kBytesAtOnce / row_bytes, end - row);
+        std::byte* to = y.bytes() + row * row_bytes;
+        for (int i = 0; i < ctx.num_inputs(); ++i) {
+          const int64_t length = static_cast<int64_t>(ctx.Input(i).byte_size()) / rows;
+          CopyRows(ctx.Input(i).bytes() + row * length, length, to, row_bytes, count, length);
+          to += length;
+        }
+      }
+    });
+  }
   // Threads take equal ranges of the output's bytes, as there may be just one row.
   ctx.pool().ForRanges(y.size(), 3, [&](int64_t first, int64_t last) {
     const auto width = static_cast<int64_t>(ElementSize(y.type()));

@@ -16,6 +16,11 @@ namespace {
 struct Overlap {
   Overlap(const WindowAxis& axis, int64_t output) {
     const int64_t start = output * axis.stride - axis.pad_begin;
+    if (start >= 0 && start + axis.span() <= axis.input) {
+      first = start;
+      count = padded_count = axis.kernel;
+      return;
+    }
     const auto taps_before = [&](int64_t limit) {
       return std::min(DivideUp(std::max<int64_t>(limit - start, 0), axis.dilation), axis.kernel);
     };
@@ -74,7 +79,7 @@ std::optional<simd::Reduction> ReductionOf(ops::Reduce::Fn fn) {
   }
 }
 
-// Reduces a run of neighbouring axes.
+// Reduces a run of neighbouring axes. If the first is negative, both count from the end.
 class ReduceKernel final : public SimpleKernel {
  public:
   ReduceKernel(ops::Reduce::Fn fn, int first, int last)
@@ -84,16 +89,16 @@ class ReduceKernel final : public SimpleKernel {
         last_(last) {}
 
   void Run(StepContext& ctx) const override {
-    const AxisSplit split(ctx.Input(0).shape(), first_, last_);
+    const int origin = first_ < 0 ? ctx.Input(0).rank() : 0;
+    const AxisSplit split(ctx.Input(0).shape(), origin + first_, origin + last_);
     const float* x = ctx.Input(0).data<float>();
     float* y = ctx.Output(0).data<float>();
     const double scale = is_mean_ ? 1 / static_cast<double>(split.length) : 1;
     if (split.inner == 1) {
-      ctx.pool().ForRanges(split.outer, split.length, [&](int64_t begin, int64_t end) {
-        for (int64_t i = begin; i < end; ++i) {
-          y[i] = static_cast<float>(
-              scale * simd::ReduceRow(reduction_, x + i * split.length, split.length));
-        }
+      const int64_t cost = split.length + (split.length == 2 ? 0 : 128);
+      ctx.pool().ForRanges(split.outer, cost, [&](int64_t begin, int64_t end) {
+        simd::ReduceRows(reduction_, x + begin * split.length, end - begin, split.length, scale,
+                         y + begin);
       });
       return;
     }
@@ -209,10 +214,15 @@ std::unique_ptr<Kernel> MakeReduce(const Request& request) {
   const ops::Reduce& op = *request.op.As<ops::Reduce>();
   const ValueType& x = request.input_types[0];
   const StoredTensor* stored = ConstantInput(request, 1);
-  if (!TakesFloat32(request) || !x.has_rank() || !ReductionOf(op.fn) ||
-      (request.node.HasInput(1) && !stored))
+  if (!TakesFloat32(request) || !ReductionOf(op.fn) || (request.node.HasInput(1) && !stored))
     return nullptr;
   const Tensor axes = stored ? stored->ToTensor() : Tensor();
+  if (!x.has_rank()) {  // As in a subgraph.
+    const std::vector<int64_t> given = stored ? axes.ToVector<int64_t>() : op.axes;
+    constexpr int64_t kPastAnyRank = 1 << 16;
+    if (given.size() != 1 || given[0] < -kPastAnyRank || given[0] > kPastAnyRank) return nullptr;
+    return std::make_unique<ReduceKernel>(op.fn, given[0], given[0] + 1);
+  }
   const Shape kept = op.KeptShape(Shape::Filled(x.rank(), 2), stored ? &axes : nullptr);
   const int64_t* first = std::find(kept.begin(), kept.end(), 1);
   const int64_t* last = std::find(first, kept.end(), 2);

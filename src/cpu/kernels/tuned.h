@@ -69,9 +69,9 @@ class ScratchLayout {
 };
 
 // A route is a function that has captured what Reshape settled.
-template <class Function>
-std::shared_ptr<const Route> MakeRoute(std::string name, Function run) {
-  class Captured final : public Route {
+template <class Base = Route, class Function>
+std::shared_ptr<Base> MakeRoute(std::string name, Function run) {
+  class Captured final : public Base {
    public:
     Captured(std::string name, Function run) : name_(std::move(name)), run_(std::move(run)) {}
 
@@ -82,7 +82,7 @@ std::shared_ptr<const Route> MakeRoute(std::string name, Function run) {
     std::string name_;
     Function run_;
   };
-  return std::make_shared<const Captured>(std::move(name), std::move(run));
+  return std::make_shared<Captured>(std::move(name), std::move(run));
 }
 
 // Or it is a small plan. Each run takes a copy, which it can point at its tensors and its scratch.

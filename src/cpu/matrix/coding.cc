@@ -1,6 +1,7 @@
 // Reading narrow weights from a file, and packing them.
 #include "cpu/matrix/coding.h"
 
+#include <bit>
 #include <numeric>
 
 #include "base/late_bytes.h"
@@ -26,11 +27,25 @@ NarrowLayout LayoutFor(const CodedMatrix& source, const NarrowOptions& options, 
                    : IsFloat(source.zero_type())    ? Zeros::kFloats
                                                     : Zeros::kBytes,
           .shared_zero = static_cast<float>(coding.default_zero),
+          .has_short_scales = coding.bits <= 8 && source.ScalesAreBFloat16(),
           .may_round = options.may_round,
           .block = block >= depth ? kLargest : static_cast<int>(std::gcd(block, kLargest)),
           .width = int64_t{NarrowLayout::kStripVectors} * simd::Lanes(),
           .depth = RoundUp(depth, NarrowLayout::kDepthUnit)};
 }
+
+// The byte of a header at which a column's scale lies, and how many of its low bytes are left out.
+struct ScalePlace {
+  ScalePlace(const NarrowLayout& layout, int64_t column) : offset(4 * column) {
+    if (!layout.has_short_scales) return;
+    const int64_t lanes = layout.width / NarrowLayout::kStripVectors,
+                  vector = column >> std::countr_zero<uint64_t>(lanes);
+    offset = 4 * (vector / 2 * lanes + (column & (lanes - 1))) + vector % 2 * 2;
+    skipped = 2;
+  }
+
+  int64_t offset, skipped = 0;
+};
 
 // Fills one strip, whose columns are the source's from `first`.
 class StripPacker {
@@ -62,12 +77,16 @@ class StripPacker {
  private:
   void PackHeader(int64_t k, float* header) const {
     const Coding& coding = source_.coding();
-    float* zeros = header + layout_.width;
+    float* zeros = header + layout_.ScalesSize();
     const int64_t lanes = layout_.width / NarrowLayout::kStripVectors;
     for (int64_t i = 0; i < count_; ++i) {
       const int64_t row = (options_.transposed ? first_ + i : k) / coding.block_rows;
       const int64_t column = (options_.transposed ? k : first_ + i) / coding.block_columns;
-      header[i] = source_.Scale(row, column);
+      const float scale = source_.Scale(row, column);
+      const ScalePlace place(layout_, i);
+      std::memcpy(reinterpret_cast<char*>(header) + place.offset,
+                  reinterpret_cast<const char*>(&scale) + place.skipped,
+                  sizeof(float) - place.skipped);
       const float zero = source_.ZeroPoint(row, column);
       if (layout_.zeros == Zeros::kBytes) {
         reinterpret_cast<uint8_t*>(zeros + i % lanes)[i / lanes] = static_cast<uint8_t>(zero);
@@ -115,14 +134,13 @@ class StripPacker {
 // The header of the block that has this step, from this column on.
 const float* HeaderAt(const Matrix& matrix, int64_t step, int64_t column) {
   const NarrowLayout& layout = matrix.narrow;
-  return matrix.Panel(column / layout.width) + layout.Offset(step & -layout.block) +
-         column % layout.width;
+  return matrix.Panel(column / layout.width) + layout.Offset(step & -layout.block);
 }
 
 uint32_t CodeAt(const Matrix& matrix, int64_t step, int64_t column) {
   const NarrowLayout& layout = matrix.narrow;
   const int steps = NarrowLayout::StepsInWord(layout.format), bits = 32 / steps;
-  const float* word = HeaderAt(matrix, step, column) + layout.HeaderSize() +
+  const float* word = HeaderAt(matrix, step, column) + layout.HeaderSize() + column % layout.width +
                       (step & (layout.block - 1)) / steps * layout.width;
   uint32_t code = 0;
   if (layout.format == Narrow::kFloat16) {
@@ -162,8 +180,13 @@ void ReadBackCodes(const CodedMatrix& source, const NarrowOptions& options,
     const int64_t row = block_row * coding.block_rows;
     for (int64_t block = 0; block < across; ++block, target += sizeof(float)) {
       const int64_t i = block * coding.block_columns;
-      std::memcpy(target, HeaderAt(packed.matrix(), transposed ? i : row, transposed ? row : i),
-                  sizeof(float));
+      const Matrix& matrix = packed.matrix();
+      const int64_t column = transposed ? row : i;
+      const auto* header =
+          reinterpret_cast<const char*>(HeaderAt(matrix, transposed ? i : row, column));
+      const ScalePlace place(matrix.narrow, column % matrix.narrow.width);
+      std::copy_n(header + place.offset, sizeof(float) - place.skipped,
+                  std::fill_n(target, place.skipped, '\0'));
     }
   };
   ReadBackFromPacked(source.scales(), DivideUp(coding.rows, coding.block_rows),
@@ -196,6 +219,13 @@ float CodedMatrix::ZeroPoint(int64_t row, int64_t column) const {
     return Read<float>(zero_points_.data(), row * blocks_across_ + column);
   const int64_t padded = (blocks_across_ + coding_.zero_multiple - 1) & -coding_.zero_multiple;
   return static_cast<float>(SmallCode(zero_points_.data(), (row * padded + column) * coding_.bits));
+}
+
+bool CodedMatrix::ScalesAreBFloat16() const {
+  for (int64_t i = 0; i < std::ssize(scales_) / 4; ++i) {
+    if (Read<uint16_t>(scales_.data(), 2 * i) != 0) return false;
+  }
+  return true;
 }
 
 void CodedMatrix::DecodeRow(int64_t row, float* values) const {

@@ -68,6 +68,7 @@ class CodedMatrix {
     return Read<float>(scales_.data(), row * blocks_across_ + column);
   }
   float ZeroPoint(int64_t row, int64_t column) const;
+  bool ScalesAreBFloat16() const;
 
   void DecodeRow(int64_t row, float* values) const;
 

@@ -45,7 +45,8 @@ Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t 
                .rows = {rows, tile.rows, is_tall ? 2.0 : 12.0},
                .columns = {b.columns, b.panel_width, is_tall ? 8.0 : 1.0},
                .cost = Real(b.depth + 8) / 2};
-  if (rows < simd::kTileRows) work.rows.overhead = 4;  // Then reading B takes the time.
+  if (rows < simd::kTileRows) work.rows.overhead = 4;     // Then reading B takes the time.
+  if (rows == 1 && !is_tall) work.columns.overhead = 24;  // Each piece starts a new stream.
   if (rows != 1 || b.is_narrow()) return work;
 
   // One row of floats reads memory faster from several panels at once. Narrower pieces are for when
@@ -56,7 +57,6 @@ Work ProductWork(const simd::Tile& tile, const Matrix& b, int64_t rows, int64_t 
   };
   if (is_enough(4 * unit)) unit *= 4;
   if (!is_enough(unit)) unit = std::min<int64_t>(unit, 16);
-  if (!is_tall) work.columns.overhead = 24;
   return work;
 }
 

@@ -16,6 +16,11 @@ Dims OperandDims(const ShapeContext& ctx, int input, const FusedAttention::Opera
   return dims;
 }
 
+template <class... Ops>
+bool AreEqual(const ops::Operator& a, const ops::Operator& b) {
+  return ((a.As<Ops>() && b.As<Ops>() && *a.As<Ops>() == *b.As<Ops>()) || ...);
+}
+
 }  // namespace
 
 void FusedAttention::Infer(ShapeContext& ctx) const {
@@ -52,6 +57,13 @@ Dim FusedAttention::Flops(const ShapeContext& ctx) const {
   return 2 * FloorDiv(Product(ctx.Output(0).dims()), v[3]) * v[2] * (k[3] + v[3]);
 }
 
+void KeyEnds::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, kInt64);
+  if (!ctx.HasRank(0)) return;
+  const ValueType& mask = ctx.Input(0);
+  ctx.SetDims(0, {mask.rank() == 4 ? mask.dim(0) : 1, mask.rank() >= 2 ? mask.dim(-2) : 1});
+}
+
 void Rotate::Infer(ShapeContext& ctx) const {
   std::optional<Dims> dims = ctx.BroadcastInputs();
   if (!dims) return;
@@ -80,6 +92,12 @@ bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
   // The columns of a bias do not slide with the cache.
   return inputs[0].element_type() == kFloat32 && node.HasOutput(Op::kY) &&
          !(op.slides && node.HasInput(Op::kBias));
+}
+
+bool AreTwins(const ops::Operator& a, const ops::Operator& b) {
+  using Grouped = ops::GroupQueryAttention;
+  return AreEqual<FusedAttention, Append, ops::Attention, Caching<ops::Attention>, Grouped,
+                  Caching<Grouped>>(a, b);
 }
 
 int CacheAxis(const ops::Operator& op, bool first_output) {

@@ -26,6 +26,8 @@ struct ScoreStep {
   // If it is not 0, the mask does not broadcast over batch and heads. Each of its matrices serves
   // this many heads in turn, and they go round, as they do for the windows of an image.
   int64_t heads_for_each = 0;
+
+  bool operator==(const ScoreStep&) const = default;
 };
 
 // softmax(steps(scale * Q K')) V. The batch and head axes broadcast, and so do the masks.
@@ -41,6 +43,8 @@ struct FusedAttention {
     int64_t stack_index = 0;
     int64_t repeats = 1;    // Neighbouring heads that share each of the input's.
     bool is_cache = false;  // Whether it is laid out as Append describes.
+
+    bool operator==(const Operand&) const = default;
   };
 
   std::array<Operand, 3> operands;
@@ -48,10 +52,31 @@ struct FusedAttention {
   std::vector<int> output_axes;
   float scale = 1;
   std::vector<ScoreStep> steps;
-  bool zeroes_nan = false;  // A row that masks hide whole gives zeros, not NaN.
+  bool zeroes_nan = false;    // A row that masks hide whole gives zeros, not NaN.
+  bool has_key_ends = false;  // Then the last input is the KeyEnds of its one mask.
+  // Whether nothing reads a sample's results from its last key end on. Those are then zeros.
+  bool skips_padding = false;
 
+  bool operator==(const FusedAttention&) const = default;
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext& ctx) const;
+};
+
+// Where the keys end that a mask lets through, as int64 [batch, queries]. Either size is 1 if the
+// mask's is. The ends never fall from one query to the next, and INT64_MAX stands for all the keys.
+struct KeyEnds {
+  // Beside one of the second, a score that has the first added has a weight of exactly 0.
+  static constexpr float kMostHidden = -1e36F, kLeastSeen = -1e30F;
+
+  ScoreStep step;
+
+  void Infer(ShapeContext& ctx) const;
+
+  static int64_t Of(const Tensor& ends, int64_t sample, int64_t query = INT64_MAX) {
+    const int64_t queries = ends.shape()[1];
+    if (ends.size() == 0) return INT64_MAX;
+    return ends.data<int64_t>()[sample % ends.shape()[0] * queries + std::min(query, queries - 1)];
+  }
 };
 
 // x * cosines + (-second half, first half of x) * sines, along the last axis. The other axes
@@ -67,6 +92,7 @@ struct Rotate {
 struct Append {
   int axis;
 
+  bool operator==(const Append&) const = default;
   void Infer(ShapeContext& ctx) const;
   Dim Flops(const ShapeContext&) const { return 0; }
 };
@@ -79,6 +105,10 @@ struct Caching : Op {};
 bool IsTuned(const ops::Attention& op, const Node& node, std::span<const ValueType> inputs);
 bool IsTuned(const ops::GroupQueryAttention& op, const Node& node,
              std::span<const ValueType> inputs);
+
+// Whether both are one of these operators, with the same fields. A decoder has one in each layer,
+// and their shapes change with every token.
+bool AreTwins(const ops::Operator& a, const ops::Operator& b);
 
 // If the operator's first output, or each later one, is a cache in the layout of Append: its axis
 // of positions. Otherwise -1.

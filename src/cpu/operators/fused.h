@@ -67,7 +67,9 @@ struct FusedConv {
 
 // activation(x * weights + bias + addend), for x of [..., depth] and a constant matrix.
 struct FusedGemm {
-  enum Inputs { kX, kWeights, kBias, kAddend, kScales, kZeroPoints, kNumInputs };
+  // With kEnds, x is [batch, positions, depth], and nothing reads a sample's results from the last
+  // of its KeyEnds on. Those are then zeros.
+  enum Inputs { kX, kWeights, kBias, kAddend, kScales, kZeroPoints, kEnds, kNumInputs };
 
   bool transposed = false;  // Whether the weights are [columns, depth].
   simd::Activation activation = {};
@@ -83,7 +85,8 @@ struct FusedGemm {
 };
 
 // Products of one x, as for queries, keys and values, in one step. Each part has a FusedGemm's
-// inputs in turn, but no addend, and only the first has x. Their weights are all floats, or none.
+// inputs in turn, but no addend, and only the first has x and ends. Their weights are all floats,
+// or none.
 struct JoinedGemm {
   static constexpr int kMostParts = 3;
 

@@ -37,14 +37,15 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   AddGateRule(stages.emplace_back());
   AddSiblingRule(stages.emplace_back());
   if (!carried.empty()) AddCacheRules(stages.emplace_back(), carried);
+  AddPaddingRules(stages.emplace_back());
 
   Origins origins;
   const auto record = [&](const passes::Patch& patch, const std::vector<std::string>& removed) {
     // What a patch removes is put down to the last of its new nodes that does real work.
     const Node* heir = nullptr;
     for (const Node& node : patch.nodes()) {
-      const bool auxiliary =
-          node.op_type == "Transpose" || node.op_type == "ChannelsFirst" || node.op_type == "Cast";
+      const bool auxiliary = node.op_type == "Transpose" || node.op_type == "ChannelsFirst" ||
+                             node.op_type == "Cast" || node.op_type == "KeyEnds";
       if (node.op_type != "Constant" && (!heir || !auxiliary)) heir = &node;
     }
     std::vector<std::string> covered;

@@ -1,13 +1,11 @@
 // Saying a node in other operators, whose kernels are faster.
 #include <algorithm>
-#include <cmath>
-#include <numbers>
 #include <utility>
 
 #include "cpu/rules/rules.h"
+#include "ops/ml_features.h"
 #include "ops/movement.h"
 #include "ops/reduce.h"
-#include "ops/signal.h"
 
 namespace sard::cpu {
 namespace {
@@ -52,49 +50,19 @@ std::optional<Patch> SplitReduction(const GraphView& graph, const Node& root) {
   return patch;
 }
 
-// For short frames, a product with the Fourier basis beats a fast transform.
-std::optional<Patch> ConvolveForStft(const GraphView& graph, const Node& root) {
-  constexpr double kLongestFrame = 512;
-  const auto stft = graph.Match<ops::Stft>(&root);
-  if (!stft || !IsFloat32(graph, stft.input(0))) return std::nullopt;
-  const ValueType& signal = graph.Type(stft.input(0));
-  const StoredTensor* stored = root.HasInput(2) ? Weights(graph, stft.input(2)) : nullptr;
-  const std::optional<double> step = graph.Scalar(stft.input(1));
-  double frame = stored ? static_cast<double>(stored->dims[0]) : 0;
-  if (root.HasInput(3)) frame = graph.Scalar(stft.input(3)).value_or(0);
-  if (!(signal.rank() == 2 || (signal.rank() == 3 && signal.dim(2).Is(1))) ||
-      (root.HasInput(2) && !stored) || !step || *step > INT32_MAX || frame < 1 ||
-      frame > kLongestFrame) {
+std::optional<Patch> ArithmeticForScaler(const GraphView& graph, const Node& root) {
+  const auto scaler = graph.Match<ops::Scaler>(&root);
+  if (!scaler || !IsFloat32(graph, scaler.input(0)) || graph.Type(scaler.input(0)).rank() < 1)
     return std::nullopt;
+  Patch patch("scale by arithmetic");
+  std::string y = scaler.input(0);
+  for (const auto& [op_type, numbers] :
+       {std::pair("Sub", scaler->offsets), {"Mul", scaler->scales}}) {
+    if (numbers.size() != 1 && !graph.Type(scaler.input(0)).dim(-1).Is(std::ssize(numbers)))
+      return std::nullopt;
+    y = AddNewest(patch, op_type, {y, patch.Constant(Tensor::Of({std::ssize(numbers)}, numbers))});
   }
-  const auto length = static_cast<int64_t>(frame), bins = stft->onesided ? length / 2 + 1 : length;
-  const std::vector<double> window =
-      stored ? stored->ToTensor().ToVector<double>() : std::vector<double>(length, 1);
-  std::vector<double> cosines, sines;
-  for (int64_t k = 0; k < length; ++k) {
-    const double angle = -2 * std::numbers::pi * static_cast<double>(k) / frame;
-    cosines.push_back(std::cos(angle));
-    sines.push_back(std::sin(angle));
-  }
-  Tensor basis(kFloat32, {2 * bins, 1, length});
-  float* weight = basis.data<float>();
-  for (int64_t row = 0; row < 2 * bins; ++row) {
-    const int64_t bin = row / 2;
-    // As in the reference kernel, a negative real bin leans towards the phase +pi.
-    const bool is_real = bin == 0 || 2 * bin == length;
-    for (int64_t k = 0; k < length; ++k) {
-      const int64_t at = bin * k % length;
-      const double sine = is_real ? cosines[at] * -0x1p-40 : sines[at];
-      *weight++ = static_cast<float>(window[k] * (row % 2 ? sine : cosines[at]));
-    }
-  }
-  Patch patch("transform by a convolution");
-  const std::string x = signal.rank() == 3
-                            ? stft.input(0)
-                            : AddNewest(patch, "Unsqueeze", {stft.input(0), patch.Ints({2})});
-  const FusedConv conv = {.conv = {{.strides = {static_cast<int64_t>(*step)}}, 1}};
-  const std::string y = Emit(patch, "Conv", conv, {x, patch.Constant(basis)});
-  patch.Replace(root.outputs[0], AddNewest(patch, "Reshape", {y, patch.Ints({0, 0, bins, 2})}));
+  patch.Replace(root.outputs[0], y);
   return patch;
 }
 
@@ -158,7 +126,7 @@ std::optional<Patch> ReshapeForTranspose(const GraphView& graph, const Node& roo
 
 void AddRespellingRules(passes::Rules& rules) {
   rules.insert(rules.end(),
-               {SplitReduction, ConvolveForStft, GatherForSlices, ReshapeForTranspose});
+               {SplitReduction, ArithmeticForScaler, GatherForSlices, ReshapeForTranspose});
 }
 
 }  // namespace sard::cpu

@@ -32,6 +32,7 @@ void AddExpansionRule(passes::Rules& rules);
 void AddChainRules(passes::Rules& rules);
 void AddGateRule(passes::Rules& rules);
 void AddSiblingRule(passes::Rules& rules);
+void AddPaddingRules(passes::Rules& rules);
 
 inline bool IsFloat32(const GraphView& graph, std::string_view value) {
   return graph.Type(value).is_tensor() && graph.Type(value).element_type() == kFloat32;

@@ -103,7 +103,8 @@ TEST(MenohTest, LoadingCopies) {
   };
   const Floats expected = classify(make_model_data_from_onnx(kDigits));
   std::string bytes = read(kDigits);
-  const std::string path = testing::TempDir() + "menoh_" + std::to_string(std::random_device()()) + ".onnx";
+  const std::string path =
+      testing::TempDir() + "menoh_" + std::to_string(std::random_device()()) + ".onnx";
   std::ofstream(path, std::ios::binary) << bytes;
   const model_data from_memory = FromBytes(bytes), from_file = make_model_data_from_onnx(path);
   std::fill(bytes.begin(), bytes.end(), 0);
@@ -255,6 +256,7 @@ TEST(MenohTest, EveryBackEndRunsAndLogs) {
   builder.build_model(data, "composite_backend", R"({"log_output": "file"})");
   std::ifstream log("composite_backend_log.txt");
   EXPECT_THAT(std::string(std::istreambuf_iterator<char>(log), {}), HasSubstr("Neg"));
+  log.close();
   std::filesystem::remove("composite_backend_log.txt");
   std::filesystem::current_path(home);
 }

@@ -1,0 +1,163 @@
+#include "simd/fourier.h"
+
+#include "simd/dispatch.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "simd/fourier.cc"
+#include <hwy/foreach_target.h>
+
+#include "simd/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace sard::simd::HWY_NAMESPACE {
+
+constexpr int kPoint = 2 * kLanes;
+
+struct Complex {
+  Vec re, im;
+};
+
+HWY_INLINE Complex LoadPoint(const float* at) { return {Load(at), Load(at + kLanes)}; }
+HWY_INLINE void StorePoint(Complex z, float* at) {
+  Store(z.re, at);
+  Store(z.im, at + kLanes);
+}
+HWY_INLINE Complex Plus(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
+HWY_INLINE Complex Minus(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+HWY_INLINE Complex Times(Complex z, const float* root) {
+  const Vec re = Splat(root[0]), im = Splat(root[1]);
+  return {hn::NegMulAdd(z.im, im, z.re * re), hn::MulAdd(z.re, im, z.im * re)};
+}
+
+// Each transforms points that lie `step` floats apart. Point j is first turned by root j * `turn`.
+HWY_INLINE void Butterfly2(float* at, int64_t step, const float* roots, int64_t turn) {
+  const Complex a = LoadPoint(at), b = Times(LoadPoint(at + step), roots + turn);
+  StorePoint(Plus(a, b), at);
+  StorePoint(Minus(a, b), at + step);
+}
+
+HWY_INLINE void Butterfly4(float* at, int64_t step, const float* roots, int64_t turn) {
+  const auto point = [=](int j)
+                         HWY_ATTR { return Times(LoadPoint(at + j * step), roots + j * turn); };
+  const Complex a = LoadPoint(at), b = point(1), c = point(2), d = point(3);
+  const Complex even = Plus(a, c), odd = Plus(b, d), rest = Minus(a, c);
+  const Complex turned = {b.im - d.im, d.re - b.re};
+  StorePoint(Plus(even, odd), at);
+  StorePoint(Plus(rest, turned), at + step);
+  StorePoint(Minus(even, odd), at + 2 * step);
+  StorePoint(Minus(rest, turned), at + 3 * step);
+}
+
+// Points j and radix - j have the same cosine and opposite sines, and so do their results. `unit`
+// is the distance between the radix's own roots.
+HWY_INLINE void OddButterfly(int radix, float* at, int64_t step, const float* roots, int64_t turn,
+                             int64_t unit) {
+  const auto point = [=](int j)
+                         HWY_ATTR { return Times(LoadPoint(at + j * step), roots + j * turn); };
+  float sums[kLargestRadix / 2 + 1][kPoint], gaps[kLargestRadix / 2 + 1][kPoint];
+  const Complex first = LoadPoint(at);
+  Complex total = first;
+  for (int j = 1; j <= radix / 2; ++j) {
+    const Complex a = point(j), b = point(radix - j);
+    StorePoint(Plus(a, b), sums[j]);
+    StorePoint(Minus(a, b), gaps[j]);
+    total = Plus(total, Plus(a, b));
+  }
+  StorePoint(total, at);
+  for (int k = 1; k <= radix / 2; ++k) {
+    Complex even = first, odd = {Splat(0), Splat(0)};
+    for (int j = 1, root = k; j <= radix / 2; ++j, root += root + k < radix ? k : k - radix) {
+      const Vec cosine = Splat(roots[root * unit]), sine = Splat(roots[root * unit + 1]);
+      const Complex sum = LoadPoint(sums[j]), gap = LoadPoint(gaps[j]);
+      even = {hn::MulAdd(sum.re, cosine, even.re), hn::MulAdd(sum.im, cosine, even.im)};
+      odd = {hn::NegMulAdd(gap.im, sine, odd.re), hn::MulAdd(gap.re, sine, odd.im)};
+    }
+    StorePoint(Plus(even, odd), at + k * step);
+    StorePoint(Minus(even, odd), at + (radix - k) * step);
+  }
+}
+
+// Joins each `radix` neighbouring transforms of `size` points into one. kRadix is 0 for any.
+template <int kRadix>
+HWY_NOINLINE void Pass(const FourierTables& tables, int given, int64_t size, float* work) {
+  const int radix = kRadix > 0 ? kRadix : given;
+  const int64_t step = size * kPoint, unit = 2 * tables.length / radix, least_turn = unit / size;
+  const float* const roots = tables.roots;
+  for (float *start = work, *end = work + tables.points * kPoint; start != end;
+       start += radix * step) {
+    for (int64_t k = 0; k < size; ++k) {
+      float* const at = start + k * kPoint;
+      if constexpr (kRadix == 2) {
+        Butterfly2(at, step, roots, k * least_turn);
+      } else if constexpr (kRadix == 4) {
+        Butterfly4(at, step, roots, k * least_turn);
+      } else {
+        OddButterfly(radix, at, step, roots, k * least_turn, unit);
+      }
+    }
+  }
+}
+
+void ReadPoints(const FourierTables& tables, const float* window, const float* data, float* work) {
+  const auto sample = [=](int64_t at, int64_t k) HWY_ATTR {
+    return window ? Load(data + at * kLanes) * Splat(window[k]) : Load(data + at * kLanes);
+  };
+  for (int64_t k = 0; k < tables.points; ++k) {
+    const Complex z = tables.points < tables.length
+                          ? Complex{sample(2 * k, 2 * k), sample(2 * k + 1, 2 * k + 1)}
+                      : tables.is_real ? Complex{sample(k, k), Splat(0)}
+                                       : Complex{sample(2 * k, k), sample(2 * k + 1, k)};
+    StorePoint(z, work + int64_t{tables.places[k]} * kPoint);
+  }
+}
+
+// Bin k, of at most `points`, from the spectra of the even and the odd samples.
+HWY_INLINE Complex BinOfPairs(const FourierTables& tables, const float* work, int64_t k) {
+  const bool is_end = k == 0 || k == tables.points;
+  const Complex a = LoadPoint(work + (is_end ? 0 : k) * kPoint),
+                b = LoadPoint(work + (is_end ? 0 : tables.points - k) * kPoint);
+  if (is_end) return {k == 0 ? a.re + a.im : a.re - a.im, Splat(0)};
+  const Vec half = Splat(0.5F);
+  const Complex odd = Times({a.im + b.im, b.re - a.re}, tables.roots + 2 * k);
+  return {(a.re + b.re + odd.re) * half, (a.im - b.im + odd.im) * half};
+}
+
+void TransformFrames(const FourierTables& tables, const float* window, int64_t bins, float* data,
+                     float* work) {
+  ReadPoints(tables, window, data, work);
+  int64_t size = 1;
+  for (const int radix : tables.radices) {
+    (radix == 4   ? Pass<4>
+     : radix == 2 ? Pass<2>
+     : radix == 3 ? Pass<3>
+     : radix == 5 ? Pass<5>
+                  : Pass<0>)(tables, radix, size, work);
+    size *= radix;
+  }
+  for (int64_t k = 0; k < bins; ++k) {
+    const bool is_mirrored = tables.is_real && 2 * k > tables.length;
+    Complex z = is_mirrored                     ? LoadPoint(data + (tables.length - k) * kPoint)
+                : tables.points < tables.length ? BinOfPairs(tables, work, k)
+                                                : LoadPoint(work + k * kPoint);
+    if (is_mirrored) z.im = hn::Neg(z.im);
+    // As in the reference kernel, a negative real bin leans towards the phase +pi.
+    if (tables.is_real && (k == 0 || 2 * k == tables.length))
+      z.im = z.re *
+             hn::IfThenElseZero(hn::And(z.re<Splat(0), z.re> Splat(-INFINITY)), Splat(-0x1p-60F));
+    StorePoint(z, data + k * kPoint);
+  }
+}
+
+}  // namespace sard::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace sard::simd {
+
+void TransformFrames(const FourierTables& tables, const float* window, int64_t bins, float* data,
+                     float* work) {
+  SARD_DISPATCH(TransformFrames)(tables, window, bins, data, work);
+}
+
+}  // namespace sard::simd
+#endif
