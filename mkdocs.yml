@@ -27,6 +27,7 @@ not_in_nav: /source/
 
 nav:
   - index.md
+  - installing.md
   - Running a model:
       - command-line.md
       - python.md

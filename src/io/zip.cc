@@ -212,7 +212,7 @@ void ZipWriter::Commit() {
   }
   const std::string count = Number(std::min<uint64_t>(count_, UINT16_MAX), 2);
   file_.Write(std::string(kEnd) + Number(0, 4) + count + count +
-              Number(std::min(directory_.size(), kSeeZip64), 4) +
+              Number(std::min<uint64_t>(directory_.size(), kSeeZip64), 4) +
               Number(std::min(start, kSeeZip64), 4) + Number(0, 2));
   file_.Commit();
 }
