@@ -12,13 +12,15 @@ from pathlib import Path
 
 import chart
 
+BRIEFLY = "--rounds 1 --turns 7"
 COMMANDS = [
-    "speed",
-    "speed --threads 1",
+    f"speed {BRIEFLY}",
+    f"speed published {BRIEFLY}",
+    f"speed --threads 1 {BRIEFLY}",
     "scaling",
     "workloads",
     "profiles",
-    "quantized",
+    f"quantized {BRIEFLY}",
     "quantize_accuracy",
     "hub --time",
     "c_library",
@@ -35,7 +37,9 @@ COMMANDS = [
 def run(command: str, folder: Path) -> bool:
     name, *flags = command.split()
     print(f"{command} ...", end=" ", flush=True)
-    with (folder / f"{command.replace(' ', '')}.txt").open("w") as log:
+    with (folder / f"{command.removesuffix(BRIEFLY).strip().replace(' ', '_')}.txt").open(
+        "w"
+    ) as log:
         script = Path(__file__).with_name(f"{name}.py")
         done = subprocess.run([sys.executable, script, *flags], stdout=log, stderr=log)
     print("done" if done.returncode == 0 else f"failed, or missed its target: see {log.name}")

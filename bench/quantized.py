@@ -10,18 +10,16 @@ no time if that is over 1.5 times ONNX Runtime's, with or without its optimisati
 its time whatever its error.
 """
 
-import argparse
 import logging
-import statistics
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import onnx
+import speed
 import zoo
-from engines import ENGINES, open_onnxruntime
+from engines import open_onnxruntime
 from speed import alone, outputs_at_two_sizes
 
 ERROR_RATIO = 1.5
@@ -65,6 +63,7 @@ def write_blocks(name: str, target: Path) -> None:
 WRITERS = {
     "resnet50": write_static,
     "mobilenet_v2": write_static,
+    "efficientnet_b0": write_static,
     "bert_base": write_dynamic,
     "minilm": write_dynamic,
     "llama_135m_decode": write_blocks,
@@ -100,66 +99,20 @@ def yardsticks(name: str) -> tuple[list[np.ndarray], float]:
     return exact, ERROR_RATIO * min(errors)
 
 
-def measure(engine: str, name: str, args: argparse.Namespace) -> tuple[float, list[np.ndarray]]:
-    run, feeds = ENGINES[engine](model_path(name), args.threads), zoo.feeds(name)
-    run(feeds)
-    times: list[float] = []
-    while len(times) < 5 or sum(times) < args.seconds:
-        began = time.perf_counter()
-        run(feeds)
-        times.append(time.perf_counter() - began)
-    return statistics.median(times), outputs_at_two_sizes(run, name)
-
-
-def compare(name: str, args: argparse.Namespace) -> float | None:
-    """How many times as fast the first engine is as the best of the others."""
-    exact, allowed = alone(yardsticks, name)
-    times: dict[str, list[float]] = {engine: [] for engine in args.engines}
-    errors = {}
-    for _ in range(args.rounds):
-        for engine in list(times):
-            try:
-                latency, outputs = alone(measure, engine, name, args)
-                times[engine].append(latency)
-                errors[engine] = error_of(outputs, exact)
-            except Exception as error:
-                print(f"{name}: {engine} failed: {' '.join(str(error).split())[:200]}")
-                del times[engine]
-    medians = {engine: statistics.median(rounds) for engine, rounds in times.items()}
-    for engine, latency in medians.items():
-        verdict = "" if errors[engine] <= allowed else f", over the limit of {allowed:.4f}"
-        print(
-            f"{name:22}{engine:13}{latency * 1e3:10.4f} ms   error {errors[engine]:.4f}{verdict}",
-            flush=True,
-        )
-    ours = medians.pop(args.engines[0], None)
-    if ours and medians and errors[args.engines[0]] <= allowed:
-        return min(medians.values()) / ours
-    return None
-
-
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=list(WRITERS))
-    parser.add_argument(
-        "--engines", type=lambda s: s.split(","), default="sard,onnxruntime,openvino"
-    )
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=1.0)
-    parser.add_argument("--at-least", type=float, default=0.0, help="geometric mean of the ratios")
-    parser.add_argument("--none-below", type=float, default=0.0, help="worst model's ratio")
-    args = parser.parse_args()
-    if unknown := set(args.names) - set(WRITERS):
-        parser.error(f"{', '.join(sorted(unknown))}: choose from {', '.join(WRITERS)}")
+    args = speed.arguments(__doc__, list(WRITERS))
 
-    ratios = [ratio for name in args.names if (ratio := compare(name, args))]
-    if len(ratios) < len(args.names):
-        print(f"only {len(ratios)} of {len(args.names)} models could be compared")
-        return 1
-    mean = statistics.geometric_mean(ratios)
-    print(f"{args.engines[0]} against the best peer: {mean:.2f}x; worst {min(ratios):.2f}x")
-    return int(mean < args.at_least or min(ratios) < args.none_below)
+    def results(name: str) -> dict[str, speed.Samples]:
+        exact, allowed = alone(yardsticks, name)
+
+        def check(engine: str, outputs: speed.Outputs) -> None:
+            error = error_of(outputs, exact)
+            print(f"{name:22}{engine:13}error {error:.4f}")
+            assert engine != "sard" or error <= allowed, f"that is over {allowed:.4f}"
+
+        return speed.race(name, model_path(name), check, args)
+
+    return speed.judge(results, args)
 
 
 if __name__ == "__main__":
