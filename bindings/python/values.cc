@@ -97,7 +97,7 @@ ValueKind GuessKind(nb::handle object) {
 nb::object NewArray(ElementType type, const Shape& shape, const int64_t* strides, const void* data,
                     Access access, std::shared_ptr<const void> owner) {
   PyArray_Descr* const dtype = DtypeOf(type);
-  Py_INCREF(dtype);
+  Py_INCREF(reinterpret_cast<PyObject*>(dtype));
   const int flags = data && access == Access::kWritable ? NPY_ARRAY_WRITEABLE : 0;
   nb::object array =
       nb::steal(PyArray_NewFromDescr(&PyArray_Type, dtype, shape.rank(), shape.begin(), strides,

@@ -39,7 +39,7 @@ class Packer {
 
   bool AddTree(Trees::Link root) {
     const uint32_t first = NewSlots(1);
-    pending_ = {{first, root}};
+    pending_.assign(1, {first, root});
     std::vector<Pending> leaves;
     for (size_t next = 0; next < pending_.size(); ++next) {
       const auto [slot, link] = pending_[next];
