@@ -17,7 +17,14 @@ MODEL = DIGITS / "digits.onnx"
 # `make wheel` leaves these.
 DIST, TOOLS = ROOT / "dist", ROOT / "build" / "manylinux" / "tools"
 BOTH_DIGITS = re.compile(r"float\[1, 10\].*Digit 0,.*Digit 6,", re.S)
-ON_EVERY_MACHINE = {"libc.so.6", "libm.so.6", "libgcc_s.so.1", "libstdc++.so.6", "libpthread.so.0"}
+ON_EVERY_MACHINE = {
+    "libc.so.6",
+    "libm.so.6",
+    "libgcc_s.so.1",
+    "libstdc++.so.6",
+    "libpthread.so.0",
+    "libdl.so.2",
+}
 
 
 def example(page, language, index=0):
@@ -146,6 +153,9 @@ def assert_installs_and_runs(requirement, folder, python=sys.executable, **varia
     assert_command_classifies(venv / "bin" / "sard")
     assert "--batch-size" in run(venv / "bin" / "sard-score", "--help")
     assert "--temperature" in run(venv / "bin" / "sard", "chat", "--help")
+    asks = "import importlib.metadata as m; print(m.version('onnxruntime'))"
+    (folder / "asks.py").write_text(asks)
+    assert run(venv / "bin" / "python", "-m", "sard.onnxruntime", "asks.py", cwd=folder)[:2] == "1."
     (module,) = venv.glob("lib/*/site-packages/sard/_core*.so")
     assert (module.parent / "NOTICES.txt").exists()
     library = module.parent / "onnxruntime" / "lib" / "libonnxruntime.so"
