@@ -32,7 +32,3 @@ if(re2 MATCHES "libre2\\.so\\.[0-9]+")
   install(FILES ${re2} DESTINATION sard RENAME ${CMAKE_MATCH_0})
 endif()
 install(FILES ${SARD_NOTICES} DESTINATION sard)
-
-# scikit-build-core leaves a folder of this kind out of the sources that it copies.
-install(DIRECTORY bindings/python/sard/onnxruntime/alias DESTINATION sard/onnxruntime
-        FILES_MATCHING PATTERN METADATA PATTERN onnxruntime EXCLUDE)

@@ -19,7 +19,7 @@ if(NOT SKBUILD)
   set_target_properties(sard_python PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
   file(MAKE_DIRECTORY ${package})
   file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/sard
-       sard/*.py sard/*.pyi sard/py.typed sard/METADATA)
+       sard/*.py sard/*.pyi sard/py.typed sard/PKG-INFO)
   foreach(module IN LISTS modules)
     cmake_path(GET module PARENT_PATH folder)
     file(MAKE_DIRECTORY ${package}/${folder})

@@ -1,7 +1,8 @@
 """Putting sard behind `import onnxruntime`.
 
 The folder `alias` holds a package and a distribution of that name. With it early in sys.path,
-the import system, importlib.metadata and multiprocessing's children all find them unaided.
+the import system, importlib.metadata and multiprocessing's children all find them unaided. The
+distribution is an egg-info, as a wheel may have no second dist-info.
 """
 
 from __future__ import annotations
