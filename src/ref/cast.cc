@@ -2,6 +2,8 @@
 
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
+#include <limits>
 
 #include "ops/cast.h"
 #include "ref/reference.h"
@@ -31,6 +33,18 @@ std::errc ReadAll(std::string_view text, T& value) {
   return read.ptr == text.end() ? read.ec : std::errc::invalid_argument;
 }
 
+// What a decimal number rounds to that is too large or too small for a double.
+double InfinityOrZero(std::string_view text) {
+  const std::string_view digits = text.substr(0, text.find_first_of("eE"));
+  const double exponent =
+      digits == text ? 0
+                     : std::strtod(std::string(text.substr(digits.size() + 1)).c_str(), nullptr);
+  const auto point = static_cast<double>(std::min(digits.find('.'), digits.size()));
+  const auto first = static_cast<double>(digits.find_first_of("123456789"));
+  const double size = point - first + exponent > 0 ? std::numeric_limits<double>::infinity() : 0;
+  return text.starts_with('-') ? -size : size;
+}
+
 void FromText(const std::string& element, ElementType type, void* target, CastOptions options) {
   constexpr std::string_view kSpace = " \t\r\n";
   std::string_view text = element;
@@ -46,12 +60,10 @@ void FromText(const std::string& element, ElementType type, void* target, CastOp
     return ConvertElements(kUInt64, &value, type, target, 1);
   }
   double value = 0;
-  std::errc fault = ReadAll(text, value);
-  if (long double wide = 0; fault == std::errc::result_out_of_range) {
-    fault = ReadAll(text, wide);  // So that it becomes infinity or 0.
-    value = static_cast<double>(wide);
-  }
-  if (fault != std::errc()) {
+  const std::errc fault = ReadAll(text, value);
+  if (fault == std::errc::result_out_of_range) {
+    value = InfinityOrZero(text);
+  } else if (fault != std::errc()) {
     Fail<RunError>("the string {} does not convert to {}. Write a number such as 12 or -1.5e3.",
                    Quoted(element), type);
   }

@@ -55,7 +55,7 @@ void Run(const ops::StringSplit& op, StepContext& ctx) {
   int64_t width = 0;
   for (int64_t i = 0; i < input.size(); ++i) {
     rows.push_back(Pieces(op, input.data<std::string>()[i]));
-    width = std::max(width, std::ssize(rows.back()));
+    width = std::max<int64_t>(width, std::ssize(rows.back()));
   }
   Shape shape = input.shape();
   shape.push_back(width);

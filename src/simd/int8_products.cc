@@ -94,7 +94,7 @@ HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
   const int64_t stride = tiles.sums.stride, length = tiles.a.steps * 4;
   const Ints ones = SplatInt(0x10001);
   for (; row < last_row; row += kRows) {
-    const int64_t fetched = std::min(tiles.fetched_by_tile, std::ssize(tiles.upcoming));
+    const int64_t fetched = std::min<int64_t>(tiles.fetched_by_tile, std::ssize(tiles.upcoming));
     for (int64_t at = 0; at < fetched; at += 64) __builtin_prefetch(&tiles.upcoming[at], 0, 2);
     tiles.upcoming = tiles.upcoming.subspan(fetched);
 

@@ -33,35 +33,41 @@ class Trial {
     const std::vector<simd::Target> targets = simd::SupportedTargets();
     simd::SetActiveTarget(targets[targets.size() - 1 - Choose(targets.size())]);
     TakeFeeds();
-    Check(model_, {.limits = limits_});
-    const Outputs want = Run(model_, Backend::kReference);
-    RequireAlike(want, Run(model_, Backend::kCpu), "the back ends");
-
-    Rewrite("inference", [&](Model& model) { InferShapes(model, {.limits = limits_}); });
-    const std::optional<Model> optimized =
-        Rewrite("optimising", [&](Model& model) { Optimize(model, {.limits = limits_}); });
-    const int64_t opset = 1 + Choose(*Registry::Global().NewestOpset());
-    const std::optional<Model> converted =
-        Rewrite("converting", [&](Model& model) { Convert(model, opset, {.limits = limits_}); });
-    // One more step for each input keeps the fuzzer quick.
-    switch (Choose(4)) {
+    // One job for each input keeps the fuzzer quick, and shows it which job reached new code.
+    switch (Choose(8)) {
       case 0:
-        if (converted) Run(*converted, Backend::kReference);
-        break;
       case 1:
-        if (optimized) Diff(model_, *optimized);
+        RequireAlike(Run(model_, Backend::kReference), Run(model_, Backend::kCpu), "the back ends");
         break;
-      case 2:
+      case 2: Check(model_, {.limits = limits_}); break;
+      case 3:
+        Rewrite("inference", [&](Model& model) { InferShapes(model, {.limits = limits_}); });
+        break;
+      case 4: TryOptimizing(); break;
+      case 5: TryConverting(1 + Choose(*Registry::Global().NewestOpset())); break;
+      case 6:
         Rewrite("inlining",
                 [&](Model& model) { Inline(model, {.operators = true, .limits = limits_}); });
         break;
-      default: Accepts([&] { EstimateCost(model_, {.limits = limits_}); });
+      default: EstimateCost(model_, {.limits = limits_});
     }
   }
 
  private:
   int64_t Choose(uint64_t count) {
     return static_cast<int64_t>(std::exchange(choices_, choices_ / count) % count);
+  }
+
+  void TryOptimizing() {
+    const std::optional<Model> optimized =
+        Rewrite("optimising", [&](Model& model) { Optimize(model, {.limits = limits_}); });
+    if (optimized) Diff(model_, *optimized);
+  }
+
+  void TryConverting(int64_t opset) {
+    const std::optional<Model> converted =
+        Rewrite("converting", [&](Model& model) { Convert(model, opset, {.limits = limits_}); });
+    if (converted) Run(*converted, Backend::kReference);
   }
 
   void TakeFeeds() {
