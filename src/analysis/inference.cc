@@ -15,12 +15,6 @@
 namespace sard::analysis {
 namespace {
 
-// Exporters write these for any open size, so two of them need not be equal.
-bool IsPlaceholder(std::string_view name) {
-  return name == "?" || name == "*" || name == "None" ||
-         name.find_first_not_of("-0123456789") == std::string_view::npos;
-}
-
 // "batch-size" and "input-1" are names, not differences.
 bool LooksLikeExpression(std::string_view name) {
   return name.find_first_of(" +*/%(") != std::string_view::npos;
@@ -45,6 +39,11 @@ Environment Describing(Environment environment) {
   environment.trusts_names = true;
   environment.assumes = IsUsual;
   return environment;
+}
+
+bool IsPlaceholder(std::string_view name) {
+  return name == "?" || name == "*" || name == "None" ||
+         name.find_first_not_of("-0123456789") == std::string_view::npos;
 }
 
 bool IsUsual(const ops::Bound& bound) {

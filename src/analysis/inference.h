@@ -82,6 +82,9 @@ Environment Describing(Environment environment);
 // Whether the bound is about sizes alone, and holds when they are of an everyday magnitude.
 bool IsUsual(const ops::Bound& bound);
 
+// Exporters write such a name for any open size, so two of them need not be equal.
+bool IsPlaceholder(std::string_view name);
+
 // The model's opsets. Before IR version 3 there were none, which stands for opset 1.
 const std::vector<Opset>& OpsetsOf(const Model& model);
 // Whether ONNX itself says which operators the domain has.

@@ -17,6 +17,7 @@ namespace {
 using analysis::Fact;
 using analysis::Scope;
 using Origin = IndexedValue::Origin;
+using Stages = std::span<const std::vector<Rule>>;
 
 // No name in a real model starts with a control character, so a patch's own stand apart.
 constexpr char kPatchPrefix[] = "\x01";
@@ -52,8 +53,8 @@ class GraphRewriter final : public GraphView {
   GraphRewriter(Graph& graph, Shared& shared, const Scope* outer = nullptr,
                 const std::vector<ValueType>* input_types = nullptr);
 
-  // Returns whether any patch applied.
-  bool RunStage(const std::vector<Rule>& rules);
+  // Subgraphs get them all in one visit, at the end. Returns whether any patch applied.
+  bool RunStages(Stages stages);
   void Finish();
 
   int64_t opset() const override { return opset_; }
@@ -94,7 +95,7 @@ class GraphRewriter final : public GraphView {
   void Enqueue(IndexedNode& node);
   void EnqueueReaders(const IndexedValue& value, bool stale);
   bool Sweep(const std::vector<Rule>& rules);
-  bool RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules);
+  bool RewriteSubgraphs(IndexedNode& node, Stages stages);
 
   std::optional<Plan> PlanFor(Patch& patch) const;
   bool Apply(Patch& patch, IndexedNode& root);
@@ -238,13 +239,16 @@ void GraphRewriter::EnqueueReaders(const IndexedValue& value, bool stale) {
 
 // A patch queues its neighbours, but a pattern can span more than those. So the stage ends only
 // with a sweep that finds nothing.
-bool GraphRewriter::RunStage(const std::vector<Rule>& rules) {
+bool GraphRewriter::RunStages(Stages stages) {
   bool changed = false;
-  size_t num_entered = 0;  // The nodes whose subgraphs have had this stage.
+  for (const std::vector<Rule>& rules : stages.first(stages.size() - 1)) {
+    while (Sweep(rules)) changed = true;
+  }
+  size_t num_entered = 0;  // The nodes whose subgraphs have had these stages.
   for (bool again = true; again; changed |= again) {
-    again = Sweep(rules);
+    again = Sweep(stages.back());
     for (; num_entered < index_.nodes().size(); ++num_entered) {
-      again |= RewriteSubgraphs(index_.nodes()[num_entered], rules);
+      again |= RewriteSubgraphs(index_.nodes()[num_entered], stages);
     }
   }
   return changed;
@@ -271,7 +275,7 @@ bool GraphRewriter::Sweep(const std::vector<Rule>& rules) {
   return changed;
 }
 
-bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>& rules) {
+bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, Stages stages) {
   if (!node.alive || !node.op || !ir::HasSubgraphs(node)) return false;
   const SubgraphProbe probe(node, scope_);
   bool changed = false, pruned = false;
@@ -279,7 +283,7 @@ bool GraphRewriter::RewriteSubgraphs(IndexedNode& node, const std::vector<Rule>&
     if (!probe.ScopeOf(subgraph)) return;
     const std::vector<ValueType> input_types = probe.InputTypes(subgraph);
     GraphRewriter inner(subgraph, shared_, &scope_, &input_types);
-    changed |= inner.RunStage(rules);
+    changed |= inner.RunStages(stages);
     pruned |= inner.has_pruned_;
     inner.Finish();
   });
@@ -481,7 +485,8 @@ void Patch::Replace(std::string old_value, std::string new_value) {
 }
 
 void Rewrite(Model& model, const analysis::Environment& environment,
-             const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch) {
+             const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch,
+             size_t num_local) {
   analysis::Environment strict = environment;
   strict.lenient = false;
   strict.is_sorted = true;
@@ -491,7 +496,8 @@ void Rewrite(Model& model, const analysis::Environment& environment,
                 .value_names = ir::RenameShadowingValues(model.graph)};
   ir::SortNodes(model.graph.nodes);
   GraphRewriter rewriter(model.graph, shared);
-  for (const std::vector<Rule>& rules : stages) rewriter.RunStage(rules);
+  for (size_t i = 0; i + num_local < stages.size(); ++i) rewriter.RunStages({&stages[i], 1});
+  if (num_local > 0) rewriter.RunStages(Stages(stages).last(num_local));
   rewriter.Finish();
   CheckCancelled();  // A rule may have taken it for a reason to decline.
 }

@@ -102,8 +102,11 @@ using Rule = std::function<std::optional<Patch>(const GraphView& graph, const No
 // with nothing unused. `on_patch` is told of each patch that applied, with the first outputs of the
 // nodes that it removed; the patch's nodes then have their final names. Nodes whose inference fails
 // are left alone. `environment.model` is `&model`, which is of no use after an exception.
+// The last `num_local` stages gain nothing from what they do to a subgraph. It then gets them all
+// in one visit, as each visit infers it again.
 using PatchListener = std::function<void(const Patch&, const std::vector<std::string>& removed)>;
 void Rewrite(Model& model, const analysis::Environment& environment,
-             const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch = {});
+             const std::vector<std::vector<Rule>>& stages, const PatchListener& on_patch = {},
+             size_t num_local = 0);
 
 }  // namespace sard::passes

@@ -6,6 +6,7 @@
 
 #include "base/working_memory.h"
 #include "kernel/run_shapes.h"
+#include "runtime/parts.h"
 #include "runtime/plan_types.h"
 #include "sard/cancel.h"
 #include "tensor/text_size.h"
@@ -153,6 +154,7 @@ void Frame::Select(int index) {
 
 void Frame::RunStep() {
   if (state_->stale || ElementsChanged()) InferShapes();
+  if (step_->is_cut) return ShareRuns(*step_, *this);
   if (step_->is_view) {
     return inputs_[0]->is_tensor() ? ShareElements(Input(0), Output(0)) : SetOutput(0, *inputs_[0]);
   }
@@ -215,7 +217,8 @@ void Frame::InferShapes() {
   const bool has_work = std::ranges::any_of(step_->outputs, [&](int slot) {
     return slot != kNone && (!slots_[slot].sized_by_rule || values_[slot].tensor().size() > 0);
   });
-  state_->route = has_work && !step_->is_view ? step_->kernel->Reshape(*this) : nullptr;
+  state_->route =
+      has_work && !step_->is_view && !step_->is_joined ? step_->kernel->Reshape(*this) : nullptr;
   state_->streaming = dynamic_cast<const kernel::StreamingRoute*>(state_->route.get());
   state_->stale = false;
 }
@@ -279,7 +282,7 @@ void Frame::SetShape(int slot, const Shape& shape) {
 
 void Frame::GiveMemory(int slot) {
   Tensor& tensor = values_[slot].tensor();
-  const auto bytes = static_cast<int64_t>(tensor.byte_size());
+  auto bytes = static_cast<int64_t>(tensor.byte_size());
   if (tensor.type() == kString) {  // Its elements need constructing.
     CheckMemory(bytes);
     tensor = Tensor(kString, tensor.shape());
@@ -287,11 +290,13 @@ void Frame::GiveMemory(int slot) {
     return;
   }
   const int buffer = plan_.slots[slot].buffer;
+  if (plan_.slots[slot].whole != kNone) bytes = plan_.buffers[buffer].bytes.number();
   const int output = plan_.buffers[buffer].output;
   Tensor* attached = output == kNone ? nullptr : attached_[output];
   const bool fits =
-      attached && attached->type() == tensor.type() && attached->size() == tensor.size();
-  tensor.Rebind(fits ? attached->bytes() : arena_.Acquire(buffer, bytes));
+      attached && attached->type() == tensor.type() && std::cmp_equal(attached->byte_size(), bytes);
+  tensor.Rebind((fits ? attached->bytes() : arena_.Acquire(buffer, bytes)) +
+                plan_.slots[slot].offset);
 }
 
 Tensor& Frame::AllocateOutput(int index, const Shape& shape) {
@@ -356,10 +361,11 @@ std::vector<ValueType> Frame::InferSubgraph(std::string_view attribute,
 }
 
 StepWork Frame::WorkOfStep() const {
-  StepWork work = {state_->route ? state_->route->name() : step_->is_view ? "view" : "empty"};
+  const bool moves_nothing = step_->is_view || step_->is_joined;
+  StepWork work = {state_->route ? state_->route->name() : moves_nothing ? "view" : "empty"};
   if (HasOutput(0)) work.output_type = ValueType::Of(*outputs_[0]);
   // The steps of a subgraph count their own.
-  if (step_->is_view || !step_->subplans.empty()) return work;
+  if (moves_nothing || !step_->subplans.empty()) return work;
   const auto count = [&](const Value* value) {
     if (value && value->is_tensor()) work.bytes += static_cast<double>(value->tensor().byte_size());
   };

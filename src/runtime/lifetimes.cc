@@ -4,6 +4,7 @@
 
 #include "cpu/operators/attention.h"
 #include "ops/reshape.h"
+#include "runtime/parts.h"
 
 namespace sard::runtime {
 namespace {
@@ -25,7 +26,9 @@ std::vector<int> FindLastReads(const Plan& plan) {
     for (const Subplan& subplan : step.subplans) {
       for (const int capture : subplan.captures) read(capture, index);
     }
-    if (step.is_view) read(step.inputs[0], last[step.outputs[0]]);
+    for (const int output : step.outputs) {
+      if (step.is_view && output != kNone) read(step.inputs[0], last[output]);
+    }
   }
   return last;
 }
@@ -45,14 +48,14 @@ int64_t UsesInWave(const Plan& plan, int index, int buffer) {
 }
 
 // The buffer of an input that this step is the last to read, and may write its result over.
-int OverwritableBuffer(const Plan& plan, int index) {
+int OverwritableBuffer(const Plan& plan, int index, const std::vector<bool>& is_part) {
   const Step& step = plan.steps[index];
   const ValueType& result = plan.slots[step.outputs[0]].type;
   if (!result.has_rank()) return kNone;
   for (int i = 0; i < std::ssize(step.inputs); ++i) {
     if (step.inputs[i] == kNone || !step.kernel->MayOverwrite(i)) continue;
     const Slot& input = plan.slots[step.inputs[i]];
-    if (input.buffer == kNone || input.type != result) continue;
+    if (input.buffer == kNone || input.type != result || is_part[step.inputs[i]]) continue;
     const Buffer& buffer = plan.buffers[input.buffer];
     if (!buffer.private_memory || buffer.last_step != std::max(index, step.wave_end)) continue;
     if (UsesInWave(plan, index, input.buffer) == 1) return input.buffer;
@@ -87,9 +90,25 @@ void FindUpdatedInputs(Plan& plan) {
 
 }  // namespace
 
+void FindCuts(Plan& plan) {
+  constexpr int kShortLife = 16;
+  for (Step& step : plan.steps) step.is_view |= step.is_cut = CutsRuns(plan, step);
+  const std::vector<int> last_reads = FindLastReads(plan);
+  const int num_steps = static_cast<int>(plan.steps.size());
+  for (int index = 0; index < num_steps; ++index) {
+    Step& step = plan.steps[index];
+    const auto lasts = [&](int part) {
+      return last_reads[part] >= std::min(index + kShortLife, num_steps);
+    };
+    if (step.is_cut && std::ranges::any_of(step.outputs, lasts)) step.is_view = step.is_cut = false;
+  }
+}
+
 void AssignBuffers(Plan& plan) {
   FindUpdatedInputs(plan);
   const std::vector<int> last_reads = FindLastReads(plan);
+  JoinInPlace(plan, last_reads);
+  std::vector<bool> is_part(plan.slots.size());
   std::vector<Buffer>& buffers = plan.buffers;
   for (int index = 0; index < std::ssize(plan.steps); ++index) {
     const Step& step = plan.steps[index];
@@ -100,18 +119,24 @@ void AssignBuffers(Plan& plan) {
       if (last < std::ssize(plan.steps)) plan.steps[last].ended_slots.push_back(output);
       if (step.is_view) {
         slot.buffer = plan.slots[step.inputs[0]].buffer;
+        is_part[output] = step.is_cut || is_part[step.inputs[0]];
         continue;
       }
-      if (output == step.outputs[0]) slot.buffer = OverwritableBuffer(plan, index);
-      if (slot.buffer == kNone) {
-        const auto width = static_cast<int64_t>(ElementSize(slot.type.element_type()));
-        slot.buffer = static_cast<int>(buffers.size());
+      is_part[output] = slot.whole != kNone;
+      const int owner = is_part[output] ? slot.whole : output;
+      Slot& whole = plan.slots[owner];
+      if (whole.buffer == kNone && owner == step.outputs[0])
+        whole.buffer = OverwritableBuffer(plan, index, is_part);
+      if (whole.buffer == kNone) {
+        const auto width = static_cast<int64_t>(ElementSize(whole.type.element_type()));
+        whole.buffer = static_cast<int>(buffers.size());
         buffers.push_back({.first_step = index,
-                           .bytes = slot.type.has_rank() ? Product(slot.type.dims()) * width : 0,
+                           .bytes = whole.type.has_rank() ? Product(whole.type.dims()) * width : 0,
                            .cache_axis = cpu::CacheAxis(*step.op, output == step.outputs[0]),
                            .private_memory = step.tuned});
       }
-      buffers[slot.buffer].last_step = last;
+      slot.buffer = whole.buffer;
+      buffers[slot.buffer].last_step = last_reads[owner];
     }
   }
   for (int i = static_cast<int>(plan.outputs.size()) - 1; i >= 0; --i) {

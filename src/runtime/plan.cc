@@ -40,6 +40,7 @@ class PlanBuilder {
       plan_->outputs.push_back(SlotOf(output.name));
       LoadElements(plan_->outputs.back());
     }
+    FindCuts(*plan_);
     if (pool_.threads() > 1) FindWaves(*plan_);
     AssignBuffers(*plan_);
     return std::move(plan_);

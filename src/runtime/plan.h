@@ -20,6 +20,9 @@ struct Slot {
   Value constant;      // Of unknown kind unless the value is a constant.
   int buffer = kNone;  // None for an input, a constant, or a view of one.
   std::vector<int> readers;
+  // The output of a Concat inside which it is computed, and how many bytes from the start.
+  int whole = kNone;
+  int64_t offset = 0;
 
   bool is_constant() const { return constant.is_tensor(); }
 };
@@ -52,6 +55,8 @@ struct Step {
   std::unique_ptr<const kernel::Kernel> kernel;
   bool tuned = false;
   bool is_view = false;
+  bool is_cut = false;      // A view whose outputs are parts of its input.
+  bool is_joined = false;   // A Concat whose inputs are computed inside its output.
   std::vector<int> inputs;  // Slots, or kNone where the node leaves one out.
   std::vector<int> outputs;
   std::vector<Subplan> subplans;

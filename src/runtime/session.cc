@@ -80,7 +80,7 @@ struct Session::State {
         continue;
       for (int axis = 0; axis < declared[i].type.rank(); ++axis) {
         const Dim& dim = declared[i].type.dim(axis);
-        if (!dim.is_symbol()) continue;
+        if (!dim.is_symbol() || analysis::IsPlaceholder(ToString(dim))) continue;
         const auto [first, is_new] = first_uses.emplace(ToString(dim), std::pair(i, axis));
         if (!is_new) same_names.push_back({i, axis, first->second.first, first->second.second});
       }

@@ -14,7 +14,7 @@ std::function<void()> after_rename;
 }
 
 // Only a rename changes what a reader sees, so after each one is every state that a kill can leave.
-extern "C" int rename(const char* from, const char* to) noexcept {
+extern "C" int rename(const char* from, const char* to) noexcept(noexcept(remove(""))) {
   const int result = renameat(AT_FDCWD, from, AT_FDCWD, to);
   if (after_rename) after_rename();
   return result;

@@ -15,6 +15,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
       .for_engine = true, .folded = std::make_shared<MemoryAccount>(environment.limits.max_memory)};
   std::vector<passes::Rules> stages = WideningStages(model, options);
   for (passes::Rules& stage : passes::SimplifyStages(options)) stages.push_back(std::move(stage));
+  const size_t num_simplifying = stages.size();
   // Each stage needs the one before to have ended. An activation must be in the right layout
   // before it can join a convolution, and may join a chain only if it has found no better place.
   AddInt8ProductRules(stages.emplace_back(), options);
@@ -72,7 +73,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
     }
     origins[heir->outputs[0]] = std::move(covered);
   };
-  passes::Rewrite(model, environment, stages, record);
+  passes::Rewrite(model, environment, stages, record, stages.size() - num_simplifying);
   if (!carried.empty()) HoldCachesInFloat(model, environment, carried);
   return origins;
 }
