@@ -4,7 +4,9 @@
 #include <array>
 #include <bit>
 #include <chrono>
+#include <condition_variable>
 #include <exception>
+#include <mutex>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -153,7 +155,10 @@ struct ThreadPool::Crew {
   static constexpr uint64_t kOneChange = 1 << kMostLoops;
 
   struct alignas(kAlignment) Worker {
-    std::atomic<int> asleep{0};
+    std::atomic<bool> asleep{false};
+    // Where there is no futex, libstdc++'s atomics share their waiters, and wake the wrong one.
+    std::mutex mutex;
+    std::condition_variable woken;
     std::thread thread;
   };
 
@@ -209,9 +214,13 @@ struct ThreadPool::Crew {
   }
 
   void Wake(int thread) {
-    if (!workers[thread].asleep) return;
-    workers[thread].asleep = 0;
-    workers[thread].asleep.notify_one();
+    Worker& worker = workers[thread];
+    if (!worker.asleep) return;
+    {
+      const std::lock_guard lock(worker.mutex);
+      worker.asleep = false;
+    }
+    worker.woken.notify_one();
   }
 
   // Each thread wakes two more, so that none makes many calls to the system.
@@ -220,10 +229,11 @@ struct ThreadPool::Crew {
   }
 
   void Sleep(int thread, uint64_t seen) {
-    std::atomic<int>& asleep = workers[thread].asleep;
-    asleep = 1;
-    if (board == seen) asleep.wait(1);
-    asleep = 0;
+    Worker& worker = workers[thread];
+    std::unique_lock lock(worker.mutex);
+    worker.asleep = true;
+    if (board == seen) worker.woken.wait(lock, [&] { return !worker.asleep; });
+    worker.asleep = false;
   }
 
   // A worker that loops leave out does not spin for longer on their account.

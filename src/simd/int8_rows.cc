@@ -225,6 +225,46 @@ void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t c
   }
 }
 
+void LookUpBytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y) {
+  int64_t i = 0;
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  // A shuffle looks among 16, and gives 0 for a negative index. With 16 less each time, a byte
+  // meets the lines of its half of the table up to its own, whose changes add up to that line.
+  const hn::ScalableTag<int8_t> d;
+  constexpr int kBytes = static_cast<int>(hn::MaxLanes(d));
+  alignas(16) int8_t changes[256];
+  for (int k = 0; count >= kBytes && k < 256; ++k)
+    changes[k] = static_cast<int8_t>(table[k] ^ (k % 128 < 16 ? 0 : table[k - 16]));
+  for (; i + kBytes <= count; i += kBytes) {
+    auto low = hn::LoadU(d, reinterpret_cast<const int8_t*>(x + i)), high = low ^ hn::Set(d, -128);
+    auto from_low = hn::Zero(d), from_high = hn::Zero(d);
+    SARD_UNROLL for (int k = 0; k < 128; k += 16) {
+      from_low ^= hn::TableLookupBytesOr0(hn::LoadDup128(d, changes + k), low);
+      from_high ^= hn::TableLookupBytesOr0(hn::LoadDup128(d, changes + 128 + k), high);
+      low = hn::SaturatedSub(low, hn::Set(d, 16));
+      high = hn::SaturatedSub(high, hn::Set(d, 16));
+    }
+    hn::StoreU(from_low ^ from_high, d, reinterpret_cast<int8_t*>(y + i));
+  }
+#endif
+  for (; i < count; ++i) y[i] = table[x[i]];
+}
+
+void AddBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels, uint8_t flip,
+              int32_t* sums) {
+  int64_t c = 0;
+  for (; c + kLanes <= channels; c += kLanes) {
+    Ints sum = LoadInts(sums + c);
+    _Pragma("GCC unroll 4") for (int64_t i = 0; i < pixels; ++i) {
+      sum += LoadByteLanes(x + i * stride + c) ^ SplatInt(flip);
+    }
+    StoreInts(sum, sums + c);
+  }
+  for (; c < channels; ++c) {
+    for (int64_t i = 0; i < pixels; ++i) sums[c] += x[i * stride + c] ^ flip;
+  }
+}
+
 void FinishSums(const int32_t* sums, int64_t stride, const SumsEpilogue& epilogue,
                 const Placement& place) {
   using enum SumsEpilogue::Kind;
@@ -257,6 +297,13 @@ FloatRange FindRange(const float* x, int64_t count) { return SARD_DISPATCH(FindR
 void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels,
                      bool is_signed, uint8_t* y) {
   SARD_DISPATCH(KeepLargerBytes)(x, stride, pixels, channels, is_signed, y);
+}
+void LookUpBytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y) {
+  SARD_DISPATCH(LookUpBytes)(x, count, table, y);
+}
+void AddBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels, uint8_t flip,
+              int32_t* sums) {
+  SARD_DISPATCH(AddBytes)(x, stride, pixels, channels, flip, sums);
 }
 void FinishSums(const int32_t* sums, int64_t stride, const SumsEpilogue& epilogue,
                 const Placement& place) {

@@ -32,6 +32,13 @@ FloatRange FindRange(const float* x, int64_t count);
 void KeepLargerBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels,
                      bool is_signed, uint8_t* y);
 
+// y = table[x], for a table of 256. `y` may be `x`.
+void LookUpBytes(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* y);
+
+// Adds each of `pixels` runs of `channels` bytes, `stride` apart and each flipped, to `sums`.
+void AddBytes(const uint8_t* x, int64_t stride, int64_t pixels, int64_t channels, uint8_t flip,
+              int32_t* sums);
+
 // Sums and the arrays for their columns are read in whole groups of at most this many.
 inline constexpr int64_t kSumsReadAtOnce = 64;
 

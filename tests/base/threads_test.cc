@@ -82,6 +82,16 @@ TEST(ThreadPoolTest, WakesAWorkerForEachTaskAndNoMore) {
   }
 }
 
+TEST(ThreadPoolTest, EndsWorkersThatFellAsleepInAnyOrder) {
+  for (int round = 0; round < 20; ++round) {
+    ThreadPool pool(8, /*cores=*/8);
+    std::atomic<int> arrived = 0;
+    pool.For(8, [&](int64_t, int) { Meet(arrived, 8); });
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    EXPECT_EQ(arrived, 8);
+  }
+}
+
 TEST(ThreadPoolTest, OthersTakeOverFromASlowThread) {
   ThreadPool pool(4, /*cores=*/4);
   std::atomic<int> done = 0;

@@ -229,6 +229,48 @@ TEST(Int8FusionTest, OtherOperatorsRunAsFloatsBetween) {
   }
 }
 
+TEST(Int8FusionTest, FunctionsOfOneByteAreLookedUp) {
+  for (const auto& [x, w] : kTypePairs) {
+    const Steps steps = {"QuantizeLinear", "Int8Lookup", "DequantizeLinear"};
+    ExpectExact(Static(Through("s", "Sigmoid(t)", "c") + Through("y", "Mul(t, s)", "a"), x, w, 19),
+                steps);
+    ExpectExact(Static("p = Sub(high, t) q = Clip(p, low, high) r = Div(t, q) " +
+                           Through("u", "Log(r)", "b") + Through("y", "Sin(u)", "a"),
+                       x, w, 19),
+                steps);
+    ExpectExact(Static(Through("y", "Identity(t)", "c"), x, w, 1), steps);
+  }
+}
+
+TEST(Int8FusionTest, ChainsReadAndWriteBytes) {
+  for (const auto& [x, w] : kTypePairs) {
+    for (const int64_t channels : {5, 72}) {
+      ExpectExact(Static(Through("u", "Neg(x)", "c") + "p = Mul(t, u) " +
+                             Through("v", "Add(p, x)", "b") + "y = Max(v, t)",
+                         x, w, channels),
+                  {"QuantizeLinear", "Int8Elementwise", "Int8Elementwise", "Int8Elementwise"});
+      // A gate is smaller than the image, and stays float.
+      ExpectExact(Static(Through("u", "Conv(t, w)", "b") + Through("g", "GlobalMaxPool(u)", "a") +
+                             Through("y", "Mul(u, g)", "a"),
+                         x, w, channels));
+    }
+  }
+}
+
+TEST(Int8FusionTest, AnImageIsAveragedAsBytes) {
+  for (const auto& [x, w] : kTypePairs) {
+    for (const int64_t channels : {5, 75}) {
+      const GraphCase graph = Case(
+          "t = DequantizeLinear(x, s, z) u = Transpose<perm = [0, 3, 1, 2]>(t) y = "
+          "GlobalAveragePool(u)",
+          {{"x", RandomBytes(x, {2, 16, 32, channels})}},
+          {{"s", Scales({}, -4)}, {"z", Filled(x, {}, 9)}});
+      ExpectExact(graph);
+      EXPECT_THAT(graph.Steps(), testing::Contains("Int8Mean"));
+    }
+  }
+}
+
 TEST(Int8FusionTest, ScalesAlongTheDepthAreNotTakenOutOfTheSums) {
   const GraphCase graph = Static(Through("g", "GlobalMaxPool(t)", "a") +
                                      Through("h", "Flatten(g)", "a") + "y = Gemm<transB = 1>(h, m)",

@@ -95,7 +95,10 @@ def through_bytes(g, x):
     dtype = g.pick(np.uint8, np.int8)
     coding = [g.constant(g.pick(0.05, 0.5)), g.constant(g.pick(0, 3, 100), dtype)]
     codes = g.add("QuantizeLinear", [x, *coding], bounds.quantized)
-    return g.add("DequantizeLinear", [codes, *coding], moved)
+    y = g.add("DequantizeLinear", [codes, *coding], moved)
+    if g.chance(0.4):
+        return through_bytes(g, g.add(g.pick("Relu", "Neg", "Abs"), [y], picked))
+    return y
 
 
 def ramp(g, x):

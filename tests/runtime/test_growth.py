@@ -72,3 +72,17 @@ def test_a_size_that_many_open_sizes_broadcast_to_stays_short() -> None:
     inputs = ", ".join(f"float[n{name}] {name}" for name in names)
     model = sard.Model.from_text(HEADER + f"g ({inputs}) => (y) {{ y = Sum({', '.join(names)}) }}")
     assert len(str(model.infer()["y"].type)) < 100
+
+
+@pytest.mark.parametrize("name", ["?", "None", "-1"])
+def test_sizes_with_a_placeholder_for_a_name_may_differ_with_no_second_plan(name: str) -> None:
+    calls: list[None] = []
+    registry = nest("If", 0, calls)[1]
+    text = HEADER + f'g (float["{name}", "{name}"] x) => (y) {{ y = my.Step(x) }}'
+
+    def count(shape: tuple[int, int]) -> int:
+        calls.clear()
+        sard.Session(text.encode(), registry=registry).run(None, {"x": np.zeros(shape, "f")})
+        return len(calls)
+
+    assert count((2, 3)) == count((3, 3))

@@ -82,7 +82,7 @@ void ForEachBlock(StepContext& ctx, int64_t cost, int64_t flatten_below,
   Tensor& y = ctx.Output(0);
   const int inputs = ctx.num_inputs();
   const auto output_width = static_cast<int64_t>(ElementSize(y.type()));
-  int64_t widths[kMaxBlockInputs], widest = output_width;
+  int64_t widths[kMaxBlockInputs], widest = std::max<int64_t>(output_width, sizeof(float));
   BroadcastBlock whole = {y.bytes(), 1, y.size()};
   bool broadcasts = false;
   for (int i = 0; i < inputs; ++i) {

@@ -10,7 +10,7 @@
 namespace sard::cpu {
 
 inline constexpr int kMaxBlockInputs = 8;
-// The blocks of all inputs and steps fit the L1 cache together.
+// The blocks of all inputs and steps fit the L1 cache together. A block fits this even as floats.
 inline constexpr int64_t kBlockBytes = 4096;
 
 // Rows that follow one another in the output. Strides count elements.

@@ -1,4 +1,4 @@
-// Into and out of quantised bytes, and pooling between.
+// Into and out of quantised bytes, and the lookups and pooling between.
 #include "cpu/kernels/int8.h"
 
 #include <cmath>
@@ -57,10 +57,8 @@ simd::SumsEpilogue Int8Epilogue::For(StepContext& ctx, int32_t zero) const {
   const auto& [other, clamp, last] = *op_.residual;
   epilogue.last_rounding = RoundingTo(last, clamp);
   epilogue.rescale = op_.output->scale / last.scale;
-  if (other) {
-    const uint8_t flip = FlipOf(other->type);
-    epilogue.addend_meaning = {other->scale / last.scale, other->zero + flip, flip};
-  }
+  if (other)
+    epilogue.addend_meaning = MeaningOf({other->type, other->scale / last.scale, other->zero});
   return epilogue;
 }
 
@@ -150,6 +148,39 @@ void RunMaxPool(const Int8MaxPool& op, StepContext& ctx) {
   });
 }
 
+void RunLookup(const Int8Lookup& op, StepContext& ctx) {
+  const uint8_t* x = BytesOf(ctx.Input(0));
+  uint8_t* y = BytesOf(ctx.Output(0));
+  ctx.pool().ForRanges(ctx.Input(0).size(), 1, [&](int64_t begin, int64_t end) {
+    simd::LookUpBytes(x + begin, end - begin, op.table.data(), y + begin);
+  });
+}
+
+void RunMean(const Int8Mean& op, StepContext& ctx) {
+  constexpr int64_t kStrip = 64, kPixelsAtOnce = 128;
+  const Tensor& x = ctx.Input(0);
+  const AxisSplit split(x.shape(), 1, x.rank() - 1);
+  const int64_t pixels = split.length, channels = split.inner, strips = DivideUp(channels, kStrip);
+  const simd::ByteMeaning meaning = MeaningOf(op.input);
+  ctx.pool().ForRanges(split.outer * strips, pixels * kStrip / 2, [&](int64_t begin, int64_t end) {
+    for (int64_t task = begin; task < end; ++task) {
+      const int64_t image = task / strips, first = task % strips * kStrip;
+      const int64_t count = std::min(kStrip, channels - first);
+      int64_t totals[kStrip] = {};
+      for (int64_t pixel = 0; pixel < pixels; pixel += kPixelsAtOnce) {
+        int32_t sums[kStrip] = {};
+        simd::AddBytes(BytesOf(x) + (image * pixels + pixel) * channels + first, channels,
+                       std::min(kPixelsAtOnce, pixels - pixel), count, meaning.flip, sums);
+        for (int64_t c = 0; c < kStrip; ++c) totals[c] += sums[c];
+      }
+      float* y = ctx.Output(0).data<float>() + image * channels + first;
+      for (int64_t c = 0; c < count; ++c)
+        y[c] = static_cast<float>(Real(totals[c] - pixels * meaning.zero) * meaning.scale /
+                                  Real(pixels));
+    }
+  });
+}
+
 bool HasOneFloatScale(const Request& request) {
   const ValueType& scale = request.input_types[1];
   return TakesFloat32(request, 1) && scale.has_rank() && Product(scale.dims()).Is(1);
@@ -188,6 +219,16 @@ std::unique_ptr<Kernel> MakeInt8MaxPool(const Request& request) {
   return MakePlain<Int8MaxPool, RunMaxPool>(request, "int8 pooling");
 }
 SARD_TUNED_KERNEL(Int8MaxPool, MakeInt8MaxPool);
+
+std::unique_ptr<Kernel> MakeLookup(const Request& request) {
+  return MakePlain<Int8Lookup, RunLookup>(request, "int8 lookup", /*in_place=*/true);
+}
+SARD_TUNED_KERNEL(Int8Lookup, MakeLookup);
+
+std::unique_ptr<Kernel> MakeInt8Mean(const Request& request) {
+  return MakePlain<Int8Mean, RunMean>(request, "int8 pooling");
+}
+SARD_TUNED_KERNEL(Int8Mean, MakeInt8Mean);
 
 }  // namespace
 }  // namespace sard::cpu

@@ -25,6 +25,10 @@ inline uint8_t UnsignedZero(const StepContext& ctx, int zero) {
   return (ctx.HasInput(zero) ? *BytesOf(ctx.Input(zero)) : 0) ^ FlipOf(ctx.Input(0).type());
 }
 
+inline simd::ByteMeaning MeaningOf(const ByteScale& bytes) {
+  return {bytes.scale, bytes.zero + FlipOf(bytes.type), FlipOf(bytes.type)};
+}
+
 // For floats that have been divided by the scale. The clamp's bounds have not.
 simd::Rounding RoundingTo(const ByteScale& bytes, const simd::Activation& clamp = {});
 

@@ -24,4 +24,19 @@ void Int8MaxPool::Infer(ShapeContext& ctx) const {
   pool.Infer(ctx);
 }
 
+void Int8Lookup::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, type);
+  if (ctx.HasRank(0)) ctx.SetDims(0, ctx.Input(0).dims());
+}
+
+void Int8Chain::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, output ? output->type : kFloat32);
+  chain.Infer(ctx);
+}
+
+void Int8Mean::Infer(ShapeContext& ctx) const {
+  ctx.SetElementType(0, kFloat32);
+  reduce.Infer(ctx);
+}
+
 }  // namespace sard::cpu

@@ -1,10 +1,12 @@
 // The operators on quantised bytes that the cpu back end's rewrites bring in.
 #pragma once
 
+#include <array>
 #include <optional>
 #include <vector>
 
 #include "cpu/operators/fused.h"
+#include "ops/reduce.h"
 
 namespace sard::cpu {
 
@@ -56,6 +58,33 @@ struct Int8MaxPool {
   ChannelsLast<ops::Pool> pool;
 
   void Infer(ShapeContext& ctx) const;
+};
+
+// Any function of one byte. Signed bytes go by their bits.
+struct Int8Lookup {
+  ElementType type;
+  std::array<uint8_t, 256> table;
+
+  void Infer(ShapeContext& ctx) const;
+};
+
+// A chain that dequantises some inputs, which have the result's shape, or quantises its result.
+struct Int8Chain {
+  Chain chain;
+  std::array<std::optional<ByteScale>, Chain::kMaxInputs> inputs = {};
+  std::optional<ByteScale> output = {};
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const { return chain.Flops(ctx); }
+};
+
+// The float mean of each channel of a channels-last image of bytes.
+struct Int8Mean {
+  ops::Reduce reduce;
+  ByteScale input;
+
+  void Infer(ShapeContext& ctx) const;
+  Dim Flops(const ShapeContext& ctx) const { return reduce.Flops(ctx); }
 };
 
 }  // namespace sard::cpu

@@ -9,8 +9,9 @@ constexpr const char* kOpTypes[] = {
     "Moments",   "Pool",     "Reduce", "Reshape",       "Resize",      "RotaryEmbedding", "Shuffle",
     "Split",     "Transpose"};
 // These set their outputs' element types. The others' are float.
-constexpr const char* kTypingOpTypes[] = {"ChannelsFirst", "Int8Conv", "Int8Gemm", "Int8Pool",
-                                          "KeyEnds"};
+constexpr const char* kTypingOpTypes[] = {"ChannelsFirst", "Int8Conv",   "Int8Gemm",
+                                          "Int8Pool",      "Int8Lookup", "Int8Elementwise",
+                                          "Int8Mean",      "KeyEnds"};
 
 std::unique_ptr<const ops::Operator> ParseCarried(const OpNode& node) {
   return (*static_cast<const OperatorMaker*>(node.TensorAttr("fields").data.owner().get()))();

@@ -6,11 +6,13 @@
 
 namespace sard::cpu {
 
-// These are in the order of their stages. The last two join those for floats.
+// These are in the order of their stages. Layout and epilogues join those for floats.
 void AddInt8ProductRules(passes::Rules& rules, const passes::SimplifyOptions& options);
 void AddDequantizedConstantRule(passes::Rules& rules, const passes::SimplifyOptions& options);
 void AddInt8LayoutRules(passes::Rules& rules);
 void AddInt8EpilogueRules(passes::Rules& rules);
+void AddLookupRule(passes::Rules& rules, const passes::SimplifyOptions& options);
+void AddInt8ChainRules(passes::Rules& rules);
 
 inline bool HasOneElement(const GraphView& graph, std::string_view value) {
   return graph.Type(value).has_rank() && Product(graph.Type(value).dims()).Is(1);

@@ -32,6 +32,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   // A formula over the channels is now one over the last axis.
   passes::AddNormalizationRules(stages.back(), options);
   AddRespellingRules(stages.back());
+  AddLookupRule(stages.emplace_back(), options);
   AddExpansionRule(stages.emplace_back());
   AddChainRules(stages.back());
   if (in_bf16) AddRoundingRule(stages.emplace_back());
@@ -39,6 +40,7 @@ Origins Lower(Model& model, analysis::Environment& environment, bool in_bf16,
   AddSiblingRule(stages.emplace_back());
   if (!carried.empty()) AddCacheRules(stages.emplace_back(), carried);
   AddPaddingRules(stages.emplace_back());
+  AddInt8ChainRules(stages.emplace_back());
 
   Origins origins;
   const auto record = [&](const passes::Patch& patch, const std::vector<std::string>& removed) {
