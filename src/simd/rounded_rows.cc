@@ -104,6 +104,9 @@ HWY_NOINLINE void SumTile(const NarrowLayout& given, const float* a, int64_t str
   const int64_t header_size = layout.HeaderSize(), run = std::min(layout.block, kLongestRun);
   const float* const last = a + layout.depth / 4;
   const float* header = line;
+  SARD_UNROLL for (int i = 0; i < kRows * kWidth; ++i) {
+    Store(Splat(0), totals + i / kWidth * kStrip + (kFirst + i % kWidth) * kLanes);
+  }
   for (int64_t k = 0; a != last; k += run, notes += sizeof(BlockNotes) / sizeof(float)) {
     if ((k & (layout.block - 1)) == 0) {
       header = line;
@@ -148,7 +151,6 @@ void Multiply(const Rows& a, const Panel& b, const Epilogue& epilogue, const Blo
         __builtin_prefetch(c.data + (row + i) * c.stride + at);
     }
     float totals[kRowsAtOnce * kStrip];
-    for (int at = 0; at < rows * kStrip; at += kLanes) Store(Splat(0), totals + at);
     if (rows == 1) {
       SumTile<kDot, 1, kVectors, 0>(b.layout, from, 0, b.data, totals);
     } else {
