@@ -3,11 +3,16 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 namespace sard::test {
 
 Tensor RandomFloats(const Shape& shape) {
-  static std::minstd_rand generator(1);
+  // A test gets the same numbers whichever tests ran before it.
+  static std::minstd_rand generator;
+  static const ::testing::TestInfo* seeded_for = nullptr;
+  const ::testing::TestInfo* test = ::testing::UnitTest::GetInstance()->current_test_info();
+  if (std::exchange(seeded_for, test) != test) generator.seed(1);
   Tensor tensor(kFloat32, shape);
   // Never -1, by which weights would look hand-made.
   std::generate_n(tensor.data<float>(), tensor.size(),
