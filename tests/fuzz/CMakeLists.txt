@@ -6,7 +6,7 @@ foreach(source IN LISTS fuzzers)
   target_include_directories(${name} PRIVATE ..)
   target_link_libraries(${name} PRIVATE sard_objects)
   # Only the paths through the library should count as progress.
-  target_compile_options(${name} PRIVATE -O0 -fno-sanitize=fuzzer-no-link)
+  target_compile_options(${name} PRIVATE -fno-sanitize=fuzzer-no-link)
   target_link_options(${name} PRIVATE -fsanitize=fuzzer)
 endforeach()
 target_sources(model_fuzzer PRIVATE model_mutator.cc)

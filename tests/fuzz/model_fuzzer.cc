@@ -166,6 +166,9 @@ extern "C" size_t LLVMFuzzerCustomCrossOver(const uint8_t* first, size_t first_s
                                             const uint8_t* second, size_t second_size, uint8_t* out,
                                             size_t capacity, unsigned seed) {
   using namespace sard::fuzz;
+  // Chains of chains would fill the corpus with long models, which are slow and reach little more.
+  constexpr size_t kLongestChain = 3000;
+  if (first_size + second_size > kLongestChain) return 0;
   std::optional<sard::Model> model = Load(first, first_size), tail = Load(second, second_size);
   if (!model || !tail) return 0;
   Chain(*model, *std::move(tail), seed);
