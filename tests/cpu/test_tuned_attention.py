@@ -124,6 +124,15 @@ def test_each_spelling_of_a_mask_fuses(steps):
     assert found == ["Attention"]
 
 
+@pytest.mark.parametrize("index", [3, 2**63 - 1])
+def test_a_part_that_a_stack_does_not_have_is_an_error(index):
+    text = f"""<ir_version: 10, opset_import: ["" : 20]> g (float[n, 1, 2, 4, 4] x) => (y) {{
+        at = Constant<value_int = {index}>() q = Gather(x, at)
+        s = MatMul(q, q) p = Softmax(s) y = MatMul(p, q) }}"""
+    with pytest.raises(sard.Error, match=str(index)):
+        sard.Session(text.encode()).run(None, {"x": np.zeros((3, 1, 2, 4, 4), np.float32)})
+
+
 def test_keys_are_read_through_a_transposition_of_joined_heads():
     rng = np.random.default_rng(0)
     nodes = """joined = Constant<value_ints = [-1, 7, 8]>()

@@ -12,6 +12,7 @@ import numpy as np
 EPSILON = 2.0**-24
 UNDERFLOW = 1e-37
 OVERFLOW = 1e36
+FAR = 1e30
 
 
 def distance(a, b):
@@ -40,7 +41,7 @@ def extremes(x, radius):
         ends = np.clip(np.ceil(low), least, most), np.clip(np.floor(high), least, most)
         return [*(np.asarray(end, x.dtype) for end in ends), x]
     unknown, known = np.isinf(radius), radius == 0
-    choices = (-1e30, low), (1e30, high), (np.nan, np.clip(0, low, high))
+    choices = (-FAR, low), (FAR, high), (np.nan, np.clip(0, low, high))
     return [np.where(known, x, np.where(unknown, *pair)).astype(x.dtype) for pair in choices]
 
 
@@ -56,7 +57,9 @@ def moved(run, inputs, y):
         radius = np.maximum(radius, distance(other, y))
         if y.dtype.kind == "f":  # Numbers on both sides of 0 may become zeros of either sign.
             radius = np.where(np.signbit(other) != np.signbit(y), either_zero(y, radius), radius)
-    return radius
+    # What follows the stand-in for an unknown number is unknown too.
+    has_unknown = any(np.isinf(loose_radius).any() for _, loose_radius in inputs)
+    return np.where(has_unknown & (radius == np.float32(FAR)), np.inf, radius)
 
 
 def equal(run, inputs, y):

@@ -120,7 +120,7 @@ bool PeelStack(const GraphView& graph, std::string& value, Operand& operand) {
   if (rank != graph.Type(value).rank() + 1) return false;
   if (const auto gather = graph.Match<ops::Gather>(node)) {
     const std::optional<double> index = graph.Scalar(gather.input(1));
-    if (!index || *index < 0) return false;
+    if (!index || *index < 0 || *index > INT32_MAX) return false;
     operand.stack_axis = NormalizeAxis(gather->axis, rank);
     operand.stack_index = static_cast<int64_t>(*index);
   } else if (const auto split = graph.ProducerAs<ops::Split>(source);
