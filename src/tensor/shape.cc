@@ -45,6 +45,7 @@ Shape Shape::Slice(int first, int last) const {
 }
 
 Shape Shape::Strides() const {
+  NumElements();  // Refuses sizes whose product overflows.
   Shape strides = Filled(rank_, 1);
   for (int axis = rank_ - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * (*this)[axis];
   return strides;

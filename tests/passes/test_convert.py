@@ -205,3 +205,9 @@ def test_a_rank_is_known_however_deep_the_nest_that_gives_it():
     # Only in a matrix is axis 1 the last, so that the old Softmax is the new one with no Flatten.
     inner = onnx.load_from_string(model.to_bytes()).graph.node[0].attribute[0].g
     assert [node.op_type for node in inner.node] == ["If", "Softmax"]
+
+
+def test_a_product_of_a_scalar_is_refused():
+    text = "(float x, float[2, 2] w) => (y) { y = Gemm<transA = 1>(x, w) }"
+    with pytest.raises(sard.Error, match="Gemm"):
+        sard.load(parse(29, text).SerializeToString()).convert(28)

@@ -24,6 +24,10 @@ std::vector<int64_t> Numbers(const Value& sequence) {
   return numbers;
 }
 
+TEST(ShapeTest, StridesThatWouldOverflowAreRefused) {
+  EXPECT_THROW(Shape({1, INT64_MAX - 1, 16}).Strides(), LimitError);
+}
+
 TEST(ValueTest, AppendingLeavesOtherSequencesAlone) {
   const Value stem = Value::Sequence({Number(1)}).Appended(Number(2));
   const Value left = stem.Appended(Number(3)), right = stem.Appended(Number(4));
