@@ -64,6 +64,13 @@ std::vector<ValueType> Facts::InputTypes(const Node& node) const {
   return types;
 }
 
+std::vector<ValueType> Facts::CheckedInputTypes(const Node& node,
+                                                const std::vector<Opset>& opsets) const {
+  const std::string fault = Facts(this).Learn(node, opsets);
+  if (!fault.empty()) Throw(ErrorKind::kShape, fault);
+  return InputTypes(node);
+}
+
 void Facts::Declare(const std::string& name, analysis::Fact fact) {
   scope_.Declare(name, std::move(fact));
 }

@@ -30,6 +30,9 @@ class Facts {
   bool Knows(const Node& node) const;
   bool IsCall(const Node& node) const { return shared_->functions.Find(node) != nullptr; }
   std::vector<ValueType> InputTypes(const Node& node) const;
+  // The same, for a body, which trusts them. Throws the node's fault if it has one.
+  std::vector<ValueType> CheckedInputTypes(const Node& node,
+                                           const std::vector<Opset>& opsets) const;
   void Declare(const std::string& name, analysis::Fact fact);
   // Infers the node's outputs. Returns the cause of a fault, or an empty text. An unknown
   // operator is no fault.

@@ -255,10 +255,9 @@ class Inliner {
     ops::Operator::Parse(node, schema);  // The body trusts what this checks.
     const int64_t opset = BodyOpset(*schema, site.opsets).value_or(0);
     try {
-      std::vector<Node> body =
-          Instantiate(*schema->FindBody(opset), OpNode(node, *schema), site.facts->InputTypes(node),
-                      opset, Prefix(node), *names_);
-      if (schema->domain() == ops::kContribDomain) CheckTypes(node, site);
+      std::vector<Node> body = Instantiate(*schema->FindBody(opset), OpNode(node, *schema),
+                                           site.facts->CheckedInputTypes(node, site.opsets), opset,
+                                           Prefix(node), *names_);
       Import(body, {}, site.opsets);
       if (opset != BodyOpset(site.opsets)) FitNewerBody(body, opset, node, site);
       return body;
@@ -266,12 +265,6 @@ class Inliner {
       if (choice_.schema(*schema) == Choice::kExpand) throw;
       return std::nullopt;
     }
-  }
-
-  // A fault reads better at the node than somewhere in its body.
-  static void CheckTypes(const Node& node, const Site& site) {
-    const std::string fault = Facts(site.facts).Learn(node, site.opsets);
-    if (!fault.empty()) Throw(ErrorKind::kShape, fault);
   }
 
   void FitNewerBody(std::vector<Node>& body, int64_t opset, const Node& call, const Site& site) {

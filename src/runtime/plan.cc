@@ -83,15 +83,14 @@ class PlanBuilder {
     }
   }
 
+  // Null for a faulty node of a subgraph.
   std::shared_ptr<const ops::Operator> Infer(const Node& node) {
     try {
       return scope_.Visit(node);
     } catch (const ShapeError&) {
       // A branch may be right only for the inputs with which it is taken. A run will tell.
       if (!nested_) throw;
-      const analysis::Environment& environment = scope_.environment();
-      return ops::Operator::Parse(
-          node, ops::ResolveSchema(node, environment.model->opsets, environment.registry));
+      return nullptr;
     }
   }
 
@@ -99,6 +98,12 @@ class PlanBuilder {
     CheckCancelled();
     Step step;
     step.op = Infer(node);
+    const bool is_faulty = !step.op;
+    if (is_faulty) {
+      const analysis::Environment& environment = scope_.environment();
+      step.op = ops::Operator::Parse(
+          node, ops::ResolveSchema(node, environment.model->opsets, environment.registry));
+    }
     if (node.inputs.empty() && node.outputs.size() == 1 && node.HasOutput(0) &&
         scope_.Find(node.outputs[0])->constant) {
       return;
@@ -115,7 +120,7 @@ class PlanBuilder {
       for (const std::string& name : node.outputs) {
         step.outputs.push_back(name.empty() ? kNone : Define(name));
       }
-      ChooseKernel(node, step);
+      ChooseKernel(node, is_faulty, step);
     } catch (Error& error) {
       error.AddPlace(source_.Describe(node));
       throw;
@@ -154,7 +159,7 @@ class PlanBuilder {
     return subplan;
   }
 
-  void ChooseKernel(const Node& node, Step& step) {
+  void ChooseKernel(const Node& node, bool is_faulty, Step& step) {
     std::vector<ValueType> types;
     std::vector<const StoredTensor*> constants;
     for (const int input : step.inputs) {
@@ -166,8 +171,12 @@ class PlanBuilder {
     }
     const kernel::Request request = {node, *step.op, types, constants, pool_, forms_};
     step.is_view = step.op->IsView() && node.HasOutput(0);
-    if (tuned_ && !step.is_view) step.kernel = kernel::Make(kernel::Tier::kTuned, request);
-    step.tuned = step.kernel != nullptr;
+    // A tuned kernel trusts the shape rule to have passed. Only our own operators have no other.
+    if (is_faulty) step.kernel = kernel::Make(kernel::Tier::kReference, request);
+    if (tuned_ && !step.is_view && !step.kernel) {
+      step.kernel = kernel::Make(kernel::Tier::kTuned, request);
+      step.tuned = step.kernel != nullptr;
+    }
     if (!step.kernel) step.kernel = kernel::Make(kernel::Tier::kReference, request);
     if (!step.kernel) Fail<UnsupportedError>("there is no kernel for this operator.");
     for (int i = 0; i < std::ssize(step.inputs); ++i) {

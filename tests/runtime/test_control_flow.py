@@ -51,6 +51,17 @@ def test_if_reads_outer_values_and_keeps_what_both_branches_say():
     check(model, *[({"c": c, "x": X}, [np.hstack([X, -X]) if c else -X]) for c in (YES, NO, YES)])
 
 
+@pytest.mark.parametrize("axis", [2, 2**63 - 1])
+def test_a_faulty_branch_fails_only_when_it_is_taken(axis):
+    text = f"""<ir_version: 6, opset_import: ["": 11]> main (bool c, float[1, 1] x) => (y) {{
+        y = If(c) <then_branch = yes () => (a) {{ a = Neg(x) }},
+                   else_branch = no () => (b) {{ b = ReduceMin<axes = [{axis}]>(x) }}> }}"""
+    session, x = sard.Session(text.encode()), np.float32([[3]])
+    assert session.run(None, {"c": YES, "x": x})[0].tolist() == [[-3]]
+    with pytest.raises(sard.Error, match=str(axis)):
+        session.run(None, {"c": NO, "x": x})
+
+
 def test_if_with_a_known_condition_ignores_the_other_branch():
     model = parse("""
         main (float[n, 3] x) => (y) {

@@ -7,7 +7,7 @@ namespace sard::ops {
 namespace {
 
 Term Turned(Emitter& e, const Term& x) {
-  if (x.rank() < 2) return x;
+  if (x.rank() == 1) return x;
   IntList swap = Sequence(0, x.rank());
   std::swap(swap.back(), swap.end()[-2]);
   return e.Transpose(x, swap);

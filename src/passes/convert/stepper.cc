@@ -274,8 +274,8 @@ class Stepper {
       Fail<UnsupportedError>("opset {} has no {}, and sard has no rewrite for it.", to_,
                              node.op_type());
     }
-    return Instantiate(*body, node, facts.InputTypes(node.node()), from_, PrefixFor(node.node()),
-                       names_);
+    return Instantiate(*body, node, facts.CheckedInputTypes(node.node(), from_opsets_), from_,
+                       PrefixFor(node.node()), names_);
   }
 
   // All nodes but the draft are in the newer opset.
