@@ -209,6 +209,7 @@ def test_a_rank_is_known_however_deep_the_nest_that_gives_it():
 
 @pytest.mark.parametrize("node", ["Gemm<transA = 1>(x, w)", "LogCumSumExp(x)"])
 def test_a_node_whose_inputs_do_not_suit_it_is_not_given_its_body(node):
-    text = f'<ir_version: 14, opset_import: ["": 29]> g (float x, float[2, 2] w) => (y) {{ y = {node} }}'
+    text = f"""<ir_version: 14, opset_import: ["": 29]>
+        g (float x, float[2, 2] w) => (y) {{ y = {node} }}"""
     with pytest.raises(sard.Error, match=r"axes|axis"):
         sard.Model.from_text(text).convert(28)
