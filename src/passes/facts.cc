@@ -18,6 +18,10 @@ Model FunctionsOf(const Model& source) {
   return model;
 }
 
+bool IsCertain(const analysis::Fault& fault) {
+  return !fault.is_unknown_operator && !fault.is_avoidable;
+}
+
 bool HasReferencesWithin(const Node& node) {
   bool found = HasReferences(node);
   ir::ForEachSubgraph(node, [&](const Graph& graph) {
@@ -66,8 +70,11 @@ std::vector<ValueType> Facts::InputTypes(const Node& node) const {
 
 std::vector<ValueType> Facts::CheckedInputTypes(const Node& node,
                                                 const std::vector<Opset>& opsets) const {
-  const std::string fault = Facts(this).Learn(node, opsets);
-  if (!fault.empty()) Throw(ErrorKind::kShape, fault);
+  Facts trial(this);
+  trial.Learn(node, opsets);
+  for (const analysis::Fault& fault : trial.scope_.faults()) {
+    if (IsCertain(fault)) Throw(fault.kind, fault.message);
+  }
   return InputTypes(node);
 }
 
@@ -84,7 +91,7 @@ std::string Facts::Learn(const Node& node, const std::vector<Opset>& opsets) {
   }
   for (size_t i = old_faults; i < scope_.faults().size(); ++i) {
     const analysis::Fault& fault = scope_.faults()[i];
-    if (!fault.is_unknown_operator && !fault.is_avoidable) return fault.message;
+    if (IsCertain(fault)) return fault.message;
   }
   return "";
 }
