@@ -4,6 +4,13 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 3 CONFIG REQUIRED)
 
+# Joined files compile in half the time, which is most of what `pip install` waits for. The linter
+# needs them apart, so in CI it is the sanitizers' build that shows a clash of names.
+if(SKBUILD OR SARD_INSTRUMENT)
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 6)
+endif()
+
 file(GLOB sources CONFIGURE_DEPENDS *.cc)
 nanobind_add_module(sard_python STABLE_ABI NB_DOMAIN sard NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(sard_python PRIVATE sard Python::NumPy)
