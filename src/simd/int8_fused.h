@@ -1,5 +1,5 @@
 // Products and depthwise convolution whose sums become bytes while they are still in registers.
-// A tile, its constants and the rounding fit together only in the 32 registers of AVX-512.
+// Their epilogue must give bytes, and its floats must fit an int32 before they are clamped.
 #pragma once
 
 #include "simd/int8_depthwise.h"
@@ -9,19 +9,29 @@ namespace sard::simd {
 
 inline constexpr int64_t kFusedColumns = 64;
 
-// Whether the loops below can run. Their epilogue must give bytes, and its floats must fit an int32
-// before they are clamped.
-bool HasFusedInt8();
+struct FusedProduct {
+  StagedRows a;
+  std::span<const Excess> excess;  // Of limited bytes, in the order of their rows.
+  const int8_t* panels;            // Neighbours, with at most kFusedColumns in all.
+  int64_t panel_size;
+  std::span<const int8_t> upcoming;  // It is fetched meanwhile.
+};
+using MultiplyToBytes = void(const FusedProduct& product, const SumsEpilogue& epilogue,
+                             const Placement& place);
+// The loop for weights with so many columns, places in their window and steps in a tap, or null.
+MultiplyToBytes* FindFusedProduct(const Int8Form& form, int64_t columns, int64_t places,
+                                  int64_t steps);
 
-// For at most kFusedColumns, in neighbouring panels. `upcoming` is fetched meanwhile.
-void MultiplyToBytes(const StagedRows& a, const int8_t* panels, int64_t panel_size,
-                     const SumsEpilogue& epilogue, const Placement& place,
-                     std::span<const int8_t> upcoming);
+// For all channels of some whole lines or a part of one, with no residual. The window is 3 wide,
+// and has a stride of 1 or 2 and no dilation along the line. `line.rows` goes on to the later
+// lines, and the weights are readable for kFusedColumns past their end.
+using ConvolveDepthwiseToBytes = void(const DepthwiseLine& line, int64_t lines,
+                                      const SumsEpilogue& epilogue, int64_t first_pixel);
+// The loop for a window of this height, or null.
+ConvolveDepthwiseToBytes* FindFusedDepthwise(const Int8Form& form, int64_t height);
 
-// For all channels of some whole lines or a part of one, with no residual. The window is 3 wide and
-// one step tall, and has a stride of 1 or 2 and no dilation along the line. `line.rows` goes on to
-// the later lines, and the weights are readable for kFusedColumns past their end.
-void ConvolveDepthwiseToBytes(const DepthwiseLine& line, int64_t lines,
-                              const SumsEpilogue& epilogue, int64_t first_pixel);
+// What those choose from, on x86.
+MultiplyToBytes MultiplyWithVnni, MultiplyWithAvx2;
+ConvolveDepthwiseToBytes ConvolveWithVnni, ConvolveWithAvx2;
 
 }  // namespace sard::simd

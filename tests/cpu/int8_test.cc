@@ -297,7 +297,7 @@ TEST(Int8FusionTest, QLinearOperators) {
   }
 }
 
-// Symmetric weights and byte results, which AVX-512 rounds without storing the sums.
+// Symmetric weights and byte results, which are rounded without storing the sums.
 TEST(Int8FusionTest, QLinearGeometries) {
   int i = 0;
   const auto expect = [&](const std::string& attributes, const Shape& x, const Shape& w) {
@@ -313,7 +313,7 @@ TEST(Int8FusionTest, QLinearGeometries) {
                       {"ys", Scales({}, -5)},
                       {"yz", RandomBytes(a, {})}}));
   };
-  for (const int64_t maps : {1, 16, 17, 32, 33, 64, 81, 144}) {
+  for (const int64_t maps : {1, 8, 16, 17, 32, 33, 56, 64, 81, 144}) {
     for (const int64_t pixels : {1, 2, 5, 9, 15})
       expect("group = 1", {1, 4 * pixels + maps % 2, 1, pixels},
              {maps, 4 * pixels + maps % 2, 1, 1});
@@ -328,7 +328,11 @@ TEST(Int8FusionTest, QLinearGeometries) {
   }
   expect("group = 40, pads = [1, 1]", {2, 40, 1300}, {40, 1, 3});
   expect("group = 48, pads = [1, 1, 1, 1]", {1, 48, 41, 150}, {48, 1, 3, 3});
-  expect("group = 1", {1, 12, 23, 23}, {70, 12, 1, 1});
+  for (const int64_t maps : {70, 88}) {
+    expect("group = 1", {1, 12, 23, 23}, {maps, 12, 1, 1});
+    expect("strides = [2, 1], pads = [1, 2, 3, 0]", {2, 20, 13, 11}, {maps, 20, 1, 1});
+  }
+  for (const int64_t depth : {1024, 1028}) expect("group = 1", {1, depth, 1, 7}, {24, depth, 1, 1});
 }
 
 TEST(Int8FusionTest, ResultsPastTheRangeOfAnInt32Saturate) {
@@ -344,7 +348,7 @@ TEST(Int8FusionTest, ResultsPastTheRangeOfAnInt32Saturate) {
 }
 
 TEST(Int8FusionTest, AProductMayAddItsOwnInput) {
-  for (const int64_t channels : {16, 28, 132}) {
+  for (const int64_t channels : {8, 16, 28, 88, 132}) {
     ExpectExact(Static(Through("u", "Conv(t, w, bias)", "b") + Through("y", "Add(u, t)", "c"),
                        kUInt8, kInt8, channels));
   }

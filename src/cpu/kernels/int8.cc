@@ -27,7 +27,7 @@ Int8Epilogue::Int8Epilogue(const Int8Product& op)
   for (size_t c = 0; c < op.scales.size(); ++c)
     scales_[c] = static_cast<float>(op.scales[c] / unit);
   for (size_t c = 0; c < op.bias.size(); ++c) bias_[c] = static_cast<float>(op.bias[c] / unit);
-  if (!op.output || !simd::HasFusedInt8()) return;
+  if (!op.output) return;
   // Any sum times its scale, plus its bias, must fit an int32. So must a residual's two bytes.
   const auto fits = [](double factor, double largest) { return std::abs(factor) * largest < 1e9; };
   may_fuse_ = std::ranges::all_of(scales_, [&](float scale) { return fits(scale, 0x1p31); }) &&

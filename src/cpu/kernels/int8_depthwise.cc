@@ -46,8 +46,10 @@ class Int8DepthwiseKernel final : public Kernel {
     const Window2D window(op_.conv->window.Resolve(ImageSizes(shape), kernel_));
     const WindowAxis &down = window.y, &along = window.x;
     const int64_t channels = op_.columns(), rows = steps_ * simd::RowsInStep(form_);
-    const bool fused = epilogue_.MayFuse(ctx) && !op_.residual && form_.width == 1 && steps_ == 1 &&
-                       along.kernel == 3 && along.stride <= 2 && along.dilation == 1;
+    const bool slides = along.kernel == 3 && along.stride <= 2 && along.dilation == 1;
+    simd::ConvolveDepthwiseToBytes* const fused = slides && epilogue_.MayFuse(ctx) && !op_.residual
+                                                      ? simd::FindFusedDepthwise(form_, down.kernel)
+                                                      : nullptr;
     // With no sums to hold, a patch may be larger. Narrow groups take its lines in pairs.
     constexpr int64_t kFusedBytes = 48 << 10, kLongLine = 256;
     const int64_t most_pixels =
@@ -95,8 +97,8 @@ class Int8DepthwiseKernel final : public Kernel {
     simd::SumsEpilogue epilogue;
   };
 
-  void Convolve(const Window2D& window, bool fused, const Data& data, const Task& task,
-                const uint8_t** listed, int32_t* totals) const {
+  void Convolve(const Window2D& window, simd::ConvolveDepthwiseToBytes* fused, const Data& data,
+                const Task& task, const uint8_t** listed, int32_t* totals) const {
     const WindowAxis &down = window.y, &along = window.x;
     const int64_t channels = op_.columns(), rows = steps_ * simd::RowsInStep(form_);
     const int64_t image = task.item, top = task.rows.begin, left = task.columns.begin;
@@ -124,7 +126,7 @@ class Int8DepthwiseKernel final : public Kernel {
                                 .weights = weights_.data(),
                                 .weight_stride = channels};
     const int64_t first_pixel = (image * down.output + top) * along.output + left;
-    if (fused) return simd::ConvolveDepthwiseToBytes(line, height, data.epilogue, first_pixel);
+    if (fused) return fused(line, height, data.epilogue, first_pixel);
     for (int64_t c = 0, count = 0; c < channels; c += count) {
       count = channels - c < kGroup + simd::kLeastDepthwiseChannels ? channels - c : kGroup;
       for (int64_t y = 0; y < height; ++y) {

@@ -63,7 +63,10 @@ class Int8Convolution {
         epilogue_(epilogue),
         window_(window),
         winograd_(SuitsWinograd()),
-        fused_(!winograd_ && epilogue.MayFuse(ctx) && !weights.Ones()),
+        fused_(!winograd_ && epilogue.MayFuse(ctx) && !weights.Ones()
+                   ? simd::FindFusedProduct(form_, weights.columns,
+                                            window.y.kernel * window.x.kernel, weights.steps)
+                   : nullptr),
         in_place_(MayReadInPlace(ctx.Input(Int8Product::kX).type())),
         shallow_(weights.taps * weights.steps <= kShallowSteps),
         // The work is cut as if its pixels were one line, and patches of about that size follow.
@@ -118,8 +121,8 @@ class Int8Convolution {
     const WindowAxis &down = window_.y, &along = window_.x;
     const bool is_heavy =
         weights_.Group(0).panels() * weights_.panel_size() > ThisProcessor().caches.l2 / 2;
-    WorkAxis pixels = {down.output * along.output, fused_ ? 1 : tile_.rows, is_heavy ? 24.0 : 6.0,
-                       shallow_ ? 240 : 144};
+    WorkAxis pixels = {down.output * along.output, fused_ && !form_.limited ? 1 : tile_.rows,
+                       is_heavy ? 24.0 : 6.0, shallow_ ? 240 : 144};
     if (winograd_) {
       pixels = {.size = RoundUp(down.output, 4) * RoundUp(along.output, 4),
                 .unit = 16,
@@ -269,6 +272,12 @@ class Int8Convolution {
     return in_place_ ? BytesOf(*x_) : scratch_.Get(staged_, patch.thread);
   }
 
+  std::span<const simd::Excess> ExcessOf(const Patch& patch) const {
+    if (!form_.limited) return {};
+    return {scratch_.Get(excess_, patch.thread),
+            static_cast<size_t>(scratch_.Get(held_, patch.thread)->excess)};
+  }
+
   // Multiplies some rows by as many columns of b, from `column` on, as `sums` has.
   void Multiply(const Patch& patch, Interval rows, const Matrix& b, int64_t column,
                 const simd::Sums& sums) const {
@@ -295,9 +304,8 @@ class Int8Convolution {
                       rows.begin == 0 ? piece.upcoming.size * sizeof(float) : 0});
     };
     ForEachPiece(tile_, b, weights_.taps, rows, {column, column + sums.columns}, multiply);
-    if (!form_.limited || scratch_.Get(held_, patch.thread)->excess == 0) return;
-    const std::span excess(scratch_.Get(excess_, patch.thread),
-                           scratch_.Get(held_, patch.thread)->excess);
+    const std::span excess = ExcessOf(patch);
+    if (excess.empty()) return;
     const auto from = [&](int64_t first) {
       return std::partition_point(excess.begin(), excess.end(),
                                   [&](const simd::Excess& item) { return item.row < first; });
@@ -316,11 +324,12 @@ class Int8Convolution {
     if (fused_) {
       const int8_t* panels = weights_.Panel(patch.group, patch.column);
       const int64_t size = DivideUp(patch.columns, tile_.columns) * weights_.panel_size();
-      return simd::MultiplyToBytes(
-          {Source(patch), std::span(scratch_.Get(offsets_, patch.thread), pixels),
-           std::span(scratch_.Get(taps_), weights_.taps), weights_.steps},
-          panels, weights_.panel_size(), finish_,
-          {FirstPixel(patch), pixels, column, patch.columns}, weights_.From(panels + size, size));
+      const simd::StagedRows a = {Source(patch),
+                                  std::span(scratch_.Get(offsets_, patch.thread), pixels),
+                                  std::span(scratch_.Get(taps_), weights_.taps), weights_.steps};
+      return fused_(
+          {a, ExcessOf(patch), panels, weights_.panel_size(), weights_.From(panels + size, size)},
+          finish_, {FirstPixel(patch), pixels, column, patch.columns});
     }
     for (int64_t row = 0; row < pixels; row += chunk) {
       const int64_t rows = std::min(chunk, pixels - row);
@@ -402,7 +411,9 @@ class Int8Convolution {
   const simd::Int8Form form_;
   const Int8Epilogue& epilogue_;
   const Window2D window_;
-  const bool winograd_, fused_, in_place_, shallow_;
+  const bool winograd_;
+  simd::MultiplyToBytes* const fused_;
+  const bool in_place_, shallow_;
   const Tasks ideal_;
   const Cut along_, down_;
   const int64_t pixel_, line_;      // In staged bytes.
