@@ -154,6 +154,29 @@ void MultiplyRows(const StagedRows& a, const void* panel, const Sums& sums,
   if (row < rows) MultiplyTiles<kOperands, 1, 2>(tiles, row, rows);
 }
 
+// A row's sums stay in registers for all the neighbouring items that it has.
+template <int kPanels>
+void AddExcessTo(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
+                 int64_t panel_size, const Sums& sums) {
+  const Ints signs[] = {SplatInt(-1), SplatInt(0x10001)};
+  const auto [data, stride, columns, accumulates] = sums;
+  for (auto item = excess.begin(); item != excess.end();) {
+    const int64_t row = item->row;
+    int32_t* const to = data + (row - first_row) * stride;
+    Ints totals[2 * kPanels];
+    SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) totals[j] = LoadInts(to + j * kLanes);
+    do {
+      const Vec bytes = SplatWord(&item->bytes);
+      const Ints sign = signs[item->sign > 0];
+      SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) {
+        const auto* b = reinterpret_cast<const Ints*>(panels + item->at + j / 2 * panel_size);
+        AddLimitedQuads<true>(totals[j], bytes, b[j % 2], sign);
+      }
+    } while (++item != excess.end() && item->row == row);
+    SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) StoreInts(totals[j], to + j * kLanes);
+  }
+}
+
 HWY_INLINE Shorts LoadWidened(const int8_t* from) {
   return hn::PromoteTo(ShortTag(), hn::LoadU(hn::Rebind<int8_t, ShortTag>(), from));
 }
@@ -275,19 +298,14 @@ int64_t LimitBytes([[maybe_unused]] uint8_t* staged, [[maybe_unused]] int64_t si
 
 void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
                int64_t panel_size, const Sums& sums) {
-  const Ints signs[] = {SplatInt(-1), SplatInt(0x10001)};
-  const auto [data, stride, columns, accumulates] = sums;
-  for (const Excess& item : excess) {
-    const Vec bytes = SplatWord(&item.bytes);
-    const Ints sign = signs[item.sign > 0];
-    const int8_t* b = panels + item.at;
-    int32_t* to = data + (item.row - first_row) * stride;
-    for (int64_t c = 0; kMayLimit && c < columns; c += kColumns, b += panel_size) {
-      SARD_UNROLL for (int j = 0; j < kColumns; j += kLanes) {
-        Ints sum = LoadInts(to + c + j);
-        AddLimitedQuads<false>(sum, bytes, LoadInts(b + 4 * j), sign);
-        StoreInts(sum, to + c + j);
-      }
+  if constexpr (kMayLimit) {
+    for (int64_t c = 0, count = 0; c < sums.columns; c += count * kColumns) {
+      const int64_t left = (sums.columns - c + kColumns - 1) / kColumns;
+      count = left >= 4 ? 4 : left >= 2 ? 2 : 1;
+      (count == 4   ? AddExcessTo<4>
+       : count == 2 ? AddExcessTo<2>
+                    : AddExcessTo<1>)(excess, first_row, panels + c / kColumns * panel_size,
+                                      panel_size, {sums.data + c, sums.stride});
     }
   }
 }

@@ -119,6 +119,18 @@ TEST(Int8Test, ExtremesDoNotSaturate) {
   }
 }
 
+TEST(Int8Test, NoPairOfInputsSaturates) {
+  std::vector<int> pairs;
+  for (int i = 0; i < 1 << 16; ++i) pairs.insert(pairs.end(), {i / 256, i % 256});
+  const Tensor x = Tensor::Of({1 << 15, 4}, pairs, kUInt8);
+  const Tensor w =
+      Tensor::Of({4, 2}, std::vector{-128, 127, -128, 127, -128, 127, -128, 127}, kInt8);
+  for (const int zero : {0, 140, 255}) {
+    ExpectExact(Case("y = MatMulInteger(x, w, z)", {{"x", x}},
+                     {{"w", w}, {"z", Filled(kUInt8, {}, zero)}}));
+  }
+}
+
 TEST(Int8ConvTest, Geometries) {
   const struct {
     const char* attributes;
