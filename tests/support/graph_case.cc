@@ -83,6 +83,7 @@ void ExpectSameBits(const std::vector<Value>& a, const std::vector<Value>& b) {
 }
 
 void ForEachTarget(FunctionRef<void()> test) {
+  if (std::getenv("SARD_ISA")) return test();
   const simd::Target usual = simd::ActiveTarget();
   for (const simd::Target target : simd::SupportedTargets()) {
     SCOPED_TRACE(simd::ToString(target));

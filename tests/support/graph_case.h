@@ -34,7 +34,7 @@ struct GraphCase {
 
 void ExpectSameBits(const std::vector<Value>& a, const std::vector<Value>& b);
 
-// Calls `test` with each instruction set that this processor has.
+// Calls `test` with each instruction set that this processor has, or the one that SARD_ISA names.
 void ForEachTarget(FunctionRef<void()> test);
 
 }  // namespace sard::test
