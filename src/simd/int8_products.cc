@@ -165,14 +165,14 @@ void AddExcessTo(std::span<const Excess> excess, int64_t first_row, const int8_t
     int32_t* const to = data + (row - first_row) * stride;
     Ints totals[2 * kPanels];
     SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) totals[j] = LoadInts(to + j * kLanes);
-    do {
+    for (; item != excess.end() && item->row == row; ++item) {
       const Vec bytes = SplatWord(&item->bytes);
       const Ints sign = signs[item->sign > 0];
       SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) {
         const auto* b = reinterpret_cast<const Ints*>(panels + item->at + j / 2 * panel_size);
         AddLimitedQuads<true>(totals[j], bytes, b[j % 2], sign);
       }
-    } while (++item != excess.end() && item->row == row);
+    }
     SARD_UNROLL for (int j = 0; j < 2 * kPanels; ++j) StoreInts(totals[j], to + j * kLanes);
   }
 }
