@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <tuple>
 
 #include "base/format.h"
@@ -233,6 +234,25 @@ TEST(WindowTest, StftOfAnyFrameWithoutALargePrime) {
                         {{"x", {1, 99}}, {"w", {67}}})
                   .Steps(),
               ElementsAre("STFT*"));
+}
+
+// A vocoder takes the phase of every bin, even of those that hold only the window's rounding.
+TEST(WindowTest, TheWeakBinsOfAConstantSignalKeepTheirDigits) {
+  for (const int64_t length : {20, 400}) {
+    GraphCase graph("step = Constant<value_int = 5>() y = STFT(x, step, w)",
+                    {{"x", {9, length}}, {"w", {length}}});
+    float *x = graph.inputs["x"].tensor().data<float>(),
+          *w = graph.inputs["w"].tensor().data<float>();
+    for (int64_t i = 0; i < 9 * length; ++i) x[i] = x[i / length * length];
+    for (int64_t i = 0; i < length; ++i)
+      w[i] = static_cast<float>(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / length));
+    const auto want = graph.Run({.backend = Backend::kReference})[0].tensor().ToVector<double>();
+    ForEachTarget([&] {
+      const auto got = graph.Run({})[0].tensor().ToVector<double>();
+      for (size_t i = 0; i < got.size(); ++i)
+        ASSERT_NEAR(got[i], want[i], 1e-6 * std::abs(want[i]) + 1e-12) << i;
+    });
+  }
 }
 
 TEST(WindowTest, ANanReachesOnlyItsOwnFrames) {

@@ -6,7 +6,6 @@
 #include "cpu/kernels/tuned.h"
 #include "ops/signal.h"
 #include "simd/fourier.h"
-#include "simd/gemm.h"
 #include "simd/packing.h"
 
 namespace sard::cpu {
@@ -39,7 +38,7 @@ class Tables {
     for (int64_t k = 0; k < length; ++k) {
       const double angle = -2 * std::numbers::pi * Real(k) / Real(length);
       for (const double part : {std::cos(angle), std::sin(angle)})
-        roots_.push_back(static_cast<float>(4 * k % length == 0 ? std::round(part) : part));
+        roots_.push_back(4 * k % length == 0 ? std::round(part) : part);
     }
   }
 
@@ -52,7 +51,7 @@ class Tables {
   bool is_real_;
   std::vector<int32_t> places_;
   std::vector<int> radices_;
-  std::vector<float> roots_;
+  std::vector<double> roots_;
 };
 
 class StftKernel final : public Kernel {
@@ -62,14 +61,14 @@ class StftKernel final : public Kernel {
 
   std::shared_ptr<const Route> Reshape(StepContext& ctx) const override {
     const Shape& y = ctx.Output(0).shape();
-    const int64_t frames = y[1], bins = y[2], lanes = simd::Lanes();
+    const int64_t frames = y[1], bins = y[2], lanes = simd::FramesAtOnce();
     const Tasks tasks = Partition({.items = y[0],
                                    .rows = {frames, lanes, 0, 1024},
                                    .cost = Real(length_) * (8 + 2 * std::log2(Real(length_)))},
                                   ctx.pool());
     ScratchLayout layout;
-    const auto data = layout.Reserve(2 * length_ * lanes, tasks.threads()),
-               work = layout.Reserve(2 * length_ * lanes, tasks.threads());
+    const auto data = layout.Reserve(2 * length_ * lanes, tasks.threads());
+    const auto work = layout.Reserve<double>(2 * length_ * lanes, tasks.threads());
     return MakeRoute("fast Fourier transform", [=, this](StepContext& ctx) {
       ScratchLayout scratch = layout;
       scratch.Allocate(ctx);
