@@ -54,7 +54,8 @@ def main() -> int:
     if passed[0]:
         results = chart.parse((folder / "speed.txt").read_text())
         (folder / "speed.svg").write_text(chart.chart(results))
-        print(chart.table(results))
+    for name in ("speed.txt", "speed_published.txt"):
+        print(chart.table(chart.parse((folder / name).read_text())), end="\n\n")
     return int(not all(passed))
 
 
