@@ -37,7 +37,7 @@ def table(results: Results) -> str:
     for model, engines in results.items():
         ours, peers = engines["sard"], [engines.get(peer) for peer in PEERS]
         best = Figures(*map(min, zip(*filter(None, peers), strict=True)))
-        times = [f"{figures.latency:.3g}" if figures else "fails" for figures in (ours, *peers)]
+        times = [f"{figures.latency:.3g}" if figures else "-" for figures in (ours, *peers)]
         rest = [f"{ours.start:.0f} / {best.start:.0f}", f"{ours.memory:.0f} / {best.memory:.0f}"]
         rows.append([model, *times, f"{best.latency / ours.latency:.2f}", *rest])
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
