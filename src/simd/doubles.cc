@@ -14,8 +14,6 @@ HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 namespace {
 
-using DoubleTag = hn::ScalableTag<double>;
-using Doubles = hn::Vec<DoubleTag>;
 constexpr int kWidth = static_cast<int>(hn::MaxLanes(DoubleTag())), kColumns = 2 * kWidth;
 constexpr int64_t kMostSteps = 256;
 

@@ -11,8 +11,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace sard::simd::HWY_NAMESPACE {
 
-using DoubleTag = hn::ScalableTag<double>;
-using Doubles = hn::Vec<DoubleTag>;
 using SampleTag = hn::Rebind<float, DoubleTag>;
 constexpr int kFrames = static_cast<int>(hn::MaxLanes(DoubleTag())), kPoint = 2 * kFrames;
 

@@ -2,6 +2,8 @@
 // Their epilogue must give bytes, and its floats must fit an int32 before they are clamped.
 #pragma once
 
+#include <algorithm>
+
 #include "simd/int8_depthwise.h"
 #include "simd/int8_rows.h"
 
@@ -30,7 +32,20 @@ using ConvolveDepthwiseToBytes = void(const DepthwiseLine& line, int64_t lines,
 // The loop for a window of this height, or null.
 ConvolveDepthwiseToBytes* FindFusedDepthwise(const Int8Form& form, int64_t height);
 
-// What those choose from, on x86.
+// A rounded number becomes the byte min(max(number - low, 0), span) + lowest.
+struct ByteRange {
+  int16_t low;
+  char span, lowest;
+};
+inline ByteRange RangeOf(const SumsEpilogue& epilogue) {
+  const auto [low, high, zero] =
+      epilogue.kind == SumsEpilogue::kResidual ? epilogue.last_rounding : epilogue.rounding;
+  return {static_cast<int16_t>(low),
+          static_cast<char>(static_cast<int>(std::max(high - low, 0.0F))),
+          static_cast<char>(static_cast<int>(low) + zero)};
+}
+
+// The loops to choose from, on x86.
 MultiplyToBytes MultiplyWithVnni, MultiplyWithAvx2;
 ConvolveDepthwiseToBytes ConvolveWithVnni, ConvolveWithAvx2;
 

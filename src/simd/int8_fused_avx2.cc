@@ -43,12 +43,10 @@ struct Columns {
 
 // Packing works within each half of a vector: half h of the result has half h of each operand.
 struct Packer {
-  HWY_INLINE explicit Packer(const Rounding& rounding)
-      : low(_mm256_set1_epi16(static_cast<int16_t>(rounding.low))),
-        span(_mm256_set1_epi8(
-            static_cast<char>(static_cast<int>(std::max(rounding.high - rounding.low, 0.0F))))),
-        lowest(
-            _mm256_set1_epi8(static_cast<char>(static_cast<int>(rounding.low) + rounding.zero))) {}
+  HWY_INLINE explicit Packer(const ByteRange& range)
+      : low(_mm256_set1_epi16(range.low)),
+        span(_mm256_set1_epi8(range.span)),
+        lowest(_mm256_set1_epi8(range.lowest)) {}
 
   HWY_INLINE __m256i Halve(__m256 a, __m256 b) const {
     return _mm256_subs_epi16(_mm256_packs_epi32(_mm256_cvtps_epi32(a), _mm256_cvtps_epi32(b)), low);
@@ -242,7 +240,7 @@ HWY_NOINLINE void SlideWindow(const DepthwiseLine& given, int64_t lines, int64_t
     taps[3][j] = _mm256_slli_epi32(taps[3][j], 16);
     taps[4][j] |= _mm256_slli_epi32(taps[5][j], 16);
   }
-  const Packer packer(epilogue.rounding);
+  const Packer packer(RangeOf(epilogue));
   for (const uint8_t* const* listed = line.rows; listed != line.rows + 4 * lines; listed += 4) {
     const uint8_t* const rows[] = {listed[0] + channel, listed[1] + channel, listed[2] + channel};
     WindowColumn column = {};
@@ -273,14 +271,14 @@ HWY_NOINLINE void SlideWindow(const DepthwiseLine& given, int64_t lines, int64_t
 
 void MultiplyWithAvx2(const FusedProduct& product, const SumsEpilogue& epilogue,
                       const Placement& place) {
-  constexpr int64_t kRowsAtOnce = 48, kLongestBurst = 24 * 64;
+  constexpr int64_t kRowsAtOnce = 48;
   const bool has_residual = epilogue.kind == SumsEpilogue::kResidual;
   const auto whole = has_residual ? MultiplyPanel<2, true> : MultiplyPanel<2, false>;
   const auto half = has_residual ? MultiplyPanel<1, true> : MultiplyPanel<1, false>;
-  const Packer packer(has_residual ? epilogue.last_rounding : epilogue.rounding);
+  const Packer packer(RangeOf(epilogue));
   const Residual residual(epilogue);
   std::span<const int8_t> upcoming = product.upcoming;
-  const int64_t share = std::ssize(upcoming) / (place.rows * place.columns / (6 * kGroup) + 1);
+  const int64_t fetched = FetchedByTile(upcoming, place.rows * place.columns / (6 * kGroup));
   alignas(64) int32_t sums[kRowsAtOnce * kFusedColumns];
   auto next = product.excess.begin();
   for (int64_t row = 0; row < place.rows; row += kRowsAtOnce) {
@@ -311,7 +309,7 @@ void MultiplyWithAvx2(const FusedProduct& product, const SumsEpilogue& epilogue,
            .packer = packer,
            .residual = residual,
            .upcoming = upcoming,
-           .fetched_by_tile = std::min((share | 63) + 1, kLongestBurst)});
+           .fetched_by_tile = fetched});
     }
   }
 }

@@ -44,12 +44,10 @@ struct Columns {
 
 // Packing works within each quarter of a vector: quarter q of the bytes has quarter q of each x.
 struct Packer {
-  HWY_INLINE explicit Packer(const Rounding& rounding)
-      : low(_mm512_set1_epi16(static_cast<int16_t>(rounding.low))),
-        span(_mm512_set1_epi8(
-            static_cast<char>(static_cast<int>(std::max(rounding.high - rounding.low, 0.0F))))),
-        lowest(
-            _mm512_set1_epi8(static_cast<char>(static_cast<int>(rounding.low) + rounding.zero))) {}
+  HWY_INLINE explicit Packer(const ByteRange& range)
+      : low(_mm512_set1_epi16(range.low)),
+        span(_mm512_set1_epi8(range.span)),
+        lowest(_mm512_set1_epi8(range.lowest)) {}
 
   HWY_INLINE __m512i Halve(__m512 a, __m512 b) const {
     return _mm512_subs_epi16(_mm512_packs_epi32(_mm512_cvtps_epi32(a), _mm512_cvtps_epi32(b)), low);
@@ -260,7 +258,7 @@ HWY_NOINLINE void SlideWindow(const DepthwiseLine& given, int64_t lines, int64_t
         _mm512_loadu_si512(weights + j % (4 / kLines) * kLanes);
     TransposeQuarters(taps[x]);
   }
-  const Packer packer(epilogue.rounding);
+  const Packer packer(RangeOf(epilogue));
   const __mmask64 inside = FirstBytes(std::min(line.pixel_stride - channel, kFusedColumns));
   for (int64_t top = 0; top < lines; top += kLines) {
     const uint8_t* rows[3][kLines];
@@ -304,8 +302,7 @@ void MultiplyWithVnni(const FusedProduct& given, const SumsEpilogue& epilogue,
       .epilogue = epilogue,
       .inside = FirstBytes(place.columns),
       .columns = {epilogue, place.column, vectors},
-      .packer = Packer(epilogue.kind == SumsEpilogue::kResidual ? epilogue.last_rounding
-                                                                : epilogue.rounding),
+      .packer = Packer(RangeOf(epilogue)),
       .upcoming = upcoming.empty() ? panels : upcoming.data(),
       .fetched_by_step = std::min<int64_t>((std::ssize(upcoming) + steps - 1) / steps, 64)};
   const int64_t start = place.row * epilogue.stride + place.column;

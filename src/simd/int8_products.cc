@@ -132,12 +132,9 @@ HWY_NOINLINE void MultiplyTiles(Tiles& tiles, int64_t row, int64_t last_row) {
 template <Operands kOperands>
 void MultiplyRows(const StagedRows& a, const void* panel, const Sums& sums,
                   std::span<const int8_t> upcoming) {
-  // A longer burst of prefetches would stall until the first had arrived.
-  constexpr int64_t kLongestBurst = 24 * 64;
-  const int64_t rows = std::ssize(a.offsets),
-                share = std::ssize(upcoming) / (rows / kRowsOfTile + 1);
+  const int64_t rows = std::ssize(a.offsets);
   Tiles tiles = {a, static_cast<const uint8_t*>(panel), sums, upcoming,
-                 std::min((share | 63) + 1, kLongestBurst)};
+                 FetchedByTile(upcoming, rows / kRowsOfTile)};
   int64_t row = 0;
   if constexpr (kLanes > 1) {
     row = rows - rows % kRowsOfTile;

@@ -10,6 +10,7 @@
 // fast.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -67,6 +68,13 @@ int64_t LimitBytes(uint8_t* staged, int64_t size, uint8_t base, Excess* excess);
 // Adds their products with neighbouring panels.
 void AddExcess(std::span<const Excess> excess, int64_t first_row, const int8_t* panels,
                int64_t panel_size, const Sums& sums);
+
+// How much of what is upcoming each of so many tiles fetches, in whole lines. A longer burst of
+// prefetches would stall until the first had arrived.
+inline int64_t FetchedByTile(std::span<const int8_t> upcoming, int64_t tiles) {
+  constexpr int64_t kLongestBurst = 24 * 64;
+  return std::min<int64_t>((std::ssize(upcoming) / (tiles + 1) | 63) + 1, kLongestBurst);
+}
 
 struct ByteTile : Tile {
   Int8Form form;

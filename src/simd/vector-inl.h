@@ -23,6 +23,8 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Tag = hn::ScalableTag<float>;
 using Vec = hn::Vec<Tag>;
 constexpr int kLanes = static_cast<int>(hn::MaxLanes(Tag()));
+using DoubleTag = hn::ScalableTag<double>;
+using Doubles = hn::Vec<DoubleTag>;
 // The width of a packed panel. With 16 registers, a GEMM tile of 6 rows by 2 vectors takes 12 for
 // sums, 2 for B and 1 for A. With 32 registers, it is 6 by 4.
 constexpr int kPanelVectors = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON ? 4 : 2;
